@@ -1,0 +1,1 @@
+"""Bayesian non-parametric analysis of randomized experiments."""

@@ -1,0 +1,39 @@
+"""Stated limits, set above real use. Input past one is refused before the work starts."""
+
+from dataclasses import dataclass
+
+from finetti.errors import LimitError
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The most of something that finetti accepts."""
+
+    most: int
+    what: str
+    remedy: str
+
+    def check(self, found: float, subject: str) -> None:
+        """Refuse ``subject``, such as "Column 'user_id'", if ``found`` is past the limit."""
+        if found > self.most:
+            raise LimitError(
+                f"{subject} has more than {self.most:,} {self.what}, which is the limit. "
+                f"{self.remedy}"
+            )
+
+
+ARMS = Limit(200, "arms", "Is it an id? Name the column that holds each unit's variant.")
+SEGMENTS = Limit(2_000, "segments", "Is it an id? Group its values into fewer segments.")
+CATEGORIES = Limit(200, "categories", "Group its rare values together.")
+RESULT_CELLS = Limit(
+    50_000, "results (metrics × arms × segments)", "Ask for fewer metrics or segments at a time."
+)
+DRAWS = Limit(10_000_000, "draws", "Ask for fewer.")
+RUNS = Limit(1_000_000, "simulation runs", "Ask for fewer.")
+DISTINCT_VALUES = Limit(
+    50_000_000, "distinct values to fetch", "Use --method exact, which moves no rows."
+)
+
+# Fourth powers of values between these magnitudes stay within a 64-bit float.
+LARGEST_VALUE = 1e60
+SMALLEST_SPREAD = 1e-60

@@ -1,0 +1,1 @@
+"""Clean rows to sketches; merging; saving."""

@@ -1,0 +1,150 @@
+"""One group's bins: all that is kept of its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from finetti.stats.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Counts, extremes and moments of k columns, in B bins.
+
+    A bin is any set of units with known moments, so cells from different scans merge by
+    concatenation. Units are binned on a *lead*: the first column less ``slopes`` times the other
+    columns, less ``origin``. With one column it is the value's distance from the origin; with
+    more it is the residual of a ratio or a regression, whose tail is the one that matters.
+    Measuring from an origin keeps every digit of 1e9 ± 1.
+
+    Attributes
+    ----------
+    count, zeros : (B,)
+        Units, always more than none, and those whose first column is zero.
+    origin : (B,)
+    slopes : (B, k - 1)
+    low, high : (B,)
+        The least and greatest lead; NaN where a summary table gave moments alone.
+    mean : (B, k)
+        Means of the lead, then of the other columns as they are.
+    comoment : (B, k, k)
+        Sums of products of deviations from ``mean``.
+    m3, m4 : (B,)
+        Sums of the third and fourth powers of the lead's deviations from its mean.
+    """
+
+    count: Floats
+    zeros: Floats
+    origin: Floats
+    slopes: Floats
+    low: Floats
+    high: Floats
+    mean: Floats
+    comoment: Floats
+    m3: Floats
+    m4: Floats
+
+    @classmethod
+    def of_values(cls, values: ArrayLike, counts: ArrayLike | None = None) -> Cells:
+        """A bin for each value, or for each row of a (B, k) array."""
+        rows = np.asarray(values, dtype=float)
+        rows = rows[:, None] if rows.ndim == 1 else rows
+        count = np.ones(len(rows)) if counts is None else np.asarray(counts, dtype=float)
+        rows, count = rows[count > 0], count[count > 0]
+        bins, width = rows.shape
+        lead, nothing = rows[:, 0], np.zeros(bins)
+        return cls(
+            count=count,
+            zeros=count * (lead == 0),
+            origin=nothing,
+            slopes=np.zeros((bins, width - 1)),
+            low=lead,
+            high=lead,
+            mean=rows,
+            comoment=np.zeros((bins, width, width)),
+            m3=nothing,
+            m4=nothing,
+        )
+
+    @classmethod
+    def of_moments(cls, n: float, mean: float, variance: float) -> Cells:
+        """One bin from a summary table, whose ``variance`` has the divisor n - 1."""
+        unknown = np.array([np.nan])
+        return cls(
+            count=np.array([float(n)]),
+            zeros=unknown,
+            origin=np.array([float(mean)]),
+            slopes=np.zeros((1, 0)),
+            low=unknown,
+            high=unknown,
+            mean=np.zeros((1, 1)),
+            comoment=np.array([[[variance * (n - 1.0)]]]),
+            m3=unknown,
+            m4=unknown,
+        )
+
+    @classmethod
+    def merge(cls, parts: Iterable[Cells]) -> Cells:
+        """The cells of all the units in ``parts``, which must not be empty."""
+        first, *rest = parts = list(parts)
+        if not rest:
+            return first
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+    @cached_property
+    def n(self) -> float:
+        """The number of units."""
+        return float(self.count.sum())
+
+    @property
+    def width(self) -> int:
+        """The number of columns, k."""
+        return int(self.mean.shape[1])
+
+    @property
+    def moments_only(self) -> bool:
+        """Whether the shape of the values is unknown."""
+        return bool(np.isnan(self.low).any())
+
+    def combine(self, weights: ArrayLike) -> Cells:
+        """The cells of linear combinations of the columns, one for each row of ``weights``.
+
+        Means and co-moments are exact. The extremes and higher moments of the first combination
+        are exact when it is a multiple of the lead, and otherwise follow the lead's.
+        """
+        rows = np.atleast_2d(np.asarray(weights, dtype=float))
+        first = rows[:, 0]
+        basis = np.repeat(rows[None], len(self.count), axis=0)
+        basis[:, :, 1:] += first[None, :, None] * self.slopes[:, None, :]
+        mean = np.einsum("bij,bj->bi", basis, self.mean)
+        mean[:, 1:] += first[1:] * self.origin[:, None]
+        rest = mean[:, 0] - first[0] * self.mean[:, 0]
+        ends = first[0] * self.low + rest, first[0] * self.high + rest
+        return Cells(
+            count=self.count,
+            zeros=self.zeros,
+            origin=first[0] * self.origin,
+            slopes=np.zeros((len(self.count), len(rows) - 1)),
+            low=np.minimum(*ends),
+            high=np.maximum(*ends),
+            mean=mean,
+            comoment=basis @ self.comoment @ basis.transpose(0, 2, 1),
+            m3=first[0] ** 3 * self.m3,
+            m4=first[0] ** 4 * self.m4,
+        )
+
+    def moments(self, origin: float = 0.0) -> tuple[Floats, Floats]:
+        """The columns' means, the first measured from ``origin``, and their (k, k) co-moments."""
+        plain = self.combine(np.eye(self.width)) if self.slopes.any() else self
+        centres = plain.mean.copy()
+        centres[:, 0] += plain.origin - plain.origin[0]
+        mean = self.count @ centres / self.n
+        deviations = centres - mean
+        comoment = plain.comoment.sum(axis=0) + (self.count * deviations.T) @ deviations
+        mean[0] += plain.origin[0] - origin
+        return mean, comoment

@@ -1,0 +1,8 @@
+"""Array types shared by the numerical code."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Seed = int | np.random.Generator | np.random.SeedSequence | None
