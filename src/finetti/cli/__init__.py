@@ -1,1 +1,42 @@
 """Arguments in, exit status out."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+
+from finetti.errors import FinettiError
+
+BAD_INPUT = 2
+# What a shell reports for a process ended by SIGINT and by SIGPIPE.
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
+    try:
+        # Imported here so that Ctrl-C during start-up is as quiet as at any other time.
+        from finetti.cli.app import run
+
+        run(sys.argv[1:] if arguments is None else arguments)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        return PIPE_CLOSED
+    except FinettiError as error:
+        return _refuse(str(error))
+    except OSError as error:
+        subject = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        return _refuse(f"{subject}{error.strerror or error}.")
+    except MemoryError:
+        return _refuse("There is not enough memory. Ask for fewer metrics, segments or draws.")
+    return 0
+
+
+def _refuse(message: str) -> int:
+    from finetti.report.document import printable
+
+    print("finetti:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    return BAD_INPUT
