@@ -68,7 +68,7 @@ def lift(value: float | None, spread: float = 0.0) -> str:
     if value is None or not math.isfinite(value):
         return ABSENT
     percent = 100 * value
-    decimals = max(abs(percent) < 100, 1 - _exponent(100 * spread) if spread else 0)
+    decimals = max(int(abs(percent) < 100), 1 - _exponent(100 * spread) if spread else 0)
     if -100 < percent < -99.9:  # Rounding must not turn "nearly all" into "all".
         decimals = max(decimals, -_exponent(percent + 100))
     if decimals > 6 or abs(percent) >= 1e9:
