@@ -7,6 +7,7 @@ interval's width: values near 1e9 that differ by one keep their last digits.
 from __future__ import annotations
 
 import math
+import re
 from typing import Protocol
 
 from finetti.analysis.result import Estimate
@@ -109,6 +110,15 @@ def interval(estimate: Estimate | None, spell: Format = number) -> str:
 def estimate(value: Estimate | None, spell: Format = number) -> str:
     """An estimate's middle with its interval in brackets."""
     return ABSENT if value is None else f"{median(value, spell)} ({interval(value, spell)})"
+
+
+def trimmed(text: str) -> str:
+    """A round number without the zeros that would suggest a measurement.
+
+    >>> trimmed("0.00200 pts"), trimmed("100"), trimmed("2.00e-12")
+    ('0.002 pts', '100', '2e-12')
+    """
+    return re.sub(r"(\.\d*[1-9])0+(?!\d)|\.0+(?!\d)", r"\1", text)
 
 
 def _exponent(value: float) -> int:

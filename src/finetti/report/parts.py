@@ -2,12 +2,42 @@
 
 from __future__ import annotations
 
+import math
+from typing import NamedTuple
+
 from finetti.analysis.effect import Verdict
 from finetti.report import numbers
 from finetti.report.document import Facts, Lead, Tone
-from finetti.sketch.model import RowCount
+from finetti.sketch.cells import Cells
+from finetti.sketch.model import MetricSketch, RowCount, Sketch
 
 _TONES: dict[str, Tone] = {"ship": "good", "do not ship": "bad", "withheld": "warning"}
+
+
+class Units(NamedTuple):
+    """How to spell a metric's values, and changes in them."""
+
+    value: numbers.Format = numbers.number
+    change: numbers.Format = numbers.signed
+
+
+RATE = Units(numbers.rate, numbers.points)
+
+
+def units_of(sketch: Sketch) -> dict[str, Units]:
+    """Each metric's units: percentages for a share or a column of zeros and ones."""
+    return {each.metric.name: RATE if _is_rate(each) else Units() for each in sketch.metrics}
+
+
+def _is_rate(metric: MetricSketch) -> bool:
+    if metric.metric.kind != "mean" or metric.is_ratio or not metric.groups:
+        return metric.metric.kind in ("any", "share")
+    cells = Cells.merge(metric.groups.values())
+    mean, comoment = cells.moments()
+    ones = cells.n - cells.zeros.sum()
+    # Values that are not zero are all one just when they, and their squares, sum to their count.
+    sums = cells.n * mean[0], cells.n * mean[0] ** 2 + comoment[0, 0]
+    return ones > 0 and all(math.isclose(total, ones) for total in sums)
 
 
 def verdict_lead(verdict: Verdict, *details: str) -> Lead:

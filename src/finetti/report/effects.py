@@ -1,0 +1,177 @@
+"""Effects as tables, sentences and notes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+from finetti.analysis.effect import Effect, Heterogeneity
+from finetti.notes import Note
+from finetti.report import numbers
+from finetti.report.document import Block, Heading, Notes, Table, Text
+from finetti.report.parts import Units
+
+K = TypeVar("K", bound=Hashable)
+
+_NOTES_OF_A_KIND = 3
+
+
+def effect_blocks(
+    effects: Sequence[Effect],
+    level: float,
+    units: Mapping[str, Units] | None = None,
+    heterogeneity: Sequence[Heterogeneity] = (),
+) -> list[Block]:
+    """For each metric: its arms against the control, its notes, then each arm's segments."""
+    blocks: list[Block] = []
+    differ = {(each.metric, each.arm): each.p_differ for each in heterogeneity}
+    for metric, found in grouped(effects, lambda effect: effect.metric).items():
+        spell = (units or {}).get(metric, Units())
+        if overall := [effect for effect in found if effect.segment is None]:
+            blocks += _overall(overall, level, spell)
+        within = [effect for effect in found if effect.segment is not None]
+        for arm, segments in grouped(within, lambda effect: effect.arm).items():
+            blocks.append(Heading(f"{metric} by segment: {arm} against {segments[0].control}"))
+            blocks += _segments(segments, level, spell, differ.get((metric, arm)))
+    return blocks
+
+
+def worth(effect: Effect, level: float, units: Units) -> str:
+    """The size of an effect, in the metric's own units."""
+    return (
+        f"With {effect.arm}, {effect.metric} changes by "
+        f"{numbers.median(effect.difference, units.change)} from "
+        f"{units.value(effect.observed_control, _spread(effect))} "
+        f"({numbers.level(level)} interval {numbers.interval(effect.difference, units.change)})."
+    )
+
+
+def grouped(effects: Iterable[Effect], key: Callable[[Effect], K]) -> dict[K, list[Effect]]:
+    """The effects that share each ``key``, in order of first appearance."""
+    groups: dict[K, list[Effect]] = {}
+    for effect in effects:
+        groups.setdefault(key(effect), []).append(effect)
+    return groups
+
+
+def _overall(effects: Sequence[Effect], level: float, units: Units) -> Iterator[Block]:
+    first = effects[0]
+    asides = ["lower is better"] if first.lower_is_better else []
+    asides += [] if first.cap is None else [f"capped at {numbers.number(first.cap)}"]
+    yield Heading(f"{first.metric} ({', '.join(asides)})" if asides else first.metric)
+    versions = [("", effects), (", uncapped", [e.uncapped for e in effects if e.uncapped])]
+    shown = [(suffix, arms) for suffix, arms in versions if arms]
+    yield _lifts(shown, level, units)
+    if any(effect.difference for effect in effects):
+        yield _differences(shown, level, units)
+    remarks = [(effect.arm, note) for effect in effects for note in _remarks(effect)]
+    yield _attributed(remarks, everyone=len(effects))
+
+
+def _lifts(shown: Sequence[tuple[str, Sequence[Effect]]], level: float, units: Units) -> Table:
+    rows = []
+    for suffix, effects in shown:
+        first, spread = effects[0], min(map(_spread, effects))
+        control = numbers.count(first.n_control), units.value(first.observed_control, spread)
+        rows.append([first.control + suffix, *control, "", "", ""])
+        rows += [
+            [
+                effect.arm + suffix,
+                numbers.count(effect.n),
+                units.value(effect.observed, spread),
+                numbers.median(effect.lift, numbers.lift),
+                numbers.interval(effect.lift, numbers.lift),
+                numbers.chance(effect.p_better),
+            ]
+            for effect in effects
+        ]
+    interval = f"{numbers.level(level)} interval"
+    return Table(["Arm", "Units", "Observed", "Lift", interval, "Chance better"], rows)
+
+
+def _differences(
+    shown: Sequence[tuple[str, Sequence[Effect]]], level: float, units: Units
+) -> Table:
+    rows = []
+    for suffix, effects in shown:
+        first = effects[0]
+        best = next((effect for effect in effects if effect.p_best_control is not None), first)
+        risk = numbers.chance(best.p_best_control), _loss(best.expected_loss_control, best, units)
+        rows.append([first.control + suffix, "", "", *risk])
+        rows += [
+            [
+                effect.arm + suffix,
+                numbers.median(effect.difference, units.change),
+                numbers.interval(effect.difference, units.change),
+                numbers.chance(effect.p_best),
+                _loss(effect.expected_loss, effect, units),
+            ]
+            for effect in effects
+        ]
+    interval = f"{numbers.level(level)} interval"
+    return Table(["Arm", "Difference", interval, "Chance best", "Expected loss"], rows)
+
+
+def _loss(loss: float | None, effect: Effect, units: Units) -> str:
+    """A loss far below the interval's width is shown as a bound: its digits would mean nothing."""
+    negligible = float(f"{_spread(effect) / 1000:.0e}")
+    if loss is not None and loss < negligible:
+        return "<" + numbers.trimmed(units.change(negligible)).removeprefix("+")
+    return units.change(loss).removeprefix("+")
+
+
+def _remarks(effect: Effect) -> Iterator[Note]:
+    yield from effect.notes
+    if effect.p_equal is not None and effect.p_equal >= 0.001:
+        tie = numbers.chance(effect.p_equal)
+        yield Note("tie", f"The chance of an exact tie is {tie}; half of it counts as better.")
+    if effect.variance_reduction is not None:
+        share = f"{effect.variance_reduction:.1%}"
+        yield Note("adjusted", f"Adjusting removed {share} of the difference's variance.")
+    if effect.monte_carlo_error is not None:
+        error = numbers.points(effect.monte_carlo_error).removeprefix("+")
+        yield Note("noise", f"The chance of being better has a simulation error of {error}.")
+
+
+def _segments(
+    effects: Sequence[Effect], level: float, units: Units, p_differ: float | None
+) -> Iterator[Block]:
+    scales = [effect.shrunk.scale for effect in effects if effect.shrunk]
+    scale = scales[0] if scales else "lift" if any(e.lift for e in effects) else "difference"
+    spell = numbers.lift if scale == "lift" else units.change
+    raw = [getattr(effect, scale) for effect in effects]
+    shrunk = [effect.shrunk.estimate if effect.shrunk else None for effect in effects]
+    columns = {f"Raw {scale} ({numbers.level(level)} interval)": raw}
+    if scales:
+        columns[f"Shrunk {scale} ({numbers.level(level)} interval)"] = shrunk
+    rows = [
+        [str(effect.segment), numbers.count(effect.n + effect.n_control)]
+        + [numbers.estimate(estimates[i], spell) for estimates in columns.values()]
+        for i, effect in enumerate(effects)
+    ]
+    yield Table(["Segment", "Units", *columns], rows, bars=shrunk if scales else raw)
+    if p_differ is not None:
+        apart = [str(e.segment) for e in effects if e.shrunk and e.shrunk.differs]
+        finding = f"Standing out: {', '.join(apart)}." if apart else "No segment stands out."
+        yield Text(f"{finding} The chance that effects differ is {numbers.chance(p_differ)}.")
+    remarks = [(str(effect.segment), note) for effect in effects for note in effect.notes]
+    yield _attributed(remarks, everyone=len(effects))
+
+
+def _attributed(remarks: Sequence[tuple[str, Note]], everyone: int) -> Notes:
+    """Each message once, after the labels it applies to, and only the first few of a kind."""
+    kinds: dict[str, dict[str, list[str]]] = {}
+    for label, note in remarks:
+        kinds.setdefault(note.code, {}).setdefault(note.message, []).append(label)
+    notes = []
+    for code, messages in kinds.items():
+        for message, labels in list(messages.items())[:_NOTES_OF_A_KIND]:
+            owners = "" if len(labels) == everyone else f"{', '.join(labels)}: "
+            notes.append(Note(code, owners + message))
+        if rest := [name for names in list(messages.values())[_NOTES_OF_A_KIND:] for name in names]:
+            notes.append(Note(code, f"{', '.join(rest)}: likewise; --json has their figures."))
+    return Notes(notes)
+
+
+def _spread(effect: Effect) -> float:
+    return effect.difference.upper - effect.difference.lower if effect.difference else 0.0

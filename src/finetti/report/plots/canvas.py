@@ -1,0 +1,124 @@
+"""What all plots share. Matplotlib is imported only when one is drawn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from finetti.analysis.result import Estimate
+from finetti.report.document import printable
+from finetti.stats.arrays import Floats
+from finetti.stats.distribution import Distribution
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+
+WIDTH = 5.2
+BLUE, ORANGE, GREY = "#1f5fa8", "#c45a00", "#666666"
+_COLOURS = (BLUE, ORANGE, "#00795c", "#a0408a", "#222222")
+_DASHES = ("-", "--", "-.", ":")
+
+
+def axes(ax: Axes | None, title: str, x: str, y: str = "", height: float = 3.0) -> Axes:
+    """``ax``, or new axes from pyplot, with a title and labels that are already ``literal``."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(figsize=(WIDTH, height), layout="constrained").add_subplot()
+    ax.set_title(title, loc="left", fontsize="medium", fontweight="bold")
+    ax.set(xlabel=x, ylabel=y)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def literal(text: str, longest: int = 24) -> str:
+    """A user's label, shortened in the middle, that Matplotlib will not read as mathematics."""
+    text = printable(text)
+    if len(text) > longest:
+        text = f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"
+    # A legend skips any label that starts with an underscore.
+    return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
+
+
+def style(index: int) -> dict[str, str]:
+    """A line that differs from its neighbours in both colour and dash."""
+    return {"color": _COLOURS[index % len(_COLOURS)], "linestyle": _DASHES[index % len(_DASHES)]}
+
+
+def legend(ax: Axes, columns: int = 2) -> None:
+    """A key below the plot, where it can hide nothing."""
+    from matplotlib.transforms import ScaledTranslation
+
+    below = ax.transAxes + ScaledTranslation(0, -0.45, ax.figure.dpi_scale_trans)
+    ax.legend(
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=below,
+        ncols=columns,
+        frameon=False,
+        fontsize="small",
+    )
+
+
+def ticks(axis: Axis, spell: Callable[[float], str], most: int | None = 5) -> None:
+    """Spell the ticks of an axis; ``most`` is None to leave them where they are."""
+    from matplotlib.ticker import MaxNLocator
+
+    if most is not None:
+        axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(lambda value, _: spell(value))
+
+
+def amount(value: float) -> str:
+    """A round number, in few characters.
+
+    >>> amount(2.5e6), amount(20000), amount(0.1 + 0.2)
+    ('2.5M', '20,000', '0.3')
+    """
+    for size, suffix in ((1e9, "B"), (1e6, "M")):
+        if size <= abs(value) < 1000 * size:
+            return f"{value / size:.12g}{suffix}"
+    return f"{value + 0.0:,.12g}"
+
+
+def percent(value: float) -> str:
+    return f"{amount(100 * value)}%"
+
+
+def signed_percent(value: float) -> str:
+    return f"+{percent(value)}" if value > 0 else percent(value)
+
+
+def density(ax: Axes, estimate: Estimate, label: str) -> Floats:
+    """Draw a posterior with its interval shaded and its median marked; return the edges used."""
+    low, high = estimate.quantile([0.001, 0.999])
+    # A lift's tails can be so long that its body would be a spike.
+    reach = 0.6 * (estimate.upper - estimate.lower)
+    if reach > 0:
+        low, high = max(low, estimate.lower - reach), min(high, estimate.upper + reach)
+    margin = 0.08 * (high - low) or 0.5 * abs(high) or 1.0
+    edges = np.linspace(low - margin, high + margin, 161)
+    x, y = curve(estimate, edges)
+    ax.plot(x, y, color=BLUE, label=label)
+    inside = np.linspace(estimate.lower, estimate.upper, 120)
+    ax.fill_between(inside, np.interp(inside, x, y), color=BLUE, alpha=0.18, linewidth=0)
+    ax.vlines(estimate.median, 0, np.interp(estimate.median, x, y), color=BLUE, linewidth=1)
+    ax.set_yticks([])
+    ax.spines["left"].set_visible(False)
+    ax.set_ymargin(0.05)
+    return edges
+
+
+def curve(distribution: Distribution, edges: Floats) -> tuple[Floats, Floats]:
+    """The chance of each step between even ``edges``, which also shows a discrete posterior."""
+    return (edges[1:] + edges[:-1]) / 2, np.diff(distribution.cdf(edges))
+
+
+def zero_line(ax: Axes) -> None:
+    """Mark no change, if it is in view."""
+    low, high = ax.get_xlim()
+    if low < 0 < high:
+        ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")

@@ -1,0 +1,141 @@
+"""Plots of a treatment's effects."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from finetti.analysis.effect import Effect
+from finetti.analysis.result import Estimate
+from finetti.errors import DataError
+from finetti.report.plots import canvas
+from finetti.report.plots.canvas import BLUE, GREY, ORANGE, literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class _Row(NamedTuple):
+    label: str
+    heading: bool
+    effect: Effect | None
+
+
+def lift(effect: Effect, *, ax: Axes | None = None) -> Axes:
+    """The posterior of an effect's lift, with the Gaussian approximation laid over it.
+
+    Where lift is undefined, the difference is drawn.
+    """
+    estimate = effect.lift or effect.difference
+    if estimate is None:
+        raise DataError(f"There is no posterior of {effect.metric} to plot; see the notes.")
+    scale = "Lift" if effect.lift else "Difference"
+    within = "" if effect.segment is None else f" in {literal(effect.segment)}"
+    against = f"{scale} of {literal(effect.arm)} against {literal(effect.control)}"
+    ax = canvas.axes(ax, literal(effect.metric, 40) + within, against)
+    edges = canvas.density(ax, estimate, "Posterior")
+    if gaussian := effect.gaussian_lift if effect.lift else effect.gaussian_difference:
+        ax.plot(*canvas.curve(gaussian, edges), **canvas.style(1), label="Gaussian approximation")
+    ax.set_ylim(bottom=0)
+    canvas.ticks(ax.xaxis, canvas.signed_percent if effect.lift else canvas.amount)
+    canvas.zero_line(ax)
+    canvas.legend(ax)
+    return ax
+
+
+def forest(effects: Sequence[Effect], *, ax: Axes | None = None) -> Axes:
+    """The interval for lift of each metric, arm and segment; segments are both raw and shrunk.
+
+    An interval far wider than the rest runs off the edge, and ends in an arrowhead.
+    """
+    rows = _rows(effects)
+    ax = canvas.axes(ax, "", "Lift against the control", height=forest_height(effects))
+    series: dict[str, list[tuple[float, Estimate]]] = {"Overall": [], "Raw": [], "Shrunk": []}
+    for y, (_, _, effect) in enumerate(rows):
+        if effect is None:
+            continue
+        shrunk = effect.shrunk if effect.shrunk and effect.shrunk.scale == "lift" else None
+        if shrunk:
+            series["Shrunk"].append((y + 0.17, shrunk.estimate))
+        if effect.lift:
+            kind = "Overall" if effect.segment is None else "Raw"
+            series[kind].append((y - 0.17 * bool(shrunk), effect.lift))
+        elif not shrunk:
+            ax.text(0, y, " no lift; see the notes", color=GREY, va="center", fontsize="small")
+    ax.set_xlim(_view(series["Overall"] + series["Shrunk"], series["Raw"]))
+    looks = {"Overall": (BLUE, "D", BLUE), "Raw": (GREY, "o", "white")}
+    for name, found in series.items():
+        if found:
+            label = name if name == "Overall" else f"Segment, {name.lower()}"
+            intervals(ax, found, label, *looks.get(name, (ORANGE, "o", ORANGE)))
+    name_rows(ax, [row.label for row in rows], [row.heading for row in rows])
+    canvas.ticks(ax.xaxis, canvas.signed_percent, most=4)
+    canvas.zero_line(ax)
+    if series["Raw"]:
+        canvas.legend(ax, columns=2)
+    return ax
+
+
+def forest_height(effects: Sequence[Effect]) -> float:
+    """The height in inches at which a forest's rows are easy to read."""
+    segments = any(effect.segment is not None for effect in effects)
+    return 0.9 + 0.5 * segments + 0.25 * len(_rows(effects))
+
+
+def intervals(
+    ax: Axes, rows: Sequence[tuple[float, Estimate]], label: str, colour: str, mark: str, fill: str
+) -> None:
+    """Draw each estimate at its height, with an arrowhead where it leaves a fixed view."""
+    y, lower, median, upper = np.array([(y, e.lower, e.median, e.upper) for y, e in rows]).T
+    ax.hlines(y, lower, upper, color=colour, linewidth=1.4)
+    ax.plot(median, y, mark, color=colour, markerfacecolor=fill, markersize=4.5, label=label)
+    if not ax.get_autoscalex_on():
+        left, right = ax.get_xlim()
+        for edge, beyond, head in ((left, lower < left, "<"), (right, upper > right, ">")):
+            at = y[beyond]
+            ax.plot(np.full_like(at, edge), at, head, color=colour, markersize=4, clip_on=False)
+
+
+def name_rows(ax: Axes, labels: Sequence[str], bold: Sequence[bool]) -> None:
+    """Label rows from the top down."""
+    ax.set_yticks(range(len(labels)), labels, fontsize="small")
+    for text, heading in zip(ax.get_yticklabels(), bold, strict=True):
+        text.set_fontweight("bold" if heading else "normal")
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    ax.grid(axis="y", color="#eeeeee")
+    ax.set_axisbelow(True)
+
+
+def _rows(effects: Sequence[Effect]) -> list[_Row]:
+    """Metrics, then their arms if there are several, then each arm's segments."""
+    metrics = {name: i for i, name in enumerate(dict.fromkeys(e.metric for e in effects))}
+    arms = {name: i for i, name in enumerate(dict.fromkeys(e.arm for e in effects))}
+    rows, last = [], ("", "")
+    for e in sorted(effects, key=lambda e: (metrics[e.metric], arms[e.arm], e.segment is not None)):
+        own = e if e.segment is None else None
+        if e.metric != last[0]:
+            name = literal(e.metric) + ("\n(lower is better)" if e.lower_is_better else "")
+            rows.append(_Row(name, True, own if len(arms) == 1 else None))
+        if len(arms) > 1 and (e.metric, e.arm) != last:
+            rows.append(_Row(literal(e.arm), False, own))
+        if e.segment is not None:
+            rows.append(_Row(f"in {literal(e.segment)}", False, e))
+        last = e.metric, e.arm
+    return rows
+
+
+def _view(
+    main: Sequence[tuple[float, Estimate]], rest: Sequence[tuple[float, Estimate]]
+) -> tuple[float, float]:
+    """Zero and the main intervals, and as much of the rest as does not crush them."""
+    ends = [0.0, *(end for _, e in main or rest for end in (e.lower, e.upper))]
+    low, high = min(ends), max(ends)
+    reach = (high - low) or 0.01
+    ends += [
+        min(max(end, low - reach), high + reach) for _, e in rest for end in (e.lower, e.upper)
+    ]
+    return min(ends) - 0.05 * reach, max(ends) + 0.05 * reach
