@@ -115,7 +115,7 @@ class Cells:
         """The cells of linear combinations of the columns, one for each row of ``weights``.
 
         Means and co-moments are exact. The extremes and higher moments of the first combination
-        are exact when it is a multiple of the lead, and otherwise follow the lead's.
+        are exact when it is a multiple of the lead, and otherwise come from regression on it.
         """
         rows = np.atleast_2d(np.asarray(weights, dtype=float))
         first = rows[:, 0]
@@ -123,8 +123,10 @@ class Cells:
         basis[:, :, 1:] += first[None, :, None] * self.slopes[:, None, :]
         mean = np.einsum("bij,bj->bi", basis, self.mean)
         mean[:, 1:] += first[1:] * self.origin[:, None]
-        rest = mean[:, 0] - first[0] * self.mean[:, 0]
-        ends = first[0] * self.low + rest, first[0] * self.high + rest
+        with_lead, squares = np.vecdot(basis[:, 0], self.comoment[:, 0]), self.comoment[:, 0, 0]
+        slope = np.divide(with_lead, squares, np.full(len(squares), first[0]), where=squares > 0)
+        rest = mean[:, 0] - slope * self.mean[:, 0]
+        ends = slope * self.low + rest, slope * self.high + rest
         return Cells(
             count=self.count,
             zeros=self.zeros,
@@ -134,8 +136,8 @@ class Cells:
             high=np.maximum(*ends),
             mean=mean,
             comoment=basis @ self.comoment @ basis.transpose(0, 2, 1),
-            m3=first[0] ** 3 * self.m3,
-            m4=first[0] ** 4 * self.m4,
+            m3=slope**3 * self.m3,
+            m4=slope**4 * self.m4,
         )
 
     def moments(self, origin: float = 0.0) -> tuple[Floats, Floats]:

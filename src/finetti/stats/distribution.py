@@ -74,6 +74,10 @@ class Distribution(ABC):
         """The standard deviation, or None where it does not exist."""
         return self.table.sd
 
+    def vanishing_power(self, point: float) -> float:
+        """The k for which the chance of lying within d of ``point`` shrinks like d**k, or less."""
+        return 0.0
+
     @cached_property
     def table(self) -> Table:
         """The CDF as a polyline: the form in which distributions are combined."""
@@ -108,6 +112,11 @@ class Table(Distribution):
         chances = np.concatenate([[0.0], np.repeat(totals / totals[-1], 2)[:-1]])
         return cls(np.repeat(points, 2), chances)
 
+    @classmethod
+    def of_draws(cls, draws: Floats) -> Table:
+        """The distribution of the finite ``draws``."""
+        return cls.discrete(draws[np.isfinite(draws)])
+
     def _cdf(self, x: Floats) -> Floats:
         return np.interp(x, self.values, self.chances, left=0.0, right=1.0)
 
@@ -123,6 +132,31 @@ class Table(Distribution):
     def weights(self) -> Floats:
         """The chance between each knot and the next."""
         return self.chances[1:] - self.chances[:-1]
+
+    @cached_property
+    def is_discrete(self) -> bool:
+        """Whether all the chance lies in jumps."""
+        return not self.weights[self.values[1:] > self.values[:-1]].any()
+
+    @cached_property
+    def _pieces(self) -> Floats:
+        """Each piece's start, chance, density and area so far, with flat pieces at both ends."""
+        run = self.values[1:] - self.values[:-1]
+        pieces = np.zeros((4, len(self.values) + 1))
+        pieces[0, 0], pieces[0, 1:], pieces[1, 1:] = self.values[0], self.values, self.chances
+        np.divide(self.weights, run, out=pieces[2, 1:-1], where=run > 1e-290)
+        np.cumsum(run * (self.chances[1:] + self.chances[:-1]) / 2, out=pieces[3, 2:])
+        return pieces
+
+    def cdf_and_area(self, x: Floats) -> tuple[Floats, Floats]:
+        """The CDF at ``x``, and the area under it up to ``x``, which is E[max(x - value, 0)]."""
+        start, chance, density, area = self._pieces.take(self.values.searchsorted(x, "right"), 1)
+        run = x - start
+        reached = chance + density * run
+        return reached, area + run * (chance + reached) / 2
+
+    def vanishing_power(self, point: float) -> float:
+        return 0.0 if self.values[0] <= point <= self.values[-1] else math.inf
 
     @cached_property
     def mean(self) -> float:
@@ -195,6 +229,9 @@ class Affine(Distribution):
     def sd(self) -> float | None:
         sd = self.base.sd
         return None if sd is None else self.scale * sd
+
+    def vanishing_power(self, point: float) -> float:
+        return self.base.vanishing_power((point - self.shift) / self.scale)
 
     @cached_property
     def table(self) -> Table:

@@ -1,0 +1,115 @@
+"""Each arm's posterior, under the chosen prior and method."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from finetti.analysis.evidence import Evidence, Sample
+from finetti.analysis.settings import Settings
+from finetti.errors import OptionError
+from finetti.stats.atoms import Atoms
+from finetti.stats.contrast import Contrast, GaussianContrast
+from finetti.stats.distribution import Distribution, Normal, Table
+from finetti.stats.mean import dirichlet_means
+from finetti.stats.prior import Prior, end_masses
+
+
+def prior_atoms(evidence: Evidence, prior: Prior) -> Atoms | None:
+    """What the prior adds to each arm, measured from the evidence's origin."""
+    if prior == "none":
+        return None
+    if prior == "default":
+        sizes = [sample.n for sample in evidence.samples]
+        return evidence.ends(end_masses(min(sizes), max(sizes)))
+    if evidence.is_ratio:
+        raise OptionError(
+            "An explicit --prior describes one value for each unit, so it cannot be used with a "
+            "ratio or with --cluster. Use --prior default or --prior none."
+        )
+    atoms = prior.atoms()
+    return Atoms(atoms.values - evidence.origin, atoms.masses)
+
+
+def posterior_atoms(evidence: Evidence, prior: Prior) -> list[Atoms]:
+    """Each arm's Dirichlet posterior: its own atoms and the prior's."""
+    added = prior_atoms(evidence, prior)
+    return [s.atoms if added is None else s.atoms + added for s in evidence.samples]
+
+
+def is_gaussian(evidence: Evidence, settings: Settings) -> bool:
+    """Whether the posteriors are the Gaussian approximation, by choice or for want of a shape."""
+    return settings.method == "gaussian" or evidence.moments_only
+
+
+def posteriors(
+    batch: Sequence[Evidence],
+    settings: Settings,
+    streams: Sequence[Sequence[np.random.Generator]] | None = None,
+) -> list[list[Distribution]]:
+    """The posterior of every arm in each of ``batch``, measured from its origin.
+
+    A resampling method takes each arm's random numbers from ``streams``.
+    """
+    shaped = [evidence for evidence in batch if not is_gaussian(evidence, settings)]
+    atoms = [arm for evidence in shaped for arm in posterior_atoms(evidence, settings.prior)]
+    found: Sequence[Distribution]
+    if settings.resamples:
+        found = _resampled(atoms, settings, batch, streams)
+    else:
+        found = dirichlet_means(atoms)
+    remaining = iter(found)
+    return [
+        [
+            _normal(sample) if is_gaussian(evidence, settings) else next(remaining)
+            for sample in evidence.samples
+        ]
+        for evidence in batch
+    ]
+
+
+def contrasts(
+    batch: Sequence[Evidence],
+    settings: Settings,
+    streams: Sequence[Sequence[np.random.Generator]] | None = None,
+) -> list[Contrast]:
+    """The first arm against the second in each of ``batch``."""
+    return [
+        gaussian_contrast(evidence)
+        if is_gaussian(evidence, settings)
+        else Contrast(arms[0], arms[1], evidence.origin)
+        for evidence, arms in zip(batch, posteriors(batch, settings, streams), strict=True)
+    ]
+
+
+def gaussian_contrast(evidence: Evidence) -> Contrast:
+    """The Gaussian approximation of the first arm against the second."""
+    treatment, control = evidence.samples
+    return GaussianContrast(_normal(treatment), _normal(control), evidence.origin)
+
+
+def _normal(sample: Sample) -> Normal:
+    return Normal(sample.estimate, math.sqrt(sample.variance))
+
+
+def _resampled(
+    atoms: list[Atoms],
+    settings: Settings,
+    batch: Sequence[Evidence],
+    streams: Sequence[Sequence[np.random.Generator]] | None,
+) -> list[Table]:
+    from finetti.stats.resampling import resample_means
+
+    assert settings.method != "exact" and settings.method != "gaussian"
+    streams = streams or [
+        settings.stream(str(i)).spawn(len(e.samples)) for i, e in enumerate(batch)
+    ]
+    used = [
+        rng for e, arms in zip(batch, streams, strict=True) for rng in arms if not e.moments_only
+    ]
+    return [
+        Table.of_draws(resample_means(arm, settings.method, settings.draws, rng))
+        for arm, rng in zip(atoms, used, strict=True)
+    ]

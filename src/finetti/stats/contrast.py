@@ -1,0 +1,271 @@
+"""Differences, lifts and rankings of independent posteriors, as integrals over their tables."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from finetti.stats.arrays import Floats
+from finetti.stats.distribution import Distribution, Normal, Table
+
+# Lift is undefined once the control's less likely sign has this much chance.
+_DOUBTFUL_SIGN = 1e-3
+_POINTS_AT_ONCE = 256
+_MOST_STEPS = 100
+_TWO_POINT_GAUSS = 0.5 + np.array([[-0.5], [0.5]]) / math.sqrt(3)
+
+
+@dataclass(frozen=True, eq=False)
+class _Relative(Distribution):
+    """The law of (treatment - control) / unit(control)."""
+
+    treatment: Distribution
+    control: Distribution
+
+    def _unit(self, control: Floats) -> Floats:
+        return np.ones_like(control)
+
+    def _of(self, treatment: Floats, control: Floats) -> Floats:
+        return (treatment - control) / self._unit(control)
+
+    def _draws(self, n: int, rng: np.random.Generator) -> Floats:
+        return self._of(self.treatment._draws(n, rng), self.control._draws(n, rng))
+
+    def _cdf(self, x: Floats) -> Floats:
+        finite = np.minimum(np.maximum(x, -1e150), 1e150)
+        parts = np.array_split(finite, x.size // _POINTS_AT_ONCE + 1)
+        return np.concatenate([self._cdf_and_density(part)[0] for part in parts])
+
+    @cached_property
+    def _units(self) -> Floats:
+        return self._unit(self.control.table.values)
+
+    def _cdf_and_density(self, x: Floats) -> tuple[Floats, Floats]:
+        """Average the treatment's CDF, exactly, over each straight piece of the control's."""
+        control = self.control.table
+        limit = control.values + x[:, None] * self._units
+        chance, area = self.treatment.table.cdf_and_area(limit)
+        left, right, run = chance[:, :-1], chance[:, 1:], limit[:, 1:] - limit[:, :-1]
+        run[run == 0] = np.inf
+        # Where a piece is too short to divide by, the CDF at its two ends pins the average.
+        average = np.maximum((area[:, 1:] - area[:, :-1]) / run, np.minimum(left, right))
+        average = np.minimum(average, np.maximum(left, right))
+        density = (right - left) / run @ (control.weights * (self._units[1:] + self._units[:-1]))
+        return np.minimum(average @ control.weights, 1.0), density / 2
+
+    def _quantile(self, p: Floats) -> Floats:
+        inside = np.minimum(np.maximum(p, 1e-12), 1 - 1e-12)
+        parts = np.array_split(inside, p.size // _POINTS_AT_ONCE + 1)
+        return np.concatenate([self._solve(part) for part in parts])
+
+    def _start(self, p: Floats) -> tuple[Floats, Floats, Floats]:
+        """A first guess, which adds the arms' deviations in quadrature, and sure bounds."""
+        tail = np.minimum(p, 1 - p) / 5
+        chances = np.array([tail, 1 - tail, np.full_like(p, 0.5), p, 1 - p])
+        t, c = self.treatment.table._quantile(chances), self.control.table._quantile(chances)
+        corners = self._of(t[:2, None], np.concatenate([c[:2], self._least_unit(c[0], c[1])]))
+        low, high = corners.min(axis=(0, 1)), corners.max(axis=(0, 1))
+        middle, moved, other = self._of(t[[2, 3, 2]], c[[2, 2, 4]])
+        guess = middle + np.sign(p - 0.5) * np.hypot(moved - middle, other - middle)
+        margin = 1e-9 * (high - low) + 1e-15 * np.abs(low)
+        return np.minimum(np.maximum(guess, low), high), low - margin, high + margin
+
+    def _least_unit(self, low: Floats, high: Floats) -> Floats:
+        return low[None]
+
+    def _solve(self, p: Floats) -> Floats:
+        """Newton's method on the CDF's log-odds, falling back on bisection."""
+        x, low, high = self._start(p)
+        centre, scale = x, np.maximum(np.minimum(x - low, high - x), 1e-300)
+        odds = p / (1 - p)
+        for _ in range(_MOST_STEPS):
+            chance, density = self._cdf_and_density(x)
+            short = chance < p
+            low, high = np.where(short, x, low), np.where(short, high, x)
+            with np.errstate(all="ignore"):
+                miss = np.log(odds * (1 - chance) / chance)
+                newton = x + miss * chance * (1 - chance) / density
+                usable = (newton >= low) & (newton <= high)
+            if (usable & (np.abs(miss) < 5e-4)).all():
+                return newton
+            ends = np.arcsinh((np.array([low, high]) - centre) / scale)
+            x = np.where(usable, newton, centre + scale * np.sinh(ends.sum(axis=0) / 2))
+            if (usable & (np.abs(miss) < 5e-4) | (ends[1] - ends[0] < 1e-10)).all():
+                break
+        return self._next_atom(low) if self._discrete else x
+
+    @cached_property
+    def _discrete(self) -> bool:
+        return self.treatment.table.is_discrete and self.control.table.is_discrete
+
+    def _next_atom(self, x: Floats) -> Floats:
+        """The least possible value above ``x``, so that a tie is exactly zero."""
+        t, c = self.treatment.table.values, self.control.table.values
+        above = np.searchsorted(t, c + x[:, None] * self._units, side="right")
+        least: Floats = self._of(np.append(t, np.inf)[above], c).min(axis=1)
+        return np.where(np.isfinite(least), least, x)
+
+
+@dataclass(frozen=True, eq=False)
+class Difference(_Relative):
+    """The law of treatment - control."""
+
+    @property
+    def mean(self) -> float | None:
+        t, c = self.treatment.mean, self.control.mean
+        return None if t is None or c is None else t - c
+
+    @property
+    def sd(self) -> float | None:
+        t, c = self.treatment.sd, self.control.sd
+        return None if t is None or c is None else math.hypot(t, c)
+
+
+@dataclass(frozen=True, eq=False)
+class Lift(_Relative):
+    """The law of (treatment - control) / |control|, where both are measured from ``origin``.
+
+    Its mean and SD are None where the control comes so near zero that they are infinite, or are
+    set by the far tail alone.
+    """
+
+    origin: float = 0.0
+
+    @cached_property
+    def _smallest_unit(self) -> float:
+        return 1e-12 * abs(self.origin + self.control.table.mean) + 1e-150
+
+    def _unit(self, control: Floats) -> Floats:
+        return np.maximum(np.abs(self.origin + control), self._smallest_unit)
+
+    def _least_unit(self, low: Floats, high: Floats) -> Floats:
+        return np.minimum(np.maximum(low, -self.origin), high)[None]
+
+    @cached_property
+    def _moments(self) -> tuple[float | None, float | None]:
+        power = self.control.vanishing_power(-self.origin)
+        t_mean, t_sd, table = self.treatment.mean, self.treatment.sd, self.control.table
+        if power < 2 or t_mean is None or t_sd is None:
+            return None, None
+        points = table.values[:-1] + _TWO_POINT_GAUSS * np.diff(table.values)
+        means = self._of(np.array(t_mean), points)
+        mean = float(means.mean(axis=0) @ table.weights)
+        squares = (means - mean) ** 2 + (t_sd / self._unit(points)) ** 2
+        return mean, math.sqrt(squares.mean(axis=0) @ table.weights) if power >= 4 else None
+
+    @property
+    def mean(self) -> float | None:
+        return self._moments[0]
+
+    @property
+    def sd(self) -> float | None:
+        return self._moments[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """Two arms' independent posteriors, both measured from ``origin``.
+
+    >>> from finetti.stats.distribution import Normal
+    >>> round(Contrast(Normal(11, 3), Normal(6, 4)).p_greater, 4)  # one SD of the difference
+    0.8413
+    """
+
+    treatment: Distribution
+    control: Distribution
+    origin: float = 0.0
+
+    @cached_property
+    def difference(self) -> Distribution:
+        return Difference(self.treatment, self.control)
+
+    @cached_property
+    def lift(self) -> Distribution | None:
+        """The lift, or None where the control may be zero or of either sign."""
+        table, zero = self.control.table, np.array([-self.origin])
+        if min(table._cdf(zero)[0], 1 - table.below(zero)[0]) > _DOUBTFUL_SIGN:
+            return None
+        return Lift(self.treatment, self.control, self.origin)
+
+    @cached_property
+    def p_equal(self) -> float:
+        """The chance of a tie."""
+        t, c = self.treatment.table, self.control.table
+        jumps = c.values[1:] == c.values[:-1]
+        points = c.values[1:][jumps]
+        return float(c.weights[jumps] @ (t._cdf(points) - t.below(points))) if jumps.any() else 0.0
+
+    @cached_property
+    def p_greater(self) -> float:
+        """The chance that the treatment is greater, with ties counting half."""
+        return min(max(1 - self.difference.cdf(0.0) + self.p_equal / 2, 0.0), 1.0)
+
+    def shortfall(self, shift: float = 0.0) -> float:
+        """E[max(-(difference + shift), 0)]: what choosing the treatment is expected to lose."""
+        return expected_shortfall(self.treatment, self.control, shift)
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianContrast(Contrast):
+    """The Gaussian approximation, with lift by the delta method (equation 10 of the notes)."""
+
+    treatment: Normal
+    control: Normal
+
+    @cached_property
+    def difference(self) -> Normal:
+        t, c = self.treatment, self.control
+        return Normal(t.location - c.location, math.hypot(t.scale, c.scale))
+
+    @cached_property
+    def lift(self) -> Normal | None:
+        t, c = self.treatment, self.control
+        level = self.origin + c.location
+        if level == 0 or Normal(abs(level), c.scale).cdf(0.0) > _DOUBTFUL_SIGN:
+            return None
+        spread = math.hypot(t.scale, c.scale * (self.origin + t.location) / level)
+        return Normal(self.difference.location / abs(level), spread / abs(level))
+
+    @cached_property
+    def p_equal(self) -> float:
+        return float(self.difference == Normal(0, 0))
+
+    def shortfall(self, shift: float = 0.0) -> float:
+        gain = Normal(self.difference.location + shift, self.difference.scale)
+        score = gain.location / gain.scale if gain.scale else math.inf
+        height = math.exp(-min(score * score, 1e4) / 2) / math.sqrt(2 * math.pi)
+        return max(gain.scale * height - gain.location * gain.cdf(0.0), 0.0)
+
+
+def expected_shortfall(treatment: Distribution, control: Distribution, shift: float = 0.0) -> float:
+    """E[max(control - (treatment + shift), 0)]: the area under F_treatment (1 - F_control)."""
+    t, c = treatment.table, control.table
+    t = Table(t.values + shift, t.chances)
+    knots = np.sort(np.concatenate([t.values, c.values]))
+    run = knots[1:] - knots[:-1]
+    points = knots[:-1] + _TWO_POINT_GAUSS * run
+    return max(float((t._cdf(points) * (1 - c._cdf(points))).sum(axis=0) @ run) / 2, 0.0)
+
+
+def chances_of_best(arms: Sequence[Distribution], *, lowest: bool = False) -> Floats:
+    """Each arm's chance of being the greatest, or the ``lowest``. Tied arms share the chance."""
+    tables = [arm.table for arm in arms]
+    if lowest:
+        tables = [Table(-t.values[::-1], 1 - t.chances[::-1]) for t in tables]
+    knots = np.unique(np.concatenate([t.values for t in tables]))
+    knots = knots[knots >= max(t.values[0] for t in tables)]
+    # All the CDFs rise together along one path, which climbs each jump as a straight piece.
+    path = np.array([np.stack([t.below(knots), t._cdf(knots)], axis=1).ravel() for t in tables])
+    rise = np.diff(path, axis=1)
+    moving = rise.any(axis=0)
+    start, rise = path[:, :-1][:, moving], rise[:, moving]
+    nodes, weights = np.polynomial.legendre.leggauss(min(len(tables) // 2 + 1, 8))
+    chances = np.zeros(len(tables))
+    for node, weight in zip((nodes + 1) / 2, weights / 2, strict=True):
+        level = np.maximum(start + node * rise, 1e-300)
+        chances += weight * np.vecdot(rise, level.prod(axis=0) / level)
+    return chances / float(chances.sum())
