@@ -55,7 +55,7 @@ class Readout(Result):
         return self._saved(exports.to_csv(self), path)
 
     def to_arviz(self, draws: int = 4000, *, rng: Seed = None) -> xarray.Dataset:
-        """Independent draws of each posterior in the result's table, as ArviZ's functions take them.
+        """Independent draws of each posterior in the result's table, in the form ArviZ takes.
 
         The dimensions are ``chain``, ``draw`` and ``row``. Each posterior is drawn on its own, so
         the draws carry no correlation between rows or variables.
