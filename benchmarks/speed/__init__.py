@@ -1,0 +1,1 @@
+"""Timings beside peers and baselines. The peers need Python 3.12."""

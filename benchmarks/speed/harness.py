@@ -1,0 +1,143 @@
+"""Times finetti beside a peer or a baseline, in the same run, and prints a Markdown table.
+
+A topic is a module whose ``cases()`` yields ``Case`` objects, and which ends with::
+
+    if __name__ == "__main__":
+        run(cases())
+
+Yield each case as its data are made, so that only one large table is in memory at a time.
+"""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+# A function to call in this warm process, or the arguments of a whole process.
+Job = Callable[[], object] | Sequence[str | Path]
+
+_LONG_SECONDS = 5.0
+_MIB = 1024
+
+# A process that reports its own child, whose peak would otherwise start from this one's size.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+@dataclass(frozen=True)
+class Case:
+    """One row of the table.
+
+    Attributes
+    ----------
+    target
+        The least ratio of the peer's time to ours that will do.
+    most_seconds, most_mib
+        Targets for our own time and peak memory.
+    peer_scale
+        Multiplies the peer's time, where it is given only part of the work.
+    repeats
+        The best of this many runs counts. A run of over five seconds is not repeated.
+    """
+
+    name: str
+    ours: Job
+    peer: Job | None = None
+    peer_name: str = ""
+    target: float | None = None
+    most_seconds: float | None = None
+    most_mib: float | None = None
+    peer_scale: float = 1.0
+    repeats: int = 5
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Peak memory is a whole process's, or what a call added to this one. It is read on Linux."""
+
+    seconds: float
+    mib: float
+
+
+def python(code: str) -> list[str]:
+    """The job of running ``code`` as a whole process."""
+    return [sys.executable, "-c", code]
+
+
+def measure(job: Job, repeats: int = 5) -> Timing:
+    """The best time of a job, and the highest peak of its memory."""
+    timings: list[Timing] = []
+    while len(timings) < repeats and not (timings and timings[-1].seconds > _LONG_SECONDS):
+        timings.append(_call(job) if callable(job) else _launch(job))
+    return Timing(min(t.seconds for t in timings), max(t.mib for t in timings))
+
+
+def run(cases: Iterable[Case]) -> bool:
+    """Print the table, a row at a time. Returns whether every target was met."""
+    print(f"{_processor()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
+    print("| Case | finetti | Peak MiB | Beside | Its time | Its MiB | Ratio | Target | Met |")
+    print("|---|--:|--:|---|--:|--:|--:|---|---|")
+    return all([_run_case(case) for case in cases])  # noqa: C419 (a miss must not stop the rest)
+
+
+def _run_case(case: Case) -> bool:
+    ours = measure(case.ours, case.repeats)
+    beside, targets = ["", "", ""], {}
+    if case.peer is not None:
+        peer = measure(case.peer, case.repeats)
+        seconds = peer.seconds * case.peer_scale
+        ratio = seconds / ours.seconds
+        beside = [_duration(seconds), f"{peer.mib:,.0f}", f"{ratio:,.1f}x"]
+        if case.target is not None:
+            targets[f"{case.target:g}x"] = ratio >= case.target
+    if case.most_seconds is not None:
+        targets[_duration(case.most_seconds)] = ours.seconds <= case.most_seconds
+    if case.most_mib is not None:
+        targets[f"{case.most_mib:,.0f} MiB"] = ours.mib <= case.most_mib
+    met = all(targets.values())
+    row = [case.name, _duration(ours.seconds), f"{ours.mib:,.0f}", case.peer_name, *beside]
+    row += [", ".join(targets), ("yes" if met else "NO") if targets else ""]
+    print(f"| {' | '.join(row)} |", flush=True)
+    return met
+
+
+def _call(job: Callable[[], object]) -> Timing:
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak to the present size.
+    before = _peak_mib()
+    start = time.perf_counter()
+    job()
+    return Timing(time.perf_counter() - start, max(_peak_mib() - before, 0.0))
+
+
+def _launch(arguments: Sequence[str | Path]) -> Timing:
+    command = [*python(_LAUNCHER), *map(str, arguments)]
+    seconds, kib = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.split()
+    return Timing(float(seconds), int(kib) / _MIB)
+
+
+def _peak_mib() -> float:
+    return int(_field("/proc/self/status", "VmHWM").split()[0]) / _MIB
+
+
+def _processor() -> str:
+    return _field("/proc/cpuinfo", "model name") or platform.machine()
+
+
+def _field(path: str, name: str) -> str:
+    found = re.search(rf"^{name}\s*:\s*(.*)", Path(path).read_text(), re.MULTILINE)
+    return found[1] if found else ""
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:,.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
