@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from finetti.notes import Note
 from finetti.sketch.cells import Cells
+from finetti.stats.quantile import Ranks
 
 ONLY_ARM = "all"
 NULL_SEGMENT = "(missing)"
@@ -32,6 +33,11 @@ class Metric:
     category: str | None = None
     probability: float | None = None
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that the metric reads."""
+        return (self.column,) if self.denominator is None else (self.column, self.denominator)
+
 
 @dataclass(frozen=True)
 class RowCount:
@@ -49,7 +55,8 @@ class MetricSketch:
     The cells' columns are the numerator, then the denominator if ``is_ratio``, then any
     covariates. A mean over clustered rows is a ratio of each cluster's total to its size.
     ``whole`` holds each arm's cells where they are not the union of its segments' cells, as when a
-    cluster spans segments.
+    cluster spans segments. ``ranks`` holds what further passes learnt about a quantile; without
+    it, the cells' bins bound the quantile.
     """
 
     metric: Metric
@@ -58,6 +65,7 @@ class MetricSketch:
     whole: Mapping[str, Cells] = field(default_factory=dict)
     cap: float | None = None
     uncapped: MetricSketch | None = None
+    ranks: Mapping[Group, Ranks] = field(default_factory=dict)
 
     def cells(self, arm: str, segment: str | None = None) -> Cells | None:
         """An arm's cells in one segment, or in all of them; None if it has no units there."""
