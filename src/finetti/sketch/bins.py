@@ -1,0 +1,110 @@
+"""What both scanners are asked for, how they bin a row, and what they add up in each bin.
+
+A row's bin is the sign of its lead ``d`` and the binary exponent of ``d**4 * EDGE``, which makes
+four bins per doubling. The kernel reads that exponent from the float's bits and the query
+computes it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from finetti.stats.arrays import Ints
+
+# Keeps round numbers off the bins' edges, where engines could disagree.
+EDGE = 1.1
+EXPONENT_BIAS = 1023
+BINS_PER_DOUBLING = 4
+
+# Bins for rows that add nothing to the cells. A lead's bin is smaller than these.
+LEFT_OUT, NO_UNITS, BAD_COUNT = 2048, 2049, 2050
+LARGEST_COUNT = 2.0**53
+
+# A cell's key packs its group, its lead's bin and its denominator's doubling, in that order.
+SIZES = 2048
+BINS = 8192
+
+# The sums of a cell. Those after FIXED depend on the number of columns: see Block.
+COUNT, S1, S2, S3, S4, ZEROS, LOW, HIGH, ROWS, FIXED = range(10)
+
+# An arm's and a segment's labels as the table holds them, with None for null and NaN.
+Labels = tuple[Any, Any]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Columns whose moments are kept together.
+
+    Attributes
+    ----------
+    columns
+        The numerator, then the denominator if ``is_ratio``, then any covariates.
+    is_joint
+        Only the cross-products are wanted, so the lead is the first column and not a residual.
+    """
+
+    columns: tuple[str, ...]
+    is_ratio: bool = False
+    is_joint: bool = False
+
+    @property
+    def width(self) -> int:
+        """The number of columns, k."""
+        return len(self.columns)
+
+    @property
+    def missing(self) -> slice:
+        """Where a cell's sums count the rows in which each column is null or NaN."""
+        return slice(FIXED, FIXED + self.width)
+
+    @property
+    def infinite(self) -> slice:
+        """Where they count the rows in which each column is too large."""
+        return slice(self.missing.stop, self.missing.stop + self.width)
+
+    @property
+    def others(self) -> slice:
+        """Where they total the columns after the first, each less its centre."""
+        return slice(self.infinite.stop, self.infinite.stop + self.width - 1)
+
+    @property
+    def products(self) -> slice:
+        """Where they total the products of ``pairs``."""
+        return slice(self.others.stop, self.others.stop + len(self.pairs[0]))
+
+    @cached_property
+    def pairs(self) -> tuple[Ints, Ints]:
+        """The columns (i, j), with j <= i, of each product but the lead's square."""
+        pairs = [(i, j) for i in range(1, self.width) for j in range(i + 1)]
+        first, second = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+        return first, second
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that group and weigh the rows, and whether an empty cell counts as zero."""
+
+    arm: str | None
+    segment: str | None
+    count: str | None
+    missing_is_zero: bool
+
+    @property
+    def labels(self) -> list[str]:
+        """The columns that name a row's group."""
+        return list(dict.fromkeys(name for name in (self.arm, self.segment) if name is not None))
+
+
+def cell_key(group: Any, lead_bin: Any, size: Any) -> Any:
+    """One integer that sorts cells by group, then lead, then denominator."""
+    return (group * BINS + lead_bin + BINS // 2) * SIZES + size + SIZES // 2
+
+
+def split_key(key: Ints) -> tuple[Ints, Ints]:
+    """The group and the lead's bin of each key."""
+    group, lead_bin = np.divmod(key // SIZES, BINS)
+    return group, lead_bin - BINS // 2

@@ -1,0 +1,138 @@
+"""The scanner for large local tables: batches from Polars, tallied by compiled loops in threads.
+
+Batches have a fixed number of rows and their tallies are added in order, so the sums do not
+depend on the number of threads.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from finetti import progress
+from finetti.sketch import kernel_loops, pilot
+from finetti.sketch.bins import Labels, Roles
+from finetti.sketch.tally import Plan, Tally, check_groups, labels_of
+from finetti.stats.arrays import Floats
+
+BATCH_ROWS = 2**19
+_PILOT_ROWS = 2**15
+# More threads than this would only wait for memory, and each holds a batch.
+_MOST_THREADS = 8
+_TALLIES_HELD = 16
+_CELLS_PER_GROUP = 256
+
+
+def tally(
+    frame: pl.LazyFrame, plans: Sequence[Plan], *, roles: Roles, size: int | None = None
+) -> list[Tally]:
+    """Tally all the plans in one pass. Those with no fits yet get them from the first rows."""
+    numbers = [name for plan in plans for name in plan.block.columns]
+    names = dict.fromkeys([*roles.labels, *numbers, *([roles.count] if roles.count else [])])
+    frame = frame.select(pl.selectors.by_name(*names))
+    batches = iter(frame.collect_batches(chunk_size=BATCH_ROWS))
+    first = next(batches, None)
+    if first is None:
+        first = frame.clear().collect()
+    if all(plan.shared is None for plan in plans):
+        head = partial(_tally_batch, first.head(_PILOT_ROWS), roles=roles)
+        plans = [pilot.from_pilot(found) for found in pilot.settled(head, plans)]
+    held: list[list[Tally]] = []
+    done = 0
+    for rows, tallies in _in_threads(chain([first], batches), plans, roles):
+        held.append(tallies)
+        if len(held) == _TALLIES_HELD:
+            held = [_totals(held, roles)]
+        done += rows
+        progress.report("Scanning rows", done, size and max(size, done))
+    return _totals(held, roles)
+
+
+def _totals(held: Sequence[Sequence[Tally]], roles: Roles) -> list[Tally]:
+    totals = [Tally.total(parts) for parts in zip(*held, strict=True)]
+    check_groups(totals[0].groups, roles)
+    return totals
+
+
+def _in_threads(
+    batches: Iterable[pl.DataFrame], plans: Sequence[Plan], roles: Roles
+) -> Iterator[tuple[int, list[Tally]]]:
+    """Each batch's height and tallies, in order, with few batches in memory at once."""
+    threads = min(pl.thread_pool_size(), _MOST_THREADS)
+    pending: deque[tuple[int, Future[list[Tally]]]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for batch in batches:
+            pending.append((batch.height, pool.submit(_tally_batch, batch, plans, roles)))
+            if len(pending) > threads + 1:
+                rows, future = pending.popleft()
+                yield rows, future.result()
+        for rows, future in pending:
+            yield rows, future.result()
+
+
+def _tally_batch(batch: pl.DataFrame, plans: Sequence[Plan], roles: Roles) -> list[Tally]:
+    groups, numbers = _number_groups(batch, roles)
+    weights = _floats(batch[roles.count] if roles.count else pl.Series())
+    tallies = []
+    for plan in plans:
+        block = plan.block
+        columns = tuple(_floats(batch[name]) for name in block.columns)
+        rows = columns, weights, numbers, plan.fits(groups), block.is_ratio, roles.missing_is_zero
+        room, used = (
+            len(groups) * _CELLS_PER_GROUP * (4 if block.is_ratio else 1),
+            kernel_loops.FULL,
+        )
+        while used == kernel_loops.FULL:
+            slots, shift, keys = _hash_table(min(room, batch.height), np.int64)
+            sums = np.empty((len(keys), block.products.stop))
+            used = kernel_loops.add_rows(*rows, slots, shift, keys, sums)
+            room *= 4
+        tallies.append(Tally(plan, groups, keys[:used], sums[:used]))
+    return tallies
+
+
+def _number_groups(batch: pl.DataFrame, roles: Roles) -> tuple[list[Labels], NDArray[np.uint32]]:
+    """The batch's groups, and each row's position among them.
+
+    Labels are told apart by 64-bit hashes, which is as quick for text as for integers. Two of
+    2,000 labels share a hash with a chance of 1e-13.
+    """
+    if not roles.labels:
+        return [(None, None)], np.zeros(batch.height, np.uint32)
+    labels = pl.DataFrame([batch[name] for name in roles.labels])
+    hashes = _read_only(labels.hash_rows().to_numpy())
+    numbers = np.empty(batch.height, np.uint32)
+    room, used = 1024, kernel_loops.FULL
+    while used == kernel_loops.FULL:
+        slots, shift, keys = _hash_table(room, np.uint64)
+        first_rows = np.empty(len(keys), np.int64)
+        used = kernel_loops.number_groups(hashes, slots, shift, keys, first_rows, numbers)
+        room *= 8
+    groups = labels_of(labels[first_rows[:used]], roles.arm, roles.segment)
+    check_groups(groups, roles)
+    return groups, numbers
+
+
+def _hash_table(room: int, key_type: type[Any]) -> tuple[NDArray[np.uint32], np.uint64, Any]:
+    """Empty slots, the shift that turns a hash into a slot, and a place for ``room`` keys."""
+    bits = (4 * room + 1).bit_length()
+    return np.zeros(2**bits, np.uint32), np.uint64(64 - bits), np.empty(room, key_type)
+
+
+def _floats(column: pl.Series) -> Floats:
+    """The column with NaN for null, copied only if it must be."""
+    return _read_only(column.cast(pl.Float64).to_numpy())
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """Numba would compile a loop again for an array that can be written to."""
+    array.flags.writeable = False
+    return array

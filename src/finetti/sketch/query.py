@@ -1,0 +1,245 @@
+"""The scanner that runs on every engine: one GROUP BY, written in Narwhals."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from operator import and_
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import polars as pl
+
+from finetti import limits
+from finetti.sketch import bins
+from finetti.sketch.bins import Block, Labels, Roles
+from finetti.sketch.tally import Plan, Tally, check_groups, labels_of
+from finetti.stats.arrays import Floats, Ints
+
+Frame = nw.LazyFrame[Any]
+
+# (x**h - 1) / h is the logarithm to within 1e-5 for this h. It needs no guard at zero, and it
+# stays in floats on PostgreSQL, where Ibis takes logarithms in decimals.
+_STEP = 2.0**-30
+_PROBE_ROWS = 50_000
+
+
+def tally(frame: Frame, plans: Sequence[Plan], roles: Roles) -> list[Tally]:
+    """Tally each plan. Single columns share one pass, and each wider block takes its own."""
+    singles = [plan for plan in plans if plan.block.width == 1]
+    passes = [[plan] for plan in plans if plan.block.width > 1] + ([singles] if singles else [])
+    found = {part.plan: part for shared in passes for part in _one_pass(frame, shared, roles)}
+    return [found[plan] for plan in plans]
+
+
+def probe_groups(frame: Frame, roles: Roles) -> None:
+    """Refuse an id given as the arm or segment before an engine groups a whole table by it."""
+    if roles.labels:
+        labels = _labels(roles)
+        first = frame.select(**labels).head(_PROBE_ROWS)
+        seen = first.group_by(*labels).agg(nw.len()).head(limits.RESULT_CELLS.most + 1)
+        number_groups(fetch(seen), roles)
+
+
+def distinct(frame: Frame, block: Block, roles: Roles) -> Frame:
+    """A row for each group and distinct tuple: its labels, ``x0``, ``x1`` ... and ``count``."""
+    rows = _cleaned(_stacked(frame, [block], roles), block, roles)
+    rows = rows.filter(_is_complete(block, roles))
+    if roles.count is not None:
+        rows = rows.filter(nw.col("weight") > 0)
+    units = nw.len() if roles.count is None else nw.col("weight").sum()
+    values = [f"x{j}" for j in range(block.width)]
+    return rows.group_by(*_labels(roles), *values).agg(units.alias("count"))
+
+
+def fetch(frame: Frame) -> pl.DataFrame:
+    """Run a query. Polars' in-memory engine adds in row order, so its sums are reproducible."""
+    native = frame.to_native()
+    if isinstance(native, pl.LazyFrame):
+        return native.collect(engine="in-memory")
+    return pl.DataFrame(frame.collect(backend="pyarrow").to_native())
+
+
+def result_labels(result: pl.DataFrame, roles: Roles) -> list[Labels]:
+    """The labels in each row of a query's result."""
+    arm, segment = (name if name in _labels(roles) else None for name in ("arm", "segment"))
+    return labels_of(result, arm, segment)
+
+
+def _one_pass(frame: Frame, plans: Sequence[Plan], roles: Roles) -> list[Tally]:
+    block = plans[0].block
+    rows = _cleaned(_stacked(frame, [plan.block for plan in plans], roles), block, roles)
+    rows = _with_lead(rows, plans, roles)
+    keys, terms = _keys(block, roles), _terms(block, roles)
+    stack = ["block"] if len(plans) > 1 else []
+    rows = rows.select(
+        *_labels(roles), *stack, **keys, **{f"t{place}": term for place, term in terms.items()}
+    )
+    lead = nw.col("lead")
+    sums = [nw.col(*(f"t{place}" for place in terms)).sum(), nw.len().alias(f"t{bins.ROWS}")]
+    ends = [lead.min().alias(f"t{bins.LOW}"), lead.max().alias(f"t{bins.HIGH}")]
+    grouped = rows.group_by(*_labels(roles), *stack, *(name for name in keys if name != "lead"))
+    return _tallies(fetch(grouped.agg(*sums, *ends)), plans, roles)
+
+
+def _labels(roles: Roles) -> dict[str, nw.Expr]:
+    named = {"arm": roles.arm, "segment": roles.segment}
+    return {role: nw.col(name) for role, name in named.items() if name is not None}
+
+
+def _stacked(frame: Frame, blocks: Sequence[Block], roles: Roles) -> Frame:
+    """The columns as floats under plain names, several single ones stacked into ``v0``."""
+    shared = _labels(roles)
+    if roles.count is not None:
+        shared["weight"] = nw.col(roles.count).cast(nw.Float64)
+    names = [name for block in blocks for name in block.columns]
+    if len(blocks) == 1:
+        values = {f"v{j}": nw.col(name).cast(nw.Float64) for j, name in enumerate(names)}
+        return frame.select(**shared, **values)
+    values = {f"b{j}": nw.col(name).cast(nw.Float64) for j, name in enumerate(names)}
+    rows = frame.select(**shared, **values)
+    return rows.unpivot(list(values), index=list(shared), variable_name="block", value_name="v0")
+
+
+def _cleaned(rows: Frame, block: Block, roles: Roles) -> Frame:
+    """Flag each unusable value, and put a harmless zero in its place."""
+    columns = {}
+    for j in range(block.width):
+        value = nw.col(f"v{j}")
+        size = value.abs()
+        usable = size.is_between(limits.SMALLEST_SPREAD, limits.LARGEST_VALUE)
+        columns[f"x{j}"] = nw.when(usable).then(value).otherwise(0.0)
+        columns[f"missing{j}"] = value.is_nan().fill_null(True)
+        columns[f"finite{j}"] = (size <= limits.LARGEST_VALUE).fill_null(False)
+    if roles.count is not None:
+        count = nw.col("weight")
+        bounded = nw.when(count.is_between(0.0, bins.LARGEST_COUNT)).then(count).otherwise(-1.0)
+        columns["weight"] = nw.when(bounded == bounded.floor()).then(bounded).otherwise(-1.0)
+    return rows.with_columns(**columns)
+
+
+def _is_complete(block: Block, roles: Roles) -> nw.Expr:
+    usable = [nw.col(f"finite{j}") for j in range(block.width)]
+    if roles.missing_is_zero:
+        usable = [finite | nw.col(f"missing{j}") for j, finite in enumerate(usable)]
+    return reduce(and_, usable)
+
+
+def _with_lead(rows: Frame, plans: Sequence[Plan], roles: Roles) -> Frame:
+    """Add the lead as ``u0``, and the other columns less their centres as ``u1``, ``u2`` ..."""
+    k = plans[0].block.width
+    values = [nw.col(f"x{j}") for j in range(k)]
+    if any(plan.own for plan in plans):
+        rows = _with_fits(rows, plans, roles)
+        lead = values[0]
+        for j in range(1, k):
+            lead = lead - nw.col(f"fit{k + j - 1}") * values[j]
+        values = [value - nw.col(f"fit{j}") for j, value in enumerate([lead, *values[1:]])]
+        # PostgreSQL raises an error where a power or a product underflows.
+        values = [nw.when(u.abs() >= limits.SMALLEST_SPREAD).then(u).otherwise(0.0) for u in values]
+    return rows.with_columns(**{f"u{j}": value for j, value in enumerate(values)})
+
+
+def _with_fits(rows: Frame, plans: Sequence[Plan], roles: Roles) -> Frame:
+    """Add each row's fit, looked up by a number made from its block, arm and segment."""
+    fitted = [(f"b{b}", *group) for b, plan in enumerate(plans) for group in plan.own]
+    fits = np.array([fit for plan in plans for fit in plan.own.values()])
+    present = {"block": len(plans) > 1, "arm": roles.arm, "segment": roles.segment}
+    number, numbers = nw.lit(0, nw.Int64), [0] * len(fitted)
+    for (name, is_present), labels in zip(present.items(), zip(*fitted, strict=True), strict=True):
+        if is_present not in (None, False):
+            code, codes = _coded(rows, name, labels)
+            number = number * (len(codes) + 1) + code
+            numbers = [
+                n * (len(codes) + 1) + codes[x] for n, x in zip(numbers, labels, strict=True)
+            ]
+    return rows.with_columns(number=number).with_columns(
+        nw.col("number")
+        .replace_strict(numbers, column.tolist(), default=0.0, return_dtype=nw.Float64)
+        .alias(f"fit{j}")
+        for j, column in enumerate(fits.T)
+    )
+
+
+def _coded(rows: Frame, name: str, labels: Sequence[Any]) -> tuple[nw.Expr, dict[Any, int]]:
+    """A column's labels as numbers: 0 for null, from 1 for ``labels``, and one more for others."""
+    codes = {label: code for code, label in enumerate(dict.fromkeys([None, *labels]))}
+    column, known = nw.col(name), list(codes)[1:]
+    if known and isinstance(known[0], str):
+        column = column.cast(nw.String)
+    code = nw.lit(len(codes), nw.Int64)
+    if known:
+        numbers = list(range(1, len(codes)))
+        code = column.replace_strict(known, numbers, default=len(codes), return_dtype=nw.Int64)
+    is_null = column.is_null()
+    if rows.collect_schema()[name].is_float():
+        is_null = column.is_nan().fill_null(True)
+    return nw.when(is_null).then(0).otherwise(code), codes
+
+
+def _keys(block: Block, roles: Roles) -> dict[str, nw.Expr]:
+    lead = nw.col("u0")
+    lead_bin = _signed_bin(lead, 1)
+    if roles.count is not None:
+        lead_bin = nw.when(nw.col("weight") > 0).then(lead_bin).otherwise(bins.NO_UNITS)
+    lead_bin = nw.when(_is_complete(block, roles)).then(lead_bin).otherwise(bins.LEFT_OUT)
+    if roles.count is not None:
+        lead_bin = nw.when(nw.col("weight") >= 0).then(lead_bin).otherwise(bins.BAD_COUNT)
+    keys = {"lead": lead, "bin": lead_bin}
+    if block.is_ratio:
+        keys["size"] = _signed_bin(nw.col("x1"), bins.BINS_PER_DOUBLING)
+    return keys
+
+
+def _signed_bin(value: nw.Expr, together: int) -> nw.Expr:
+    """The bin of ``value``, where each ``together`` neighbouring bins count as one."""
+    slope = bins.BINS_PER_DOUBLING / (_STEP * math.log(2)) / together
+    offset = (bins.EXPONENT_BIAS + math.log2(bins.EDGE)) / together
+    exponent = (value.abs() ** _STEP * slope + (offset - slope)).floor()
+    sign = (value > 0).cast(nw.Int32) - (value < 0).cast(nw.Int32)
+    return (exponent * sign).cast(nw.Int32)
+
+
+def _terms(block: Block, roles: Roles) -> dict[int, nw.Expr]:
+    """What each row adds to each place in its cell's sums."""
+    u = [nw.col(f"u{j}") for j in range(block.width)]
+    square = u[0] * u[0]
+    terms = {bins.S1: u[0], bins.S2: square, bins.S3: square * u[0], bins.S4: square * square}
+    terms[bins.ZEROS] = (nw.col("x0") == 0).cast(nw.Float64)
+    terms |= dict(enumerate(u[1:], block.others.start))
+    products = (u[i] * u[j] for i, j in zip(*block.pairs, strict=True))
+    terms |= dict(enumerate(products, block.products.start))
+    if roles.count is not None:
+        weight = nw.col("weight")
+        terms = {place: term * weight for place, term in terms.items()} | {bins.COUNT: weight}
+    for j in range(block.width):
+        missing, finite = nw.col(f"missing{j}"), nw.col(f"finite{j}")
+        terms[block.missing.start + j] = missing.cast(nw.Float64)
+        terms[block.infinite.start + j] = (~(missing | finite)).cast(nw.Float64)
+    return terms
+
+
+def number_groups(result: pl.DataFrame, roles: Roles) -> tuple[list[Labels], Ints]:
+    """The groups in a query's result, and each row's position among them."""
+    numbers: dict[Labels, int] = {}
+    group = [numbers.setdefault(labels, len(numbers)) for labels in result_labels(result, roles)]
+    check_groups(list(numbers), roles)
+    return list(numbers), np.array(group, dtype=np.int64)
+
+
+def _tallies(result: pl.DataFrame, plans: Sequence[Plan], roles: Roles) -> list[Tally]:
+    block = plans[0].block
+    groups, group = number_groups(result, roles)
+    size = result["size"].to_numpy() if block.is_ratio else 0
+    keys = bins.cell_key(group, result["bin"].to_numpy(), size)
+    sums: Floats = np.empty((result.height, block.products.stop))
+    for place in range(block.products.stop):
+        unweighted = place == bins.COUNT and roles.count is None
+        sums[:, place] = result[f"t{bins.ROWS if unweighted else place}"].to_numpy()
+    if len(plans) == 1:
+        return [Tally.total([Tally(plans[0], groups, keys, sums)])]
+    chosen = [(result["block"] == f"b{b}").to_numpy() for b in range(len(plans))]
+    parts = zip(plans, chosen, strict=True)
+    return [Tally.total([Tally(plan, groups, keys[rows], sums[rows])]) for plan, rows in parts]
