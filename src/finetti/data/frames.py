@@ -1,0 +1,107 @@
+"""Tables and arrays in memory as Polars rows, without a copy where the types allow."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import polars as pl
+
+from finetti.data.header import Header, match_header
+from finetti.data.part import Part, pick
+from finetti.data.table import VALUE, Ask
+from finetti.errors import DataError
+
+
+def is_frame(source: Any) -> bool:
+    """Whether ``source`` is a table of any library that Narwhals knows."""
+    return isinstance(nw.from_native(source, pass_through=True), nw.DataFrame | nw.LazyFrame)
+
+
+def frame_part(source: Any, ask: Ask, name: str) -> Part | None:
+    """The wanted columns of a table that this process holds, or None for anything else."""
+    if isinstance(source, nw.DataFrame | nw.LazyFrame):
+        source = source.to_native()
+    if isinstance(source, pl.LazyFrame):
+        header = match_header(source.collect_schema().names(), ask, name)
+        return Part(name, header, pick(source, header), None)
+    if isinstance(source, pl.DataFrame):
+        return _gathered(source.columns, source.to_series, ask, name)
+    if isinstance(source, Mapping):
+        return _gathered(list(source), list(source.values()).__getitem__, ask, name)
+    if nw.dependencies.is_pandas_dataframe(source):
+        return _pandas_part(source, ask, name)
+    if (arrow := sys.modules.get("pyarrow")) and isinstance(
+        source, arrow.Table | arrow.RecordBatch
+    ):
+        return _gathered(source.column_names, source.column, ask, name)
+    return None
+
+
+def array_part(values: Any, ask: Ask, name: str) -> Part:
+    """One arm's bare values, as the one column that is wanted besides the arm."""
+    wanted = ask([VALUE])
+    needed = [each for each in wanted.names if each not in wanted.optional] or [VALUE]
+    if len(needed) > 1:
+        raise DataError(
+            f"An array gives one column, but {' and '.join(map(repr, needed))} are needed. "
+            "Give a table for each arm."
+        )
+    return _gathered(needed, lambda _: values, lambda _: wanted, name)
+
+
+def _pandas_part(frame: Any, ask: Ask, name: str) -> Part:
+    names = frame.columns.tolist()
+    levels = [level for level in frame.index.names if level is not None and level not in names]
+
+    def values(at: int) -> Any:
+        return (
+            frame[names[at]]
+            if at < len(names)
+            else frame.index.get_level_values(levels[at - len(names)])
+        )
+
+    return _gathered(names + levels, values, ask, name)
+
+
+def _gathered(names: Sequence[Any], values: Callable[[int], Any], ask: Ask, name: str) -> Part:
+    header = match_header([str(each) for each in names], ask, name)
+    columns = [_series(each, values(at), header, name) for each, at in header.positions.items()]
+    if len({len(each) for each in columns}) > 1:
+        lengths = ", ".join(f"{each.name!r} has {len(each):,}" for each in columns)
+        raise DataError(f"The columns of {name} differ in length: {lengths}.")
+    rows = pl.DataFrame(columns)
+    return Part(name, header, rows.lazy(), rows.height)
+
+
+def _series(name: str, values: Any, header: Header, source: str) -> pl.Series:
+    if isinstance(values, pl.Series):
+        return values.alias(name)
+    if hasattr(values, "to_numpy") and hasattr(values, "array"):  # pandas
+        values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+    if hasattr(values, "__arrow_array__"):
+        values = values.__arrow_array__()
+    if hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
+        return pl.Series(name, values)
+    if hasattr(values, "categories"):
+        return _series(name, values.categories, header, source).gather(
+            pl.Series(values.codes).replace(-1, None)
+        )
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.tolist()
+    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    if array.ndim != 1:
+        raise DataError(f"The values of {name!r} in {source} must be a list or a 1-D array.")
+    return _from_objects(name, array.tolist()) if array.dtype == object else pl.Series(name, array)
+
+
+def _from_objects(name: str, values: list[Any]) -> pl.Series:
+    kinds = set(map(type, values)) - {type(None)}
+    if len(kinds) == 1 and kinds <= {str, float, bool}:
+        return pl.Series(name, values)
+    # As text, a mixture of types loses nothing, and goes through the checks that a file does.
+    texts = (None if value is None else str(value) for value in values)
+    return pl.Series(
+        name, [None if text in ("nan", "<NA>", "NaT") else text for text in texts], pl.String
+    )

@@ -1,0 +1,137 @@
+"""Reading a column of text as numbers, by the one convention that fits all of its cells."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from finetti.data.part import column
+from finetti.data.table import Origin
+from finetti.errors import DataError
+
+MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n")
+_TRUE, _FALSE = ("true", "yes"), ("false", "no")
+
+_CURRENCY = r"(?:[a-z]{0,2}\$|\p{Sc})"
+_SPACERS = " \u00a0\u202f\u2009'\u2019"
+
+
+def _pattern(mark: str) -> str:
+    """A whole cell, in lower case, that is a number with this decimal mark."""
+    # Commas may also group in twos, as in India's 12,34,567.
+    groups = r"(?:,[0-9]{3})+|(?:,[0-9]{2})+,[0-9]{3}" if mark == "." else r"(?:\.[0-9]{3})+"
+    whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:{groups}|(?:[{_SPACERS}][0-9]{{3}})+)"
+    size = f"(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:e[-+]?[0-9]+)?"
+    amount = rf"(?:{_CURRENCY}\s*{size}|{size}\s*(?:{_CURRENCY}|%)?|inf|infinity)"
+    return rf"^(?:[-+]?{amount}|\(\s*{amount}\s*\)|{_CURRENCY}\s*(?:[-+]{size}|\({size}\)))$"
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """A column of text, spread over the parts of the input, and questions about it."""
+
+    name: str
+    origins: Sequence[Origin]
+
+    @property
+    def text(self) -> pl.Expr:
+        trimmed = column(self.name).cast(pl.String).str.strip_chars().str.to_lowercase()
+        return trimmed.str.replace_all("\u2212", "-", literal=True)
+
+    def survey(self, **questions: pl.Expr) -> set[str]:
+        """The names of the conditions that some cell meets, in one pass over every row."""
+        answers = (question.any().alias(key) for key, question in questions.items())
+        rows = pl.concat(origin.rows.select(self.text.alias("\0text")) for origin in self.origins)
+        found = rows.select(answers).collect(engine="streaming").row(0, named=True)
+        return {key for key, met in found.items() if met}
+
+    def first(self, where: pl.Expr) -> str:
+        """Words for the first cell that meets a condition."""
+        for origin in self.origins:
+            rows = origin.rows.with_columns(self.text.alias("\0text"))
+            if found := Origin(origin.name, rows, origin.place).locate(self.name, where):
+                return found
+        return "a value"
+
+
+def read_numbers(
+    name: str, origins: Sequence[Origin], *, decimal: str | None, points_may_group: bool
+) -> pl.Expr:
+    """The expression that reads column ``name``, chosen after a look at every one of its cells."""
+    cells = _Cells(name, origins)
+    conditions = _conditions(pl.col("\0text"))
+    found = cells.survey(**conditions)
+
+    def first(key: str) -> str:
+        return cells.first(conditions[key])
+
+    if "text" in found:
+        raise DataError(
+            f"Column {name!r} should hold numbers, but has {first('text')}. "
+            "Correct it, or leave the cell empty and use --missing."
+        )
+    for one, other in (("word", "not_binary"), ("percent", "not_percent"), ("point", "comma")):
+        if one in found and other in found:
+            raise DataError(
+                f"Column {name!r} mixes two ways to write numbers: {first(one)} and "
+                f"{first(other)}. Write them all one way."
+            )
+    if "currency" in found:
+        _check_one_currency(cells)
+    mark = "." if "point" in found else "," if "comma" in found else None
+    if decimal and mark and mark != decimal:
+        example = first("point" if mark == "." else "comma")
+        raise DataError(f"Column {name!r} has {example}, which does not fit --decimal '{decimal}'.")
+    doubts = found & ({"has_comma", "has_point"} if points_may_group else {"has_comma"})
+    if doubts and not (mark or decimal):
+        raise DataError(
+            f"Column {name!r} has {first(min(doubts))}, and no value shows whether that mark "
+            "is decimal or groups thousands. Name the decimal mark: --decimal . or --decimal ,"
+        )
+    return _values(cells.text, mark or decimal or ".", found)
+
+
+def _conditions(text: pl.Expr) -> dict[str, pl.Expr]:
+    point, comma = (text.str.contains(_pattern(mark)) for mark in ".,")
+    word, percent = text.is_in(_TRUE + _FALSE), text.str.contains("%", literal=True)
+    filled = ~text.is_in(MISSING_WORDS)
+    return {
+        "text": filled & ~(point | comma | word),
+        "point": point & ~comma,
+        "comma": comma & ~point,
+        "has_point": text.str.contains(".", literal=True),
+        "has_comma": text.str.contains(",", literal=True),
+        "word": word,
+        "not_binary": filled & ~word & ~text.str.contains(r"^[01](?:[.,]0+)?$"),
+        "percent": percent,
+        "not_percent": ~percent & text.str.contains("[1-9]"),
+        "currency": text.str.contains(r"\p{Sc}"),
+        "not_plain": filled & text.cast(pl.Float64, strict=False).is_null(),
+        "not_integer": filled & text.cast(pl.Int64, strict=False).is_null(),
+    }
+
+
+def _check_one_currency(cells: _Cells) -> None:
+    symbol = cells.text.str.extract(_CURRENCY, 0)
+    rows = pl.concat(origin.rows.select(symbol) for origin in cells.origins)
+    symbols = rows.drop_nulls().unique().collect(engine="streaming").to_series().sort()
+    if len(symbols) > 1:
+        marked = pl.col("\0text").str.extract(_CURRENCY, 0)
+        one, other = (cells.first(marked == each) for each in symbols[:2])
+        raise DataError(
+            f"Column {cells.name!r} mixes currencies: {one} and {other}. Convert them to one."
+        )
+
+
+def _values(text: pl.Expr, mark: str, found: set[str]) -> pl.Expr:
+    if "not_integer" not in found:
+        return text.cast(pl.Int64, strict=False)
+    if "word" in found:
+        ones = text.is_in(_TRUE) | text.str.starts_with("1")
+        return pl.when(~text.is_in(MISSING_WORDS)).then(ones.cast(pl.Float64))
+    if "not_plain" not in found and mark == ".":
+        return text.cast(pl.Float64, strict=False)
+    grouping = "," if mark == "." else "."
+    bare = text.str.replace_all(rf"{_CURRENCY}|[\s{_SPACERS}%){grouping}]", "")
+    values = bare.str.replace_many(["(", ","], ["-", "."]).cast(pl.Float64, strict=False)
+    return values / 100 if "percent" in found else values

@@ -1,0 +1,147 @@
+"""Taking whatever was given as data apart into files, sheets and frames."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from finetti.data.database import is_url, public_url
+from finetti.data.files import Opener
+from finetti.data.frames import array_part, frame_part, is_frame
+from finetti.data.header import fitting, missing_column
+from finetti.data.labels import label_text
+from finetti.data.part import Part
+from finetti.data.paths import STDIN, find_files, is_path
+from finetti.data.table import ARM, VALUE, Ask, Wanted
+from finetti.errors import DataError, FinettiError
+from finetti.notes import Note
+
+_PACKED_SUFFIXES = (".gz", ".bz2", ".xz")
+
+
+def open_parts(source: Any, opener: Opener) -> list[Part]:
+    """The parts of ``source``, all with the same columns, the arm among them."""
+    by_arm = isinstance(source, Mapping) and not _is_columns(source, opener.ask)
+    asked: list[Wanted] = []
+
+    def lenient(names: Any) -> Wanted:
+        asked.append(wanted := opener.ask(names))
+        if wanted.labels and (by_arm or wanted.labels[0] == ARM):
+            return replace(wanted, optional=wanted.optional | {wanted.labels[0]})
+        return wanted
+
+    parts = (_mapped if by_arm else _listed)(source, replace(opener, ask=lenient))
+    if not parts:
+        raise DataError("No data was given. Name a file, or pass a table.")
+    wanted = opener.ask(parts[0].header.names) if len(parts) > 1 else asked[-1]
+    _check_same_columns(parts)
+    if not wanted.labels or wanted.labels[0] in parts[0].header.positions:
+        return parts
+    return _with_arms(parts, wanted, by_arm)
+
+
+def _is_columns(source: Mapping[Any, Any], ask: Ask) -> bool:
+    """Whether a mapping's keys name columns, and not arms."""
+    if any(
+        is_path(each) or isinstance(each, Mapping) or is_frame(each) for each in source.values()
+    ):
+        return False
+    try:
+        names = ask([VALUE]).names
+    except FinettiError:
+        return True
+    return any(fitting(name, [str(key) for key in source]) for name in names)
+
+
+def _mapped(source: Mapping[Any, Any], opener: Opener) -> list[Part]:
+    parts = []
+    for key, values in source.items():
+        label, name = label_text(key) or "", f"the data for {key!r}"
+        if is_path(values) or isinstance(values, Mapping) or is_frame(values):
+            found = _listed(values, opener, name)
+        else:
+            found = [array_part(values, opener.ask, name)]
+        parts += [replace(part, label=label) for part in found]
+    return parts
+
+
+def _listed(source: Any, opener: Opener, name: str = "the table") -> list[Part]:
+    items = list(source) if isinstance(source, list | tuple) else [source]
+    parts: list[Part] = []
+    seen: set[Path] = set()
+    for number, item in enumerate(items, 1):
+        if is_url(item):
+            raise DataError(f"{public_url(item)} is a database, so it must be the only input.")
+        if not is_path(item):
+            parts.append(_held(item, opener.ask, name if len(items) == 1 else f"table {number}"))
+        elif os.fspath(item) == STDIN:
+            parts += opener.stdin_parts()
+        else:
+            for file in find_files(item):
+                if file.resolve() in seen:
+                    raise DataError(f"{file} is given twice, which would count its rows twice.")
+                seen.add(file.resolve())
+                label = _stem(Path(item) if len(items) > 1 and Path(item).is_dir() else file)
+                parts += [replace(part, label=part.label or label) for part in opener.parts(file)]
+    return parts
+
+
+def _held(item: Any, ask: Ask, name: str) -> Part:
+    if part := frame_part(item, ask, name):
+        return part
+    if is_frame(item):
+        raise DataError(
+            "Tables in another engine cannot be combined here. "
+            "Make them one table there, with a column for the arm."
+        )
+    raise DataError(
+        f"Cannot read data of type {type(item).__name__}. Give a path, several paths, "
+        "a data frame, or a mapping from each arm's label to its values."
+    )
+
+
+def _stem(path: Path) -> str:
+    return (path.with_suffix("") if path.suffix in _PACKED_SUFFIXES else path).stem
+
+
+def _check_same_columns(parts: list[Part]) -> None:
+    names = dict.fromkeys(name for part in parts for name in part.header.positions)
+    for part in parts:
+        for name in names:
+            if name not in part.header.positions:
+                raise missing_column(name, part.header.names, part.name)
+
+
+def _with_arms(parts: list[Part], wanted: Wanted, by_arm: bool) -> list[Part]:
+    """The parts with their own names as the arm, which none of them has a column for."""
+    arm = wanted.labels[0]
+    labels = list(dict.fromkeys(part.label for part in parts))
+    notes: tuple[Note, ...] = ()
+    if not by_arm:
+        if len(labels) < 2 or "" in labels:
+            if arm in wanted.optional:
+                return parts
+            error = missing_column(arm, parts[0].header.names, parts[0].name)
+            raise DataError(
+                f"{error} Name the arm's column with --arm, or give a file for each arm."
+            )
+        message = "No column was named with --arm, so each file or sheet is taken as an arm."
+        notes = (Note("arms_from_names", message),)
+
+    def labelled(rows: pl.LazyFrame, label: str) -> pl.LazyFrame:
+        return rows.with_columns(pl.lit(label, pl.Enum(labels)).alias(arm))
+
+    return [
+        replace(
+            part,
+            rows=labelled(part.rows, part.label),
+            strict_rows=None
+            if part.strict_rows is None
+            else labelled(part.strict_rows, part.label),
+            notes=part.notes + notes,
+        )
+        for part in parts
+    ]

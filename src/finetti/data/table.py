@@ -1,0 +1,120 @@
+"""What a command asks of its input, and the clean lazy rows that it gets."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import polars as pl
+
+from finetti.notes import Note
+
+# The names that stand in where the user gave none: for the arm, and for a bare array's values.
+ARM = "arm"
+VALUE = "value"
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns to read, named as the user typed them.
+
+    Attributes
+    ----------
+    labels
+        Columns that name groups. The first is the arm. Where the input lacks it, a mapping's
+        keys fill it, and so do the names of several files or sheets if it is called "arm".
+    ids
+        Columns that name units. Text stays text, so that 007 is not 7.
+    numbers
+        Measurements. A column that also has another role is read as numbers.
+    times
+        Moments, as timestamps or numbers.
+    optional
+        Names that are left out of the table if the input lacks them.
+    """
+
+    labels: tuple[str, ...] = ()
+    ids: tuple[str, ...] = ()
+    numbers: tuple[str, ...] = ()
+    times: tuple[str, ...] = ()
+    optional: frozenset[str] = frozenset()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Every wanted name, once."""
+        return tuple(dict.fromkeys(self.labels + self.ids + self.numbers + self.times))
+
+
+# What is wanted may depend on the names in a header, as "revenue/orders" does.
+Ask = Callable[[Sequence[str]], Wanted]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The rows of one file, sheet or frame, and words for where each stands, as "line 7"."""
+
+    name: str
+    rows: pl.LazyFrame
+    place: Callable[[int], str]
+
+    def locate(self, column: str, where: pl.Expr) -> str | None:
+        """The value and place of the first cell of ``column`` for which ``where`` holds."""
+        numbered = self.rows.with_row_index("\0row").filter(where)
+        for cells in numbered.head(1).collect().iter_rows(named=True):
+            place = self.place(cells["\0row"])
+            return f"{spell_cell(cells[column])} in {place} of {self.name}"
+        return None
+
+
+@dataclass(frozen=True)
+class Table:
+    """Lazy rows whose columns are named as in `Wanted`. It lasts as long as the call to `read`.
+
+    Attributes
+    ----------
+    frame
+        Numbers are Float64, with null or NaN where missing; 64-bit integers stay as they are.
+        Labels and ids keep their own type. Times are numbers, or microsecond timestamps in UTC
+        with no zone.
+    name
+        What messages call the input.
+    size
+        The number of rows or an estimate of it, where that is cheap to know.
+    wanted
+        What was asked for, once the header was known.
+    """
+
+    frame: nw.LazyFrame[Any]
+    name: str = "the table"
+    size: int | None = None
+    notes: tuple[Note, ...] = ()
+    wanted: Wanted = field(default_factory=Wanted)
+    origins: tuple[Origin, ...] = field(default=(), repr=False)
+
+    @property
+    def local(self) -> bool:
+        """Whether Polars runs the frame, in this process."""
+        return self.frame.implementation.is_polars()
+
+    def locate(self, column: str, where: nw.Expr) -> str:
+        """Words for the first cell of ``column`` where the condition on that column holds.
+
+        They read "inf in line 7 of orders.csv", or "inf in the table" where rows have no order.
+        """
+        for origin in self.origins:
+            if column in origin.rows.collect_schema():
+                marked = nw.from_native(origin.rows).with_columns(where.alias("\0bad")).to_native()
+                found = Origin(origin.name, marked, origin.place).locate(column, pl.col("\0bad"))
+                if found:
+                    return found
+        values = self.frame.filter(where).select(column).head(1).collect()[column].to_list()
+        return f"{spell_cell(values[0]) if values else 'a value'} in {self.name}"
+
+
+def spell_cell(value: object) -> str:
+    """A cell as a message shows it: short, and with any control characters escaped."""
+    if value is None:
+        return "an empty cell"
+    if isinstance(value, str) and len(value) > 60:
+        value = value[:57] + "..."
+    return repr(value).removesuffix(".0")

@@ -1,0 +1,37 @@
+"""Reading a column of text as moments."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from finetti.data.numbers import MISSING_WORDS
+from finetti.data.part import column
+from finetti.data.table import Origin
+from finetti.errors import DataError
+
+_CLOCKS = ("", "T%H:%M", "T%H:%M:%S%.f", "T%H:%M%#z", "T%H:%M:%S%.f%#z")
+
+
+def read_times(name: str, origins: Sequence[Origin]) -> pl.Expr:
+    """The expression that reads column ``name``: all numbers, or all ISO 8601 times.
+
+    No other form is guessed at, since 03/04/2025 is a different day in different countries.
+    """
+    text = column(name).cast(pl.String).str.strip_chars()
+    filled = ~text.str.to_lowercase().is_in(MISSING_WORDS)
+    numbers = text.cast(pl.Float64, strict=False)
+    if not any(origin.locate(name, filled & numbers.is_null()) for origin in origins):
+        return numbers.fill_nan(None)
+    iso = text.str.replace(r"^([0-9]{4}-[0-9-]+) ", "${1}T").str.replace(" ?UTC$", "Z")
+    iso = pl.when(text.str.contains("^[0-9]{4}-")).then(iso)
+    moments = pl.coalesce(
+        iso.str.to_datetime(f"%Y-%m-%d{clock}", time_unit="us", time_zone="UTC", strict=False)
+        for clock in _CLOCKS
+    ).dt.replace_time_zone(None)
+    for origin in origins:
+        if found := origin.locate(name, filled & moments.is_null()):
+            raise DataError(
+                f"Column {name!r} should hold times, but has {found}. "
+                "Write them all as 2025-03-31 or 2025-03-31 14:05:00, or all as numbers."
+            )
+    return moments
