@@ -6,7 +6,7 @@ import inspect
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Annotated, Any, TypedDict, get_args, get_type_hints
 
@@ -15,9 +15,9 @@ from cyclopts import Group, Parameter
 from finetti import progress
 from finetti.analysis.result import Result
 from finetti.cli.options import parameters
+from finetti.data.output import check_output, write_whole
 from finetti.errors import OptionError
 from finetti.report import exports, terminal
-from finetti.report.document import Document
 from finetti.report.pages import page_of
 
 Data = Annotated[
@@ -76,11 +76,15 @@ def command(analyse: Callable[..., Result]) -> Callable[..., None]:
         forms = [name for name in ("json", "markdown", "csv") if output[name]]
         if len(forms) > 1:
             raise OptionError(f"Give only one of --{forms[0]} and --{forms[1]}.")
-        paths = [*(data[0] if data else ()), options.get("events"), output["config"]]
+        inputs = [data, options.get("events"), output["config"]]
+        if output["html"] is not None:
+            check_output(output["html"], inputs)
         with _progress_bar():
             result = analyse(*data, **options)
-        if output["html"] is not None:
-            _save_page(page_of(analyse.__name__, result), output["html"], paths)
+            if output["html"] is not None:
+                from finetti.report.html import to_html
+
+                write_whole(output["html"], to_html(page_of(analyse.__name__, result)), inputs)
         _print(_rendered(analyse.__name__, result, forms[0] if forms else "text"))
 
     signature = inspect.Signature([*leading, *parameters(*declarations, OutputOptions)])
@@ -102,13 +106,6 @@ def _rendered(name: str, result: Result, form: str) -> str:
     colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     width = max(40, min(terminal.WIDTH, shutil.get_terminal_size().columns))
     return terminal.to_text(page_of(name, result), colour=colour, width=width)
-
-
-def _save_page(document: Document, path: str, inputs: Sequence[str | None]) -> None:
-    from finetti.data.output import write_whole
-    from finetti.report.html import to_html
-
-    write_whole(path, to_html(document), [name for name in inputs if name])
 
 
 def _print(text: str) -> None:

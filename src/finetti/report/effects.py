@@ -11,6 +11,7 @@ from finetti.report import numbers
 from finetti.report.document import Block, Heading, Notes, Table, Text
 from finetti.report.parts import Units
 
+T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
 _NOTES_OF_A_KIND = 3
@@ -46,11 +47,11 @@ def worth(effect: Effect, level: float, units: Units) -> str:
     )
 
 
-def grouped(effects: Iterable[Effect], key: Callable[[Effect], K]) -> dict[K, list[Effect]]:
-    """The effects that share each ``key``, in order of first appearance."""
-    groups: dict[K, list[Effect]] = {}
-    for effect in effects:
-        groups.setdefault(key(effect), []).append(effect)
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """The items that share each ``key``, in order of first appearance."""
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
     return groups
 
 
@@ -65,7 +66,7 @@ def _overall(effects: Sequence[Effect], level: float, units: Units) -> Iterator[
     if any(effect.difference for effect in effects):
         yield _differences(shown, level, units)
     remarks = [(effect.arm, note) for effect in effects for note in _remarks(effect)]
-    yield _attributed(remarks, everyone=len(effects))
+    yield attributed(remarks, everyone=len(effects))
 
 
 def _lifts(shown: Sequence[tuple[str, Sequence[Effect]]], level: float, units: Units) -> Table:
@@ -155,10 +156,10 @@ def _segments(
         finding = f"Standing out: {', '.join(apart)}." if apart else "No segment stands out."
         yield Text(f"{finding} The chance that effects differ is {numbers.chance(p_differ)}.")
     remarks = [(str(effect.segment), note) for effect in effects for note in effect.notes]
-    yield _attributed(remarks, everyone=len(effects))
+    yield attributed(remarks, everyone=len(effects))
 
 
-def _attributed(remarks: Sequence[tuple[str, Note]], everyone: int) -> Notes:
+def attributed(remarks: Sequence[tuple[str, Note]], everyone: int) -> Notes:
     """Each message once, after the labels it applies to, and only the first few of a kind."""
     kinds: dict[str, dict[str, list[str]]] = {}
     for label, note in remarks:
