@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 
+from finetti.data.labels import folded
 from finetti.errors import OptionError
 from finetti.sketch.model import Metric
 
@@ -26,15 +27,15 @@ def parse_metric(text: str, header: Iterable[str]) -> Metric:
     >>> parse_metric("km/h", ["km", "h", "km/h"]).kind
     'mean'
     """
-    known = {name_key(name) for name in header}
+    known = {folded(name) for name in header}
     whole, *compound = readings(text)
-    if name_key(text) in known:
+    if folded(text) in known:
         return whole
     closest = max(
-        compound, key=lambda m: sum(name_key(name) in known for name in m.columns), default=whole
+        compound, key=lambda m: sum(folded(name) in known for name in m.columns), default=whole
     )
     call = _CALL.fullmatch(text)
-    if call and name_key(call[2]) in known and not known.issuperset(map(name_key, closest.columns)):
+    if call and folded(call[2]) in known and not known.issuperset(map(folded, closest.columns)):
         raise OptionError(
             f"--metric {text!r} is neither a column nor a known form. Write one like {FORMS}. "
             "A percentile lies strictly between p0 and p100."
@@ -66,11 +67,6 @@ def percentile(text: str) -> float | None:
 def share_of(column: str, category: str) -> Metric:
     """The metric for one category of ``share(column)``."""
     return Metric(f"share({column}={category})", "share", column, category=category)
-
-
-def name_key(name: str) -> str:
-    """What two spellings of one column's name have in common."""
-    return name.strip().casefold()
 
 
 def _splits(text: str, mark: str) -> Iterator[tuple[str, str]]:

@@ -13,6 +13,7 @@ from finetti.stats.quantile import Ranks
 
 ONLY_ARM = "all"
 NULL_SEGMENT = "(missing)"
+SEVERAL_SEGMENTS = "(several)"
 
 
 class Group(NamedTuple):
@@ -104,6 +105,10 @@ class Sketch:
         Units or clusters that were left out for appearing in more than one arm.
     settings
         The options that shaped the sketch, as JSON values. Never holds a password.
+    experiments
+        The experiment's name, if it was given one. With several, each arm is ``name/arm``.
+    shards
+        A fingerprint of each scan that went into the sketch, so that none is merged twice.
     """
 
     metrics: tuple[MetricSketch, ...]
@@ -113,6 +118,8 @@ class Sketch:
     units_in_two_arms: int = 0
     notes: tuple[Note, ...] = ()
     joint: Joint | None = None
+    experiments: tuple[str, ...] = ()
+    shards: tuple[str, ...] = ()
 
     @property
     def arms(self) -> tuple[str, ...]:

@@ -1,0 +1,58 @@
+"""Limits on outliers, set on each unit's total."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import narwhals.stable.v2 as nw
+
+from finetti.sketch.grammar import percentile
+from finetti.sketch.ledger import Ledger
+from finetti.sketch.model import Metric
+from finetti.sketch.quantiles import Rows, pooled_percentile
+from finetti.sketch.request import Request
+from finetti.sketch.survey import stream
+from finetti.sketch.units import Units
+
+
+def cap_units(units: Units, request: Request, ledger: Ledger) -> tuple[Units, dict[Metric, float]]:
+    """The units with the metrics that take a cap, capped; and each of those metrics' cap.
+
+    A ratio's denominator shrinks with its numerator, so a capped unit keeps its own ratio and
+    only loses weight.
+    """
+    caps, columns, capped = {}, {}, {}
+    found: dict[str, float | None] = {}
+    for place, (metric, names) in enumerate(units.layout.metrics.items()):
+        if metric.kind not in ("mean", "ratio"):
+            continue
+        if names[0] not in found:
+            found[names[0]] = _cap_of(units, names[0], request)
+        cap = found[names[0]]
+        if cap is None or (cap <= 0 and metric.kind == "ratio"):
+            continue
+        top, *bottom = (nw.col(name).cast(nw.Float64) for name in names)
+        over = nw.when(top > cap)
+        limited = [over.then(cap).otherwise(top)]
+        limited += [over.then(y / top * cap).otherwise(y) for y in bottom]
+        caps[metric] = cap
+        capped[metric] = tuple(f"capped{place}_{j}" for j in range(len(names)))
+        columns |= dict(zip(capped[metric], limited, strict=True))
+    if not caps:
+        ledger.note(
+            "cap_unused", "--cap changed nothing: it does not apply to 0/1 metrics or quantiles."
+        )
+    changed = units.changed(units.table.frame.with_columns("rows", **columns))
+    return replace(changed, layout=replace(units.layout, metrics=capped)), caps
+
+
+def _cap_of(units: Units, name: str, request: Request) -> float | None:
+    """None for a column of zeros and ones, which has no outliers."""
+    value = nw.col(name)
+    frame = units.table.frame.filter(~value.is_null())
+    if stream(frame.filter((value != 0) & (value != 1)).select(name).head(1)).is_empty():
+        return None
+    if not isinstance(request.cap, str):
+        return request.cap
+    rows = Rows(frame, name, count="count" if request.count else None)
+    return pooled_percentile(rows, percentile(request.cap) or 0.0)

@@ -1,0 +1,211 @@
+"""A first look at the rows: their labels, and every cell that is empty or unusable."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import polars as pl
+
+from finetti import limits
+from finetti.data.labels import arm_text, fold_spellings, label_text
+from finetti.data.table import Table
+from finetti.errors import DataError
+from finetti.sketch import bins, query
+from finetti.sketch.ledger import NO_ARM, Ledger
+from finetti.sketch.model import NULL_SEGMENT, ONLY_ARM
+from finetti.sketch.query import Frame
+from finetti.sketch.request import Request
+from finetti.sketch.scan import _bad_counts as bad_counts
+from finetti.sketch.tally import check_groups, labels_of
+
+
+@dataclass(frozen=True)
+class Coding:
+    """A column's labels, one spelling each, and the position among them of each raw value."""
+
+    column: str | None
+    labels: tuple[str, ...]
+    codes: Mapping[Any, int]
+
+    @classmethod
+    def of(
+        cls,
+        column: str,
+        rows: Mapping[Any, int],
+        ledger: Ledger,
+        spell: Callable[[object], str | None] = label_text,
+    ) -> Coding:
+        """Fold the spellings of raw values that each fill so many ``rows``."""
+        texts = {raw: text for raw in rows if (text := spell(raw)) is not None}
+        sizes: Counter[str] = Counter()
+        for raw, text in texts.items():
+            sizes[text] += rows[raw]
+        kept, notes = fold_spellings(sizes)
+        ledger.notes += notes
+        places = {label: place for place, label in enumerate(sorted(set(kept.values())))}
+        return cls(column, tuple(places), {raw: places[kept[t]] for raw, t in texts.items()})
+
+    def numbered(self) -> nw.Expr:
+        """Each row's position among the labels; null where it has none."""
+        if self.column is None or not self.codes:
+            return nw.lit(0 if self.labels else None, nw.Int32)
+        column = nw.col(self.column)
+        if isinstance(next(iter(self.codes)), str):
+            column = column.cast(nw.String)
+        old, new = list(self.codes), list(self.codes.values())
+        return column.replace_strict(old, new, default=None, return_dtype=nw.Int32)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one pass found. ``frame`` holds the rows that have an arm and every id and time."""
+
+    frame: Frame
+    arms: Coding
+    segments: Coding
+    categories: Mapping[str, Coding]
+    missing: Mapping[str, int]
+
+
+def survey(
+    table: Table,
+    request: Request,
+    ledger: Ledger,
+    *,
+    numbers: Sequence[str],
+    categories: Sequence[str],
+    required: Mapping[str, str],
+) -> Survey:
+    """Count the rows, and refuse values that cannot be used.
+
+    ``numbers`` and ``categories`` are the metrics' columns. ``required`` maps the reason for
+    leaving a row out to the column that must not be empty.
+    """
+    frame, checked = table.frame, list(dict.fromkeys([*numbers, *request.adjust]))
+    absent = [is_absent(frame, column) for column in required.values()]
+    found = _counts(table, request, checked, absent)
+    ledger.read += int(found["rows"].sum())
+    ledger.notes += table.notes
+    found, arms, segments = _labelled(found, request, ledger)
+    for place, reason in enumerate(required):
+        ledger.leave_out(reason, found.filter(f"absent{place}")["rows"].sum())
+        found, frame = found.filter(~pl.col(f"absent{place}")), frame.filter(~absent[place])
+    if request.arm is not None and NO_ARM in ledger.left_out:
+        frame = frame.filter(~arms.numbered().is_null())
+    ledger.check_rows_remain(table.name)
+    if request.count is not None and (bad := int(found["bad_counts"].sum())):
+        raise bad_counts(table, request.count, bad)
+    missing = {}
+    for j, column in enumerate(checked):
+        _refuse_infinite(table, column, int(found[f"infinite{j}"].sum()))
+        missing[column] = int(found[f"missing{j}"].sum())
+    codings = {}
+    for column in categories:
+        codings[column], missing[column] = _categories(frame, column, ledger)
+    empty = {column: missing[column] for column in (*numbers, *categories)}
+    refuse_missing(table, empty, request)
+    ledger.note_missing(empty, request.missing)
+    return Survey(frame, arms, segments, codings, missing)
+
+
+def is_absent(frame: Frame, column: str) -> nw.Expr:
+    """Whether a cell is null, NaN or empty text."""
+    dtype, cell = frame.collect_schema()[column], nw.col(column)
+    if dtype.is_float():
+        return cell.is_nan().fill_null(True)
+    return (cell == "").fill_null(True) if dtype == nw.String else cell.is_null()
+
+
+def refuse_missing(table: Table, missing: Mapping[str, int], request: Request) -> None:
+    """Stop at empty metric cells, unless the user has said what they mean."""
+    empty = [f"{rows:,} in column {column!r}" for column, rows in missing.items() if rows]
+    if empty and request.missing is None:
+        raise DataError(
+            f"There are empty, NA or NaN cells in {table.name}: {', '.join(empty)}. Give --missing "
+            "zero if they mean that nothing happened, or --missing drop if they are unknown."
+        )
+
+
+def _counts(
+    table: Table, request: Request, numbers: Sequence[str], absent: Sequence[nw.Expr]
+) -> pl.DataFrame:
+    roles = bins.Roles(request.arm, request.by, None, False)
+    query.probe_groups(table.frame, roles)
+    labels = {"arm": request.arm, "segment": request.by}
+    keys = {name: nw.col(column) for name, column in labels.items() if column is not None}
+    keys |= {f"absent{place}": flag for place, flag in enumerate(absent)}
+    flags = {}
+    for j, column in enumerate(numbers):
+        flags[f"missing{j}"] = is_absent(table.frame, column)
+        flags[f"infinite{j}"] = _is_infinite(column)
+    if request.count is not None:
+        count = nw.col(request.count).cast(nw.Float64)
+        count = nw.when(count.is_between(0.0, bins.LARGEST_COUNT)).then(count).otherwise(0.5)
+        flags["bad_counts"] = count != count.floor()
+    rows = table.frame.select(**keys, **{name: f.cast(nw.Int64) for name, f in flags.items()})
+    sums = [nw.len().alias("rows"), *(nw.col(name).sum() for name in flags)]
+    counted = rows.group_by(*keys).agg(*sums) if keys else rows.select(*sums)
+    found = stream(counted.head(limits.RESULT_CELLS.most + 1))
+    check_groups(list(set(query.result_labels(found, roles))), roles)
+    return found.with_columns(pl.col("rows", *flags).cast(pl.Int64).fill_null(0))
+
+
+def stream(frame: Frame) -> pl.DataFrame:
+    """Run a query whose answer does not depend on the order of its sums, in bounded memory."""
+    native = frame.to_native()
+    return (
+        native.collect(engine="streaming")
+        if isinstance(native, pl.LazyFrame)
+        else query.fetch(frame)
+    )
+
+
+def _labelled(
+    found: pl.DataFrame, request: Request, ledger: Ledger
+) -> tuple[pl.DataFrame, Coding, Coding]:
+    """The counts of rows that have an arm, then the arms and the segments."""
+    arms, segments = Coding(None, (ONLY_ARM,), {}), Coding(None, (NULL_SEGMENT,), {})
+    if request.arm is not None:
+        arms = Coding.of(request.arm, _rows_of(found, "arm"), ledger, arm_text)
+        has_arm = pl.Series(
+            [raw in arms.codes for raw, _ in labels_of(found, "arm", None)], dtype=bool
+        )
+        ledger.leave_out(NO_ARM, found.filter(~has_arm)["rows"].sum())
+        found = found.filter(has_arm)
+    if request.by is not None:
+        segments = Coding.of(request.by, _rows_of(found, "segment"), ledger)
+    return found, arms, segments
+
+
+def _categories(frame: Frame, column: str, ledger: Ledger) -> tuple[Coding, int]:
+    """A column's categories, and how many rows have none."""
+    counted = frame.select(label=nw.col(column)).group_by("label").agg(rows=nw.len())
+    found = stream(counted.head(limits.RESULT_CELLS.most))
+    rows = _rows_of(found, "label")
+    coding = Coding.of(column, rows, ledger)
+    limits.CATEGORIES.check(len(coding.labels), f"Column {column!r}")
+    return coding, sum(n for raw, n in rows.items() if raw not in coding.codes)
+
+
+def _rows_of(found: pl.DataFrame, label: str) -> dict[Any, int]:
+    rows: dict[Any, int] = {}
+    for (raw, _), n in zip(labels_of(found, label, None), found["rows"], strict=True):
+        rows[raw] = rows.get(raw, 0) + int(n)
+    return rows
+
+
+def _is_infinite(column: str) -> nw.Expr:
+    value = nw.col(column).cast(nw.Float64)
+    return ((value.abs() > limits.LARGEST_VALUE) & ~value.is_nan()).fill_null(False)
+
+
+def _refuse_infinite(table: Table, column: str, rows: int) -> None:
+    if rows:
+        raise DataError(
+            f"Column {column!r} has {table.locate(column, _is_infinite(column))}. Correct or "
+            f"remove each value that is infinite or past {limits.LARGEST_VALUE:g}: {rows:,} in all."
+        )
