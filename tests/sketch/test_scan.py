@@ -68,6 +68,7 @@ def scanned(columns, blocks=(X,), **options):
 def central_sums(cells):
     """The whole group's central sums of powers 2 to 4, pooled from its bins."""
     centres = cells.mean[:, 0] + (cells.origin - cells.origin[0])
+    centres -= centres[cells.count.argmax()]
     d = centres - cells.count @ centres / cells.n
     n, m2, m3, m4 = cells.count, cells.comoment[:, 0, 0], cells.m3, cells.m4
     return [

@@ -29,7 +29,7 @@ SIZES = 2048
 BINS = 8192
 
 # The sums of a cell. Those after FIXED depend on the number of columns: see Block.
-COUNT, S1, S2, S3, S4, ZEROS, LOW, HIGH, ROWS, FIXED = range(10)
+LOW, HIGH, S1, S2, S3, S4, COUNT, ZEROS, ROWS, FIXED = range(10)
 
 # An arm's and a segment's labels as the table holds them, with None for null and NaN.
 Labels = tuple[Any, Any]

@@ -18,8 +18,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from finetti import progress
-from finetti.sketch import kernel_loops, pilot
+from finetti.sketch import pilot
 from finetti.sketch.bins import Labels, Roles
+from finetti.sketch.kernel_loops import FULL, STRIP, add_rows, number_groups
 from finetti.sketch.tally import Plan, Tally, check_groups, labels_of
 from finetti.stats.arrays import Floats
 
@@ -80,20 +81,19 @@ def _in_threads(
 
 def _tally_batch(batch: pl.DataFrame, plans: Sequence[Plan], roles: Roles) -> list[Tally]:
     groups, numbers = _number_groups(batch, roles)
-    weights = _floats(batch[roles.count] if roles.count else pl.Series())
+    counts = _floats(pl.Series() if roles.count is None else batch[roles.count])
     tallies = []
     for plan in plans:
-        block = plan.block
+        block, fits = plan.block, plan.fits(groups).T.copy()
         columns = tuple(_floats(batch[name]) for name in block.columns)
-        rows = columns, weights, numbers, plan.fits(groups), block.is_ratio, roles.missing_is_zero
-        room, used = (
-            len(groups) * _CELLS_PER_GROUP * (4 if block.is_ratio else 1),
-            kernel_loops.FULL,
-        )
-        while used == kernel_loops.FULL:
-            slots, shift, keys = _hash_table(min(room, batch.height), np.int64)
+        rows = columns, counts, numbers, fits, block.is_ratio, roles.missing_is_zero
+        x, u = np.empty((2, block.width, STRIP))
+        scratch = x, u, np.ones(STRIP), np.empty(STRIP, np.int64)
+        room, used = len(groups) * _CELLS_PER_GROUP * (8 if block.is_ratio else 1), FULL
+        while used == FULL:
+            table = _, _, keys = _hash_table(min(room, batch.height) + STRIP, np.int64)
             sums = np.empty((len(keys), block.products.stop))
-            used = kernel_loops.add_rows(*rows, slots, shift, keys, sums)
+            used = add_rows(*rows, scratch, table, sums)
             room *= 4
         tallies.append(Tally(plan, groups, keys[:used], sums[:used]))
     return tallies
@@ -108,17 +108,26 @@ def _number_groups(batch: pl.DataFrame, roles: Roles) -> tuple[list[Labels], NDA
     if not roles.labels:
         return [(None, None)], np.zeros(batch.height, np.uint32)
     labels = pl.DataFrame([batch[name] for name in roles.labels])
-    hashes = _read_only(labels.hash_rows().to_numpy())
+    hashes = _read_only(_hashes(labels).to_numpy())
     numbers = np.empty(batch.height, np.uint32)
-    room, used = 1024, kernel_loops.FULL
-    while used == kernel_loops.FULL:
+    room, used = 1024, FULL
+    while used == FULL:
         slots, shift, keys = _hash_table(room, np.uint64)
         first_rows = np.empty(len(keys), np.int64)
-        used = kernel_loops.number_groups(hashes, slots, shift, keys, first_rows, numbers)
+        used = number_groups(hashes, slots, shift, keys, first_rows, numbers)
         room *= 8
     groups = labels_of(labels[first_rows[:used]], roles.arm, roles.segment)
     check_groups(groups, roles)
     return groups, numbers
+
+
+def _hashes(labels: pl.DataFrame) -> pl.Series:
+    column = labels.to_series().to_physical()
+    if labels.width > 1:
+        return labels.hash_rows()
+    if column.dtype == pl.Int64 and not column.has_nulls():
+        return column.reinterpret(signed=False)
+    return column.hash()
 
 
 def _hash_table(room: int, key_type: type[Any]) -> tuple[NDArray[np.uint32], np.uint64, Any]:

@@ -1,11 +1,21 @@
-"""The kernel's compiled loops. Each takes one signature, so that a cold cache compiles it once."""
+"""The kernel's compiled loops.
+
+Rows go through in strips that stay in the fastest cache, one simple loop for each step. That is
+several times faster than one loop that takes each row through every step.
+
+Numba's cache notices changes to this file alone: touch it after changing a constant it imports.
+"""
+
+# mypy: allow-untyped-defs, allow-untyped-calls, allow-untyped-decorators
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
-from numba import njit
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
 
 from finetti.limits import LARGEST_VALUE, SMALLEST_SPREAD
 from finetti.sketch.bins import (
@@ -19,24 +29,43 @@ from finetti.sketch.bins import (
     LEFT_OUT,
     LOW,
     NO_UNITS,
-    ROWS,
     S1,
-    S2,
-    S3,
-    S4,
-    ZEROS,
     cell_key,
 )
 
 FULL = -1
+STRIP = 512
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
-_loop: Any = njit(cache=True, nogil=True, error_model="numpy")
-_inline: Any = njit(inline="always")
-_cell_key = _inline(cell_key)
+# The loops allocate nothing, so they do without Numba's reference counts.
+_loop: Any = njit(cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
+_helper: Any = njit(
+    forceinline=True,
+    error_model="numpy",
+    _nrt=False,
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+)
+_cell_key = _helper(cell_key)
 
 
-@_inline
+@intrinsic
+def _add_together(_, array, start, terms):
+    """``array[start : start + len(terms)] += terms`` as one vector instruction."""
+
+    def emit(context, builder, _, arguments):
+        vector = ir.Constant(ir.VectorType(ir.DoubleType(), len(terms)), None)
+        for lane in range(len(terms)):
+            term = builder.extract_value(arguments[2], lane)
+            vector = builder.insert_element(vector, term, ir.IntType(32)(lane))
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        place = builder.bitcast(builder.gep(data, [arguments[1]]), vector.type.as_pointer())
+        builder.store(builder.fadd(builder.load(place, align=8), vector), place, align=8)
+
+    return types.void(array, types.intp, terms), emit
+
+
+@_helper
 def _place(key, slots, keys, shift):
     """The slot that holds ``key``'s position in ``keys``, or the free one where it belongs."""
     slot = (np.uint64(key) * _GOLDEN) >> shift
@@ -45,7 +74,7 @@ def _place(key, slots, keys, shift):
     return slot
 
 
-@_inline
+@_helper
 def _signed_bin(value, together):
     square = value * value
     exponent = (np.float64(square * square * EDGE).view(np.int64) >> 52) // together
@@ -68,69 +97,143 @@ def number_groups(hashes, slots, shift, keys, first_rows, numbers):
     return used
 
 
-@_loop
-def add_rows(columns, weights, numbers, fits, is_ratio, missing_is_zero, slots, shift, keys, sums):
-    """Add each row to its cell's sums. Returns the number of cells, or FULL."""
-    k = len(columns)
-    used = 0
-    u = np.empty(k)
-    for row in range(len(numbers)):
-        group = np.uint64(numbers[row])
-        complete, flawed = True, False
-        for j in range(k):
-            value = columns[j][row]
-            size = abs(value)
-            if not size <= LARGEST_VALUE:
-                complete &= missing_is_zero and value != value
-                flawed, size = True, 0.0
-            u[j] = value if size >= SMALLEST_SPREAD else 0.0
-        is_zero = u[0] == 0
-        denominator = _signed_bin(u[1], BINS_PER_DOUBLING) if k > 1 and is_ratio else 0
-        for j in range(1, k):
-            u[0] -= fits[group, k + j - 1] * u[j]
-        for j in range(k):
-            u[j] -= fits[group, j]
-        lead = u[0] if abs(u[0]) >= SMALLEST_SPREAD else 0.0
-        lead_bin = _signed_bin(lead, 1) if complete else LEFT_OUT
-        weight = 1.0
-        if len(weights):
-            weight = weights[row]
-            if not 0 <= weight <= LARGEST_COUNT or weight != np.floor(weight):
-                lead_bin, weight = BAD_COUNT, 0.0
-            elif weight == 0 and complete:
-                lead_bin = NO_UNITS
+@_helper
+def _clean(values, x):
+    """Copy a column with zero for each unusable value. Returns how many there were."""
+    flaws = 0
+    for row in range(len(values)):
+        size = abs(values[row])
+        x[row] = values[row] if (size >= SMALLEST_SPREAD) & (size <= LARGEST_VALUE) else 0.0
+        flaws += not size <= LARGEST_VALUE
+    return flaws
 
-        key = _cell_key(np.int64(group), lead_bin, denominator)
-        slot = _place(key, slots, keys, shift)
+
+@_helper
+def _subtract(source, numbers, centres, result):
+    for row in range(len(numbers)):
+        value = source[row] - centres[numbers[row]]
+        result[row] = value if abs(value) >= SMALLEST_SPREAD else 0.0
+
+
+@_helper
+def _centre(x, u, numbers, fits, k):
+    """Fill ``u`` with the lead and the other columns' deviations."""
+    for j in range(k):
+        _subtract(x[j], numbers, fits[j], u[j])
+    for j in range(1, k):
+        for row in range(len(numbers)):
+            u[0, row] -= fits[k + j - 1, numbers[row]] * x[j, row]
+
+
+@_helper
+def _leave_out(values, missing_is_zero, lead_bins):
+    for row in range(len(values)):
+        value = values[row]
+        if not (abs(value) <= LARGEST_VALUE or (missing_is_zero and value != value)):
+            lead_bins[row] = LEFT_OUT
+
+
+@_helper
+def _check_counts(counts, weights, lead_bins):
+    for row in range(len(counts)):
+        weights[row] = count = counts[row]
+        if not 0 <= count <= LARGEST_COUNT or count != np.floor(count):
+            weights[row], lead_bins[row] = 0.0, BAD_COUNT
+        elif count == 0 and lead_bins[row] != LEFT_OUT:
+            lead_bins[row] = NO_UNITS
+
+
+@_helper
+def _find_cells(cells, slots, shift, keys, used):
+    """Replace each key in ``cells`` by its position in ``keys``. Returns the new ``used``."""
+    for row in range(len(cells)):
+        slot = _place(cells[row], slots, keys, shift)
         if not slots[slot]:
-            if used == len(keys):
-                return FULL
-            for place in range(sums.shape[1]):
-                sums[used, place] = 0.0
-            keys[used], sums[used, LOW], sums[used, HIGH] = key, lead, lead
+            keys[used] = cells[row]
             used += 1
             slots[slot] = used
-        cell = np.uint64(slots[slot] - 1)
+        cells[row] = slots[slot] - 1
+    return used
 
-        square = lead * lead
-        sums[cell, COUNT] += weight
-        sums[cell, S1] += weight * lead
-        sums[cell, S2] += weight * square
-        sums[cell, S3] += weight * (square * lead)
-        sums[cell, S4] += weight * (square * square)
-        sums[cell, ZEROS] += weight * is_zero
-        sums[cell, LOW] = min(sums[cell, LOW], lead)
-        sums[cell, HIGH] = max(sums[cell, HIGH], lead)
-        sums[cell, ROWS] += 1.0
-        place = FIXED + 3 * k - 1
+
+@_helper
+def _add_leads(sums, cells, leads, values, weights):
+    for row in range(len(cells)):
+        cell, lead, weight = sums[np.uint64(cells[row])], leads[row], weights[row]
+        if not cell[LOW] <= lead <= cell[HIGH]:
+            cell[LOW] = lead if lead < cell[LOW] else cell[LOW]
+            cell[HIGH] = lead if lead > cell[HIGH] else cell[HIGH]
+        s1 = weight * lead
+        s2 = s1 * lead
+        s3 = s2 * lead
+        _add_together(cell, S1, (s1, s2, s3, s3 * lead))
+        _add_together(cell, COUNT, (weight, weight if values[row] == 0 else 0.0, 1.0, 0.0))
+
+
+@_helper
+def _add_others(sums, cells, u, weights, k):
+    for row in range(len(cells)):
+        cell, place = sums[np.uint64(cells[row])], FIXED + 3 * k - 1
         for i in range(1, k):
-            sums[cell, FIXED + 2 * k + i - 1] += weight * u[i]
+            weighted = weights[row] * u[i, row]
+            cell[FIXED + 2 * k + i - 1] += weighted
             for j in range(i + 1):
-                sums[cell, place] += weight * (u[i] * u[j])
+                cell[place] += weighted * u[j, row]
                 place += 1
-        if flawed:
-            for j in range(k):
-                value = columns[j][row]
-                sums[cell, FIXED + j] += value != value
-                sums[cell, FIXED + k + j] += abs(value) > LARGEST_VALUE
+
+
+@_helper
+def _add_flaws(sums, cells, values, missing, infinite):
+    for row in range(len(values)):
+        if not abs(values[row]) <= LARGEST_VALUE:
+            sums[cells[row], missing if values[row] != values[row] else infinite] += 1.0
+
+
+@_helper
+def _fill_keys(cells, groups, denominators, is_ratio):
+    """Replace each lead's bin in ``cells`` by its cell's key."""
+    for row in range(len(cells)):
+        size = _signed_bin(denominators[row], BINS_PER_DOUBLING) if is_ratio else 0
+        cells[row] = _cell_key(np.int64(groups[row]), cells[row], size)
+
+
+@_helper
+def _empty(sums):
+    for cell in range(len(sums)):
+        for place in range(sums.shape[1]):
+            sums[cell, place] = 0.0
+        sums[cell, LOW], sums[cell, HIGH] = np.inf, -np.inf
+
+
+@_loop
+def add_rows(columns, counts, numbers, fits, is_ratio, missing_is_zero, scratch, table, sums):
+    """Add each row to its cell's sums. Returns the number of cells, or FULL.
+
+    ``counts`` is empty if each row is one unit, and ``fits`` has a column for each group.
+    ``scratch`` is room for a strip's values, deviations, weights (all ones) and cells.
+    """
+    (x, u, weights, strip), (slots, shift, keys) = scratch, table
+    k, used = len(columns), 0
+    for start in range(0, len(numbers), STRIP):
+        stop = start + STRIP
+        groups = numbers[start:stop]
+        cells = strip[: len(groups)]
+        if used + len(cells) > len(keys):
+            return FULL
+        flaws = 0
+        for j in range(k):
+            flaws += _clean(columns[j][start:stop], x[j])
+        _centre(x, u, groups, fits, k)
+        for row in range(len(cells)):
+            cells[row] = _signed_bin(u[0, row], 1)
+        for j in range(k if flaws else 0):
+            _leave_out(columns[j][start:stop], missing_is_zero, cells)
+        _check_counts(counts[start:stop], weights, cells)
+        _fill_keys(cells, groups, x[int(k > 1)], is_ratio)
+        known, used = used, _find_cells(cells, slots, shift, keys, used)
+        _empty(sums[known:used])
+        _add_leads(sums, cells, u[0], x[0], weights)
+        _add_others(sums, cells, u, weights, k)
+        for j in range(k if flaws else 0):
+            _add_flaws(sums, cells, columns[j][start:stop], FIXED + j, FIXED + k + j)
     return used

@@ -68,6 +68,12 @@ def result_labels(result: pl.DataFrame, roles: Roles) -> list[Labels]:
     return labels_of(result, arm, segment)
 
 
+def whole_count(count: nw.Expr) -> nw.Expr:
+    """The count where it is a whole number, zero or more, and -1 anywhere else."""
+    bounded = nw.when(count.is_between(0.0, bins.LARGEST_COUNT)).then(count).otherwise(-1.0)
+    return nw.when(bounded == bounded.floor()).then(bounded).otherwise(-1.0)
+
+
 def _one_pass(frame: Frame, plans: Sequence[Plan], roles: Roles) -> list[Tally]:
     block = plans[0].block
     rows = _cleaned(_stacked(frame, [plan.block for plan in plans], roles), block, roles)
@@ -114,9 +120,7 @@ def _cleaned(rows: Frame, block: Block, roles: Roles) -> Frame:
         columns[f"missing{j}"] = value.is_nan().fill_null(True)
         columns[f"finite{j}"] = (size <= limits.LARGEST_VALUE).fill_null(False)
     if roles.count is not None:
-        count = nw.col("weight")
-        bounded = nw.when(count.is_between(0.0, bins.LARGEST_COUNT)).then(count).otherwise(-1.0)
-        columns["weight"] = nw.when(bounded == bounded.floor()).then(bounded).otherwise(-1.0)
+        columns["weight"] = whole_count(nw.col("weight"))
     return rows.with_columns(**columns)
 
 

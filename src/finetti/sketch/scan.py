@@ -11,7 +11,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from finetti import limits
-from finetti.data.labels import label_text
+from finetti.data.labels import arm_text, label_text
 from finetti.data.table import Table
 from finetti.errors import DataError
 from finetti.sketch import bins, pilot, query
@@ -138,7 +138,7 @@ def _less_origin(frame: query.Frame, block: Block, origin: int) -> tuple[query.F
 
 def _group(labels: Labels, roles: Roles) -> Group | None:
     """The group that these labels name; None if they name no arm."""
-    arm = ONLY_ARM if roles.arm is None else label_text(labels[0])
+    arm = ONLY_ARM if roles.arm is None else arm_text(labels[0])
     if arm is None:
         return None
     return Group(arm, None if roles.segment is None else label_text(labels[1]) or NULL_SEGMENT)
@@ -170,9 +170,10 @@ def _account(table: Table, blocks: Sequence[Block], tallies: Sequence[Tally], ro
 
 
 def _bad_counts(table: Table, column: str, rows: int) -> DataError:
+    where = table.locate(column, query.whole_count(nw.col(column).cast(nw.Float64)) < 0)
     return DataError(
-        f"Column {column!r} has an empty, negative or fractional count in {rows:,} of the rows of "
-        f"{table.name}. --count needs a whole number of units, zero or more, in every row."
+        f"Column {column!r} is not a count in {rows:,} of the rows, such as {where}. "
+        "--count needs a whole number of units, zero or more, in every row."
     )
 
 

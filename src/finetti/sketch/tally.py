@@ -147,7 +147,7 @@ def _lead_moments(sums: Floats) -> tuple[Floats, Floats, Floats, Floats]:
 
     Rounding so cannot make a variance negative, and a bin of ties has moments of exactly zero.
     """
-    n, s1, s2, s3, s4 = sums[bins.COUNT : bins.S4 + 1]
+    n, (s1, s2, s3, s4) = sums[bins.COUNT], sums[bins.S1 : bins.S4 + 1]
     low, high = sums[bins.LOW], sums[bins.HIGH]
     raw = s1 / n
     mean = _within(raw, low, high)
