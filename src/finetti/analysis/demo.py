@@ -34,6 +34,11 @@ def demo() -> Demo:
         lower_is_better=["hospitalizations"],
     )
     shop = compare(
-        datasets.shop(rng=0), arm="variant", control="old", metrics=["revenue", "any(revenue)"]
+        datasets.shop(200_000),
+        arm="variant",
+        control="old",
+        metrics=["revenue"],
+        guardrails=["latency<+2%"],
+        by="country",
     )
     return Demo(ihga, shop)

@@ -39,11 +39,12 @@ def effect_blocks(
 
 def worth(effect: Effect, level: float, units: Units) -> str:
     """The size of an effect, in the metric's own units."""
+    lift = f", a lift of {numbers.median(effect.lift, numbers.lift)}" if effect.lift else ""
     return (
-        f"With {effect.arm}, {effect.metric} changes by "
-        f"{numbers.median(effect.difference, units.change)} from "
-        f"{units.value(effect.observed_control, _spread(effect))} "
-        f"({numbers.level(level)} interval {numbers.interval(effect.difference, units.change)})."
+        f"Best estimate: {effect.arm} changes {effect.metric} by "
+        f"{numbers.median(effect.difference, units.change)}{units.per} "
+        f"({numbers.level(level)} interval {numbers.interval(effect.difference, units.change)})"
+        f"{lift}."
     )
 
 
@@ -65,6 +66,8 @@ def _overall(effects: Sequence[Effect], level: float, units: Units) -> Iterator[
     yield _lifts(shown, level, units)
     if any(effect.difference for effect in effects):
         yield _differences(shown, level, units)
+    if len(rivals := [effect for effect in effects if effect.p_best is not None]) > 1:
+        yield _chances_of_best(rivals)
     remarks = [(effect.arm, note) for effect in effects for note in _remarks(effect)]
     yield attributed(remarks, everyone=len(effects))
 
@@ -93,24 +96,27 @@ def _lifts(shown: Sequence[tuple[str, Sequence[Effect]]], level: float, units: U
 def _differences(
     shown: Sequence[tuple[str, Sequence[Effect]]], level: float, units: Units
 ) -> Table:
-    rows = []
-    for suffix, effects in shown:
-        first = effects[0]
-        best = next((effect for effect in effects if effect.p_best_control is not None), first)
-        risk = numbers.chance(best.p_best_control), _loss(best.expected_loss_control, best, units)
-        rows.append([first.control + suffix, "", "", *risk])
-        rows += [
-            [
-                effect.arm + suffix,
-                numbers.median(effect.difference, units.change),
-                numbers.interval(effect.difference, units.change),
-                numbers.chance(effect.p_best),
-                _loss(effect.expected_loss, effect, units),
-            ]
-            for effect in effects
+    rows = [
+        [
+            effect.arm + suffix,
+            numbers.median(effect.difference, units.change),
+            numbers.interval(effect.difference, units.change),
+            _loss(effect.expected_loss, effect, units),
+            _loss(effect.expected_loss_control, effect, units),
         ]
+        for suffix, effects in shown
+        for effect in effects
+    ]
     interval = f"{numbers.level(level)} interval"
-    return Table(["Arm", "Difference", interval, "Chance best", "Expected loss"], rows)
+    return Table(["Arm", "Difference", interval, "Expected loss if shipped", "If not"], rows)
+
+
+def _chances_of_best(effects: Sequence[Effect]) -> Text:
+    chances = {effect.arm: effect.p_best or 0.0 for effect in effects}
+    chances[effects[0].control] = effects[0].p_best_control or 0.0
+    ranked = sorted(chances, key=lambda arm: -chances[arm])
+    listed = ", ".join(f"{arm} {numbers.chance(chances[arm])}" for arm in ranked)
+    return Text(f"Chance of being best: {listed}.")
 
 
 def _loss(loss: float | None, effect: Effect, units: Units) -> str:

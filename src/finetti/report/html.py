@@ -72,7 +72,9 @@ def _image(figure: Figure) -> Markup:
 
 
 def _bars(estimates: Sequence[Estimate | None]) -> list[Bar | None]:
-    ends = [0.0, *(end for each in estimates if each for end in (each.lower, each.upper))]
+    ends = [end for each in estimates if each for end in (each.lower, each.upper)] or [0.0]
+    # Zero is shown unless it is so far away that the intervals would shrink to dots.
+    ends += [0.0] if min(map(abs, ends)) < 3 * (max(ends) - min(ends)) else []
     low, span = min(ends), (max(ends) - min(ends)) or 1.0
     return [
         each and Bar(*(round(3 + 94 * (x - low) / span, 1) for x in _places(each)))

@@ -20,17 +20,17 @@ class Format(Protocol):
 
 
 def number(value: float | None, spread: float = 0.0) -> str:
-    """At least three significant digits.
+    """Three significant digits, or as many decimals as give ``spread`` three.
 
     >>> number(0.65281), number(12345.6), number(1e9 + 0.25, spread=1), number(2e-12)
-    ('0.653', '12,346', '1,000,000,000.2', '2.00e-12')
+    ('0.653', '12,346', '1,000,000,000.25', '2.00e-12')
     """
     if value is None or not math.isfinite(value):
         return ABSENT
     if value == 0:
         return "0"
     size = _exponent(float(f"{value:.2e}"))
-    digits = min(max(3, size - _exponent(spread) + 2 if spread else 0), 17)
+    digits = min(max(2, size - _exponent(spread) + 3), 17) if spread else 3
     if -6 <= size < 15:
         return f"{value:,.{max(0, digits - 1 - size)}f}"
     return f"{value:.{digits - 1}e}"
@@ -49,7 +49,7 @@ def count(value: float | None, spread: float = 0.0) -> str:
 def rate(value: float | None, spread: float = 0.0) -> str:
     """A fraction as a percentage.
 
-    >>> rate(0.005726), rate(0.1902, spread=0.008)
+    >>> rate(0.005726), rate(0.1902, spread=0.01)
     ('0.573%', '19.02%')
     """
     return ABSENT if value is None else _unit(number(100 * value, 100 * spread), "%")

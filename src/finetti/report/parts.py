@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from finetti.analysis.effect import Verdict
+from finetti.analysis.effect import SampleRatio, Verdict
 from finetti.report import numbers
 from finetti.report.document import Facts, Lead, Tone
 from finetti.sketch.cells import Cells
@@ -19,6 +19,7 @@ class Units(NamedTuple):
 
     value: numbers.Format = numbers.number
     change: numbers.Format = numbers.signed
+    per: str = ""
 
 
 RATE = Units(numbers.rate, numbers.points)
@@ -26,7 +27,13 @@ RATE = Units(numbers.rate, numbers.points)
 
 def units_of(sketch: Sketch) -> dict[str, Units]:
     """Each metric's units: percentages for a share or a column of zeros and ones."""
-    return {each.metric.name: RATE if _is_rate(each) else Units() for each in sketch.metrics}
+    return {each.metric.name: _units(each) for each in sketch.metrics}
+
+
+def _units(metric: MetricSketch) -> Units:
+    if _is_rate(metric):
+        return RATE
+    return Units(per=" per unit" if metric.metric.kind == "mean" and not metric.is_ratio else "")
 
 
 def _is_rate(metric: MetricSketch) -> bool:
@@ -46,6 +53,18 @@ def verdict_lead(verdict: Verdict, *details: str) -> Lead:
     if verdict.decision == "ship" and verdict.arm is not None:
         headline += f" {verdict.arm}"
     return Lead(headline, (verdict.reason, *details), _TONES.get(verdict.decision, "neutral"))
+
+
+def split_check(check: SampleRatio | None) -> Facts:
+    """The arms' shares of the units, and whether chance explains them."""
+    if check is None:
+        return Facts({})
+    total = sum(check.observed.values())
+    shares = ", ".join(f"{arm} {numbers.rate(n / total)}" for arm, n in check.observed.items())
+    plan = "the planned split" if check.planned else "an even split"
+    finding = f"Fits {plan}" if check.passed else f"Does NOT fit {plan}"
+    p_value = "p < 0.001" if check.p_value < 0.001 else f"p = {check.p_value:.3f}"
+    return Facts({"Split": f"{finding} ({p_value}): {shares}."})
 
 
 def row_account(rows: RowCount) -> Facts:

@@ -33,10 +33,15 @@ _STYLES = {"good": "1;32", "bad": "1;31", "warning": "1;33", "neutral": _BOLD}
 def to_text(document: Document, *, colour: bool = False, width: int = WIDTH) -> str:
     """The document's text, with escape sequences only if ``colour``."""
     lines: list[str] = []
-    blocks = [block for block in document.blocks if not isinstance(block, Figure)]
+    blocks: list[Block] = []
+    for block in document.blocks:
+        if isinstance(block, Facts) and blocks and isinstance(blocks[-1], Facts):
+            blocks[-1] = Facts({**blocks[-1].items, **block.items})
+        elif not isinstance(block, Figure):
+            blocks.append(block)
     for before, block in pairwise([None, *blocks]):
         new = list(_lines(block, width, colour))
-        joined = isinstance(before, Heading) or type(before) is type(block) is Facts
+        joined = isinstance(before, Heading) and not isinstance(block, Lead)
         lines += ["", *new] if new and lines and not joined else new
     return "".join(line.rstrip() + "\n" for line in lines)
 
@@ -48,8 +53,9 @@ def _lines(block: Block, width: int, colour: bool) -> Iterator[str]:
     match block:
         case Lead():
             yield from styled(block.headline, _STYLES[block.tone])
-            for detail in block.details:
-                yield from _wrap(detail, width)
+            yield from (line for reason in block.details[:1] for line in _wrap(reason, width))
+            for detail in block.details[1:]:
+                yield from ["", *_wrap(detail, width)]
         case Heading():
             yield from styled(block.text, _BOLD)
         case Text():
@@ -131,4 +137,6 @@ def _widths(header: Sequence[str], needs: Sequence[int], labels: int, width: int
         headers = [i for i in columns if widths[i] > needs[i]]
         words = [i for i in columns[:labels] if widths[i] > _NARROWEST_LABEL]
         widths[max(headers or words or columns, key=widths.__getitem__)] -= 1
-    return widths
+    # A header that has wrapped may need less than it was left with.
+    lines = [max(map(cell_len, ["", *_wrap(header[i], widths[i])])) for i in columns]
+    return [min(widths[i], max(needs[i], lines[i])) for i in columns]

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from finetti.analysis.compare import Comparison
-from finetti.analysis.effect import Effect, SampleRatio
+from finetti.analysis.effect import Effect
 from finetti.report import numbers, plots
-from finetti.report.document import Block, Document, Facts, Figure, Heading, Notes
+from finetti.report.document import Block, Document, Figure, Heading, Notes
 from finetti.report.effects import effect_blocks, worth
-from finetti.report.parts import row_account, units_of, verdict_lead
+from finetti.report.parts import row_account, split_check, units_of, verdict_lead
+from finetti.report.plots.effects import forest_height
 
 # Past these, a plot is slow to draw and hard to read, and the tables hold the same intervals.
 _FOREST_ROWS = 60
@@ -19,9 +20,9 @@ _POSTERIOR_PLOTS = 6
 _METHOD = (
     "Each arm's values get a Dirichlet-process posterior, which assumes no shape for the data. "
     "Lift is the difference as a share of the control. Lift and difference are posterior "
-    "medians, with equal-tailed intervals. Chance better is against the control, and chance best "
-    "is among all arms. Expected loss is what choosing that arm is expected to give up, in the "
-    "metric's units."
+    "medians, with equal-tailed intervals. Chance better is against the control. Expected loss is "
+    "what a choice between the arm and the control may give up: the shortfall if it is the wrong "
+    "one, times the chance of that."
 )
 _SHRINKAGE = (
     " A segment's shrunk effect is drawn toward the others' as far as its noise warrants, which "
@@ -41,7 +42,7 @@ def page(result: Comparison) -> Document:
         *_figures(result.effects, overall, level),
         *effect_blocks(result.effects, level, units, result.heterogeneity),
         Heading("Checks"),
-        *([_sample_ratio(result.sample_ratio)] if result.sample_ratio else []),
+        split_check(result.sample_ratio),
         row_account(result.rows),
         Notes(result.notes),
     ]
@@ -58,16 +59,7 @@ def _figures(
     if len(listed) > 1 and any(effect.lift for effect in listed):
         which = "" if len(listed) >= len(overall) else f" of the first {len(listed)} results"
         caption = f"Lift{which}, with {numbers.level(level)} intervals."
-        yield Figure(caption, partial(plots.forest, listed), plots.forest_height(listed))
+        yield Figure(caption, partial(plots.forest, listed), forest_height(listed))
     for effect in [effect for effect in overall if effect.difference][:_POSTERIOR_PLOTS]:
         caption = f"The shaded part is the {numbers.level(level)} interval."
         yield Figure(caption, partial(plots.lift, effect))
-
-
-def _sample_ratio(check: SampleRatio) -> Facts:
-    total = sum(check.observed.values())
-    shares = ", ".join(f"{arm} {numbers.rate(n / total)}" for arm, n in check.observed.items())
-    plan = "the planned split" if check.planned else "an even split"
-    finding = f"Fits {plan}" if check.passed else f"Does NOT fit {plan}"
-    p_value = "p < 0.001" if check.p_value < 0.001 else f"p = {check.p_value:.3f}"
-    return Facts({"Split": f"{shares}. {finding} ({p_value})."})

@@ -13,7 +13,7 @@ def page(result: Demo) -> Document:
         Text("Did home visits keep elderly people out of hospital over two years?"),
         *ihga.blocks,
         Heading("2. A simulated shop"),
-        Text("These data are simulated: most visitors buy nothing, and a few spend a great deal."),
+        Text("Simulated data, in which most visitors buy nothing and a few spend a lot."),
         *shop.blocks,
         Heading("Next, your own data"),
         Text("finetti compare users.csv --arm variant --control old --metric revenue"),

@@ -1,5 +1,16 @@
 """Plots on Matplotlib. Each draws on ``ax``, or on a new figure, and returns the axes."""
 
-from finetti.report.plots.effects import forest, forest_height, lift
+from finetti.report.plots.controls import calibration, sensitivity, shrinkage, sigma
+from finetti.report.plots.effects import forest, lift
+from finetti.report.plots.shapes import cdf_bands, likelihood
 
-__all__ = ["forest", "forest_height", "lift"]
+__all__ = [
+    "calibration",
+    "cdf_bands",
+    "forest",
+    "lift",
+    "likelihood",
+    "sensitivity",
+    "shrinkage",
+    "sigma",
+]

@@ -72,6 +72,18 @@ def ticks(axis: Axis, spell: Callable[[float], str], most: int | None = 5) -> No
     axis.set_major_formatter(lambda value, _: spell(value))
 
 
+def log_axis(ax: Axes) -> None:
+    """Make the x axis logarithmic, with plain numbers for ticks."""
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    ax.set_xscale("log")
+    low, high = ax.get_xlim()
+    steps = (1.0,) if high > 300 * low else (1.0, 2.0, 5.0)
+    ax.xaxis.set_major_locator(LogLocator(subs=steps, numticks=7))
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    ticks(ax.xaxis, amount, most=None)
+
+
 def amount(value: float) -> str:
     """A round number, in few characters.
 
@@ -79,7 +91,7 @@ def amount(value: float) -> str:
     ('2.5M', '20,000', '0.3')
     """
     for size, suffix in ((1e9, "B"), (1e6, "M")):
-        if size <= abs(value) < 1000 * size:
+        if size <= abs(value) < 1000 * size and value % (size / 100) == 0:
             return f"{value / size:.12g}{suffix}"
     return f"{value + 0.0:,.12g}"
 
@@ -108,7 +120,7 @@ def density(ax: Axes, estimate: Estimate, label: str) -> Floats:
     ax.vlines(estimate.median, 0, np.interp(estimate.median, x, y), color=BLUE, linewidth=1)
     ax.set_yticks([])
     ax.spines["left"].set_visible(False)
-    ax.set_ymargin(0.05)
+    ax.set_ylim(0, 1.15 * y.max())
     return edges
 
 

@@ -38,7 +38,6 @@ def lift(effect: Effect, *, ax: Axes | None = None) -> Axes:
     edges = canvas.density(ax, estimate, "Posterior")
     if gaussian := effect.gaussian_lift if effect.lift else effect.gaussian_difference:
         ax.plot(*canvas.curve(gaussian, edges), **canvas.style(1), label="Gaussian approximation")
-    ax.set_ylim(bottom=0)
     canvas.ticks(ax.xaxis, canvas.signed_percent if effect.lift else canvas.amount)
     canvas.zero_line(ax)
     canvas.legend(ax)

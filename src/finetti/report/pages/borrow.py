@@ -1,0 +1,178 @@
+"""The readout of borrowing from other control groups."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from finetti.analysis.borrow import Borrowing
+from finetti.analysis.borrow_calibration import Calibration
+from finetti.analysis.borrow_findings import Reservoir
+from finetti.analysis.effect import Effect
+from finetti.analysis.result import Estimate
+from finetti.report import numbers, plots
+from finetti.report.document import Block, Document, Facts, Figure, Heading, Notes, Table, Text
+from finetti.report.parts import Units, row_account, split_check, units_of, verdict_lead
+from finetti.report.plots.controls import shrinkage_height
+
+_BOUNDS_SHOWN = 9
+_METHODS = {
+    "gaussian": "The control groups' true means are taken as draws from one Gaussian reservoir, "
+    "whose SD, sigma, is integrated out by quadrature.",
+    "hdp": "The control groups' whole distributions are taken as draws from one Dirichlet "
+    "process, whose base distribution and concentration are learnt by sampling.",
+    "own": " The experiment's own control belongs with the others only with some chance, which "
+    "falls as it conflicts with them, and the effect is measured against that control.",
+    "reservoir": " The borrowed effect is measured against the reservoir's mean.",
+}
+
+
+def page(result: Borrowing) -> Document:
+    """The verdict, the effect both ways, the control groups, then the prior's influence."""
+    borrowed, alone = result.effects
+    settings, reservoir = result.settings, result.reservoir
+    level = f"{numbers.level(settings['level'])} interval"
+    units = units_of(result.experiment.sketch)[borrowed.metric]
+    blocks: list[Block] = [
+        verdict_lead(result.verdict, *([_gain(borrowed, reservoir)] if reservoir else [])),
+        Heading(borrowed.metric + (" (lower is better)" if borrowed.lower_is_better else "")),
+        *_effects(borrowed, alone, level, units),
+        Notes(list(dict.fromkeys(borrowed.notes + alone.notes))),
+        *_figures(result),
+        *(_groups(reservoir, level, units) if reservoir else [Text(", ".join(result.pool))]),
+        *(_sensitivity(result, reservoir, level, units) if reservoir else []),
+        *(_calibration(result.calibration) if result.calibration else []),
+        Heading("Checks"),
+        split_check(result.sample_ratio),
+        *(_sampling(reservoir) if reservoir else []),
+        row_account(result.rows),
+        Notes(result.notes),
+    ]
+    method = _METHODS[settings["model"]] + _METHODS[settings["against"]]
+    return Document(f"{borrowed.arm} against {borrowed.control}", blocks, method, settings)
+
+
+def _figures(result: Borrowing) -> Iterator[Figure]:
+    shaded = f"The shaded part is the {numbers.level(result.settings['level'])} interval."
+    if result.effects[0].difference:
+        yield Figure(f"The borrowed effect. {shaded}", partial(plots.lift, result.effects[0]))
+    if result.reservoir:
+        caption = "Each control group on its own, and drawn toward the others."
+        yield Figure(caption, partial(plots.shrinkage, result), shrinkage_height(result))
+        yield Figure(f"The posterior of sigma. {shaded}", partial(plots.sigma, result))
+    if result.sensitivity:
+        caption = "The borrowed effect's interval under other priors."
+        yield Figure(caption, partial(plots.sensitivity, result))
+    if result.calibration:
+        caption = "The worst simulated coverage, shaded up to the best. Thin lines are the promise."
+        yield Figure(caption, partial(plots.calibration, result), 3.6)
+
+
+def _gain(effect: Effect, reservoir: Reservoir) -> str:
+    gained = reservoir.units_gained
+    about = numbers.count(float(f"{abs(gained):.3g}"))
+    return (
+        f"Borrowing in effect {'gained' if gained >= 0 else 'lost'} {about} control units, "
+        f"beside the {numbers.count(effect.n_control)} in {effect.control}."
+    )
+
+
+def _effects(borrowed: Effect, alone: Effect, level: str, units: Units) -> Iterator[Block]:
+    spread = alone.difference.upper - alone.difference.lower if alone.difference else 0.0
+    yield Text(
+        f"Observed: {units.value(alone.observed, spread)} in {alone.arm} "
+        f"({numbers.count(alone.n)} units) and {units.value(alone.observed_control, spread)} in "
+        f"{alone.control} ({numbers.count(alone.n_control)})."
+    )
+    rows = [
+        [
+            name,
+            numbers.estimate(effect.lift, numbers.lift),
+            numbers.estimate(effect.difference, units.change),
+            numbers.chance(effect.p_better),
+        ]
+        for name, effect in (("Borrowed", borrowed), ("Unborrowed", alone))
+    ]
+    yield Table(["Control", f"Lift ({level})", f"Difference ({level})", "Chance better"], rows)
+
+
+def _groups(reservoir: Reservoir, level: str, units: Units) -> Iterator[Block]:
+    yield Heading("Control groups")
+    rows = [
+        [
+            group.label + (" (own)" if group.own else ""),
+            numbers.count(group.n),
+            units.value(group.observed, group.shrunk.upper - group.shrunk.lower),
+            numbers.estimate(group.shrunk, units.value),
+        ]
+        for group in reservoir.groups
+    ]
+    shrunk: list[Estimate | None] = [group.shrunk for group in reservoir.groups]
+    yield Table(["Group", "Units", "Observed", f"Shrunk ({level})"], rows, bars=shrunk)
+    facts = {
+        "Reservoir mean": numbers.estimate(reservoir.mean, units.value),
+        "SD between groups": numbers.estimate(reservoir.sigma, units.value),
+        "In conflict": reservoir.conflict or "no group",
+    }
+    if reservoir.prior_exchangeable < 1:
+        facts["Own is like the rest"] = (
+            f"{numbers.chance(reservoir.p_exchangeable)}, from "
+            f"{numbers.chance(reservoir.prior_exchangeable)} before the data"
+        )
+    yield Facts(facts)
+
+
+def _sensitivity(
+    result: Borrowing, reservoir: Reservoir, level: str, units: Units
+) -> Iterator[Block]:
+    family = reservoir.sigma_prior.partition(":")[0]
+    scale = "lift" if all(each.lift for each in result.sensitivity) else "difference"
+    spell = numbers.lift if scale == "lift" else units.change
+    estimates = [getattr(each, scale) for each in result.sensitivity]
+    rows = [
+        [
+            f"{family}:{each.scale:.3g}" + (" (used)" if each.used else ""),
+            numbers.estimate(estimate, spell),
+            numbers.chance(each.p_better),
+        ]
+        for each, estimate in zip(result.sensitivity, estimates, strict=True)
+    ]
+    yield Heading("Under other priors on the SD between groups")
+    yield Table(["Prior", f"{scale.capitalize()} ({level})", "Chance better"], rows, bars=estimates)
+
+
+def _calibration(calibration: Calibration) -> Iterator[Block]:
+    low, high = calibration.sigmas[0], calibration.sigmas[-1]
+    sigmas = f"of {low:g}" if low == high else f"from {low:g} to {high:g}"
+    yield Heading(f"Coverage against the reservoir under uniform:A, for sigma {sigmas}")
+    step = max(len(calibration.coverage) // _BOUNDS_SHOWN, 1)
+    marks = {calibration.safe: " (safe)", calibration.best: " (best)"}
+    rows = [
+        [f"{row.bound:g}{marks.get(row.bound, '')}", *map(_span, row.least, row.most)]
+        for index, row in enumerate(calibration.coverage)
+        if index % step == 0 or row.bound in marks
+    ]
+    rows.append(["Simulation error", *(f"±{error:.1%}" for error in calibration.error)])
+    yield Table(["A", *map(numbers.level, calibration.levels)], rows)
+    yield Text(_advice(calibration))
+
+
+def _span(least: float, most: float) -> str:
+    return f"{least:.1%}" if least == most else f"{100 * least:.1f}-{most:.1%}"
+
+
+def _advice(calibration: Calibration) -> str:
+    best = f"{calibration.best:g}"
+    if calibration.works:
+        return f"A = {best} covers best. Use --against reservoir --sigma-prior uniform:{best}."
+    miss = 100 * min(row.miss for row in calibration.coverage)
+    advice = f"No A works at every level: the best, {best}, misses by {miss:.1f} points."
+    if calibration.safe is None:
+        return advice
+    return f"{advice} A = {calibration.safe:g} is the least that errs only toward wide intervals."
+
+
+def _sampling(reservoir: Reservoir) -> Iterator[Block]:
+    if run := reservoir.sampling:
+        draws = f"{numbers.count(run.draws)} draws are worth {numbers.count(run.effective_draws)}"
+        yield Facts({"Sampler": f"R-hat {run.r_hat:.3f}; {draws} independent ones."})
