@@ -19,6 +19,7 @@ from finetti.stats.quantile import (
     Ranks,
     clustered_quantile_posterior,
     quantile_posterior,
+    with_ties,
 )
 
 # A CDF known this closely is as good as exact.
@@ -60,9 +61,12 @@ def quantile_arms(
 def _ranks(metric: MetricSketch, arms: Sequence[str], segment: str | None) -> list[Ranks] | None:
     if metric.ranks:
         ranks = [found for arm in arms if (found := metric.ranks.get(Group(arm, segment)))]
-        return ranks if len(ranks) == len(arms) else None
+        return with_ties(ranks) if len(ranks) == len(arms) else None
     cells = [known for arm in arms if (known := metric.cells(arm, segment))]
-    return ranks_of(cells) if len(cells) == len(arms) else None
+    if len(cells) < len(arms):
+        return None
+    origin = max(np.abs(known.origin).max() for known in cells)
+    return with_ties([ranks_of(known) for known in cells], origin)
 
 
 def _posterior(

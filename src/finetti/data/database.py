@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from typing import Any, TypeGuard
 from urllib.parse import unquote, unquote_plus
@@ -79,15 +79,15 @@ def _without_secrets(message: str, address: str) -> str:
 
 
 def _find(connection: Any, table: str | None, place: str) -> Any:
-    names, name, schema = connection.list_tables(), table or "", None
-    if name not in names and "." in name:
-        *parents, name = name.rsplit(".", 2)
+    from ibis.common.exceptions import TableNotFound
+
+    if table:
+        *schema, name = table.rsplit(".", 2)
         # Ibis quotes a tuple's parts, and would parse a string as SQL.
-        schema = tuple(parents)
-        names = connection.list_tables(database=schema)
-    if name in names:
-        return connection.table(name, database=schema)
-    nearest = get_close_matches(name, names, n=5, cutoff=0)
+        for reading, database in (table, None), (name, tuple(schema) or None):
+            with suppress(TableNotFound):
+                return connection.table(reading, database=database)
+    nearest = get_close_matches(table or "", connection.list_tables(), n=5, cutoff=0)
     problem = f"{place} has no table {table!r}" if table else f"{place} is a database"
     hint = f", such as {', '.join(map(repr, nearest))}" if nearest else ""
     raise DataError(f"{problem}. Give --table NAME or --table SCHEMA.NAME{hint}.")

@@ -8,7 +8,7 @@ left and returns them in bins that are single values near the quantile and widen
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,11 +57,12 @@ class Rows:
     def renamed(self) -> Frame:
         """The rows that count, under this module's own names."""
         labels = {"arm": self.arm, "segment": self.segment, "cluster": self.cluster}
-        return self.frame.select(
-            value=nw.col(self.value).cast(nw.Float64),
-            count=nw.col(self.count).cast(nw.Float64) if self.count else nw.lit(1.0, nw.Float64),
-            **{name: nw.col(column) for name, column in labels.items() if column},
-        ).filter(_COUNT > 0)
+        value = nw.col(self.value).cast(nw.Float64)
+        # Not a literal 1.0, which PostgreSQL would add up as a decimal.
+        count = nw.col(self.count).cast(nw.Float64) if self.count else value * 0 + 1
+        named = {name: nw.col(column) for name, column in labels.items() if column}
+        frame = self.frame.select(value=value, count=count, **named)
+        return frame.filter(_COUNT > 0) if self.count else frame
 
 
 def rank_groups(
@@ -83,7 +84,7 @@ def rank_groups(
             parts: dict[Group, list[Cells]] = {}
             for group, cells in groups.items():
                 parts.setdefault(Group(*group[: len(keys)]), []).append(cells)
-            known = [ranks_of([Cells.merge(part)])[0] for part in parts.values()]
+            known = [ranks_of(Cells.merge(part)) for part in parts.values()]
             ranked = _refined_ranks(frame, keys, probability, known)
         found |= {group_of(*labels): ranks for labels, ranks in ranked.items()}
     return found
@@ -102,16 +103,9 @@ def pooled_percentile(rows: Rows, probability: float) -> float | None:
     return next((ranks.observed(probability) for ranks in ranked.values()), None)
 
 
-def ranks_of(groups: Sequence[Cells]) -> list[Ranks]:
-    """What each group's cells say of the ranks of their one column."""
-    edges = np.hstack([cells.origin + np.array([cells.low, cells.high]) for cells in groups])
-    # A value that groups share must stay a tie, though each rounded it about its own origin.
-    points, index = np.unique(edges, return_inverse=True)
-    origin = max(np.abs(cells.origin).max() for cells in groups)
-    is_new = np.diff(points, prepend=-np.inf) > 2 * np.spacing(np.abs(points) + origin)
-    edges = points[is_new][is_new.cumsum() - 1][index]
-    parts = np.split(edges, np.cumsum([len(cells.count) for cells in groups])[:-1], axis=1)
-    return [Ranks(low, high, c.count) for (low, high), c in zip(parts, groups, strict=True)]
+def ranks_of(cells: Cells) -> Ranks:
+    """What one column's cells say of its ranks."""
+    return Ranks(cells.origin + cells.low, cells.origin + cells.high, cells.count)
 
 
 def _refined_ranks(
@@ -123,12 +117,13 @@ def _refined_ranks(
     before = math.inf
     while _ROWS_TO_SORT < (inside := _rows_to_sort(known, (low, high))) < before / 2:
         slices = ((_VALUE.clip(low, high) - low) / (high - low) * _SLICES).floor()
-        slices = nw.when(_VALUE <= low).then(-1.0).otherwise(slices)
+        slices = nw.when(nw.col("value") <= low).then(-1).otherwise(slices.cast(nw.Int32))
         known = _fetch_ranks(_binned(frame, keys, slices), keys).values()
         (low, high), before = _window(known, probability), inside
     values = _binned(frame, keys, _VALUE.clip(low, high))
     values = values.with_columns(through=_COUNT.cum_sum().over(*keys, order_by="low"))
-    slotted = _slotted(values.with_columns(before=nw.col("through") - _COUNT), keys, probability)
+    values = values.with_columns(before=nw.col("through") - _COUNT)
+    slotted = _slotted(values, keys, probability, is_clustered=False)
     return _fetch_ranks(slotted.group_by(*keys, "slot").agg(*_BIN), keys)
 
 
@@ -154,7 +149,7 @@ def _binned(frame: Frame, keys: list[str], key: nw.Expr) -> Frame:
     return frame.with_columns(bin=key, low=_VALUE, high=_VALUE).group_by(*keys, "bin").agg(*_BIN)
 
 
-def _slotted(values: Frame, keys: list[str], probability: float) -> Frame:
+def _slotted(values: Frame, keys: list[str], probability: float, *, is_clustered: bool) -> Frame:
     """Number the bins from the observed quantile, which is alone in slot 0.
 
     Each value has the ranks from ``before`` to ``through``. Slots widen in step with their distance
@@ -162,10 +157,12 @@ def _slotted(values: Frame, keys: list[str], probability: float) -> Frame:
     """
     before, through, total = nw.col("before"), nw.col("through"), nw.col("total")
     target = total * target_rank_share(probability)
-    sd = (total * (probability * (1 - probability))) ** 0.5 + 2
-    distance = ((before + through) / 2 - target).abs() / sd
+    sd = (total * (probability * (1 - probability))) ** 0.5
+    distance = ((before + through) / 2 - target).abs()
+    if not is_clustered:
+        distance = nw.min_horizontal(distance, sd * _REACH_SDS + _REACH_ROWS)
     # A small power stands in for the logarithm, which PostgreSQL would take in decimals.
-    steps = (((distance + 1) ** (1 / 32) - 1) * (32 * _BINS_PER_SD)).floor() + 1
+    steps = (((distance / (sd + 2) + 1) ** (1 / 32) - 1) * (32 * _BINS_PER_SD)).floor() + 1
     side = (before >= target).cast(nw.Int32) - (through < target).cast(nw.Int32)
     return values.with_columns(total=_COUNT.sum().over(*keys)).with_columns(
         slot=(side * steps).cast(nw.Int32)
@@ -175,14 +172,15 @@ def _slotted(values: Frame, keys: list[str], probability: float) -> Frame:
 def _clustered_ranks(
     frame: Frame, keys: list[str], probability: float
 ) -> dict[tuple[Any, ...], Ranks]:
-    """Ranks with the power sums of each class of clusters' excesses, so that no cluster is fetched."""
+    """Ranks with power sums of the excesses in each class; the clusters stay in the engine."""
     values = _binned(frame, [*keys, "cluster"], _VALUE)
     running = nw.col("running")
     values = values.with_columns(running=_COUNT.cum_sum().over(*keys, order_by="bin")).with_columns(
         before=(running - _COUNT).min().over(*keys, "bin"),
         through=running.max().over(*keys, "bin"),
     )
-    steps = _slotted(values, keys, probability).group_by(*keys, "cluster", "slot").agg(*_BIN)
+    slotted = _slotted(values, keys, probability, is_clustered=True)
+    steps = slotted.group_by(*keys, "cluster", "slot").agg(*_BIN)
     changes = _changes(_classified(steps, keys), keys, probability)
     return {
         labels: _with_excesses(part, probability)
@@ -203,7 +201,7 @@ def _classified(steps: Frame, keys: list[str]) -> Frame:
         # Ties in size go by the rows' ranks, since engines sort ids differently.
         .with_columns(order=size + nw.col("slots") / size / 2**16)
         .with_columns(place=nw.col("order").rank("dense", descending=True).over(*keys))
-        .with_columns(kind=(place * _CLASSES / (place + 12.5)).floor().cast(nw.Int32))
+        .with_columns(kind=(place * _CLASSES / (place + _CLASSES - 2)).floor().cast(nw.Int32))
     )
 
 

@@ -2,13 +2,14 @@
 
 The p-quantile is at most v exactly when the weight at or below v is at least p. With mass C at or
 below v, that weight is Beta(C, total - C). When whole clusters carry the weights g, the event is
-``sum(g * excess) >= 0``, where a cluster's *excess* is its rows at or below v less p times its rows.
+``sum(g * excess) >= 0``, where a cluster's *excess* is its rows at or below v less p times
+its size.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,9 +18,9 @@ from finetti.stats.arrays import Floats, Ints
 from finetti.stats.contour import log_odds_positive
 from finetti.stats.distribution import Table
 
-# Neighbouring points of a clustered CDF are this close in arcsine of root chance, which is 0.015
+# Neighbouring points of a clustered CDF are this close in arcsine of root chance, which is 0.005
 # in chance at the median and finer in the tails.
-_CLUSTER_STEP = 0.015
+_CLUSTER_STEP = 0.005
 
 
 def target_rank_share(probability: float) -> float:
@@ -87,6 +88,19 @@ class Ranks:
         2.0
         """
         return sum(self.at_rank(target_rank_share(probability) * self.rows)) / 2
+
+
+def with_ties(groups: Sequence[Ranks], origin: float = 0.0) -> list[Ranks]:
+    """The groups with values that differ only by rounding made equal, as 0.1 + 0.2 is to 0.3.
+
+    Values that were kept as distances from an ``origin`` bear its rounding too.
+    """
+    edges = np.hstack([[ranks.low, ranks.high] for ranks in groups])
+    points, index = np.unique(edges, return_inverse=True)
+    is_new = np.diff(points, prepend=-np.inf) > 4 * np.spacing(np.abs(points) + origin)
+    edges = points[is_new][is_new.cumsum() - 1][index]
+    parts = np.split(edges, np.cumsum([len(ranks.count) for ranks in groups])[:-1], axis=1)
+    return [replace(r, low=low, high=high) for r, (low, high) in zip(groups, parts, strict=True)]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,41 @@
+"""Quantile metrics on simulated latencies, beside tea-tasting's bootstrap of 10,000 resamples."""
+
+from functools import partial
+
+import numpy as np
+import polars as pl
+import tea_tasting as tt
+
+import finetti
+from benchmarks.speed.harness import Case, run
+
+
+def latencies(n):
+    rng = np.random.default_rng(0)
+    segment = rng.integers(50, size=n)
+    return pl.DataFrame(
+        {
+            "variant": rng.integers(2, size=n),
+            "latency": rng.lognormal(4 + segment / 25, 1),
+            "segment": segment,
+            "request": np.arange(n),
+        }
+    ).with_columns(user=pl.col("request") // 20 * 2 + pl.col("variant"))
+
+
+def cases():
+    ours = partial(finetti.compare, arm="variant", metrics=["p90(latency)"])
+    peer = tt.Experiment(p90=tt.Quantile("latency", 0.9))
+    for n in 100_000, 500_000:
+        data = latencies(n)
+        theirs = partial(peer.analyze, data)
+        yield Case(f"p90, {n:,} rows", partial(ours, data), theirs, "tea-tasting Quantile", 100)
+    data = latencies(10_000_000)
+    yield Case("p90, 10,000,000 rows", partial(ours, data))
+    yield Case("The same in 50 segments", partial(ours, data, by="segment"), repeats=2)
+    data = data.head(1_000_000)
+    yield Case("p90, 1,000,000 rows in 100,000 clusters", partial(ours, data, cluster="user"))
+
+
+if __name__ == "__main__":
+    run(cases())

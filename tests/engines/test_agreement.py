@@ -1,0 +1,144 @@
+"""Every engine gives the answer that the same rows give in memory."""
+
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+
+import finetti
+from finetti.errors import DataError, LimitError
+
+pytestmark = pytest.mark.engine
+
+N = 3_000
+ODD = "net; \"x\" 'y' %s.é"
+
+
+def simulated_rows():
+    rng = np.random.default_rng(0)
+    user = rng.integers(N // 3, size=N)
+    school = user % 40
+    orders = rng.poisson(1.0, N)
+    revenue = orders * rng.lognormal(3 + school / 40, 1)
+    gaps = rng.choice([0, 1, 2], N, p=[0.9, 0.05, 0.05])
+    return pl.DataFrame(
+        {
+            "variant": np.where(school % 2, "new", "control"),
+            "coded": school % 2,
+            "flag": school % 2 == 1,
+            "untidy": np.array(["control", "new", "Control ", "it's 100%", ""])[user % 5],
+            "user": [f"u{number}" for number in user],
+            "school": school,
+            "country": pl.Series(np.array(["de", "fr", "?"])[user % 3]).replace("?", None),
+            "revenue": revenue,
+            "before": revenue * rng.lognormal(0, 0.5, N),
+            "orders": orders.astype(np.int32),
+            "people": rng.integers(0, 5, N),
+            "bought": orders > 0,
+            "price": pl.Series(revenue.round(2)).cast(pl.Decimal(12, 2)),
+            "rating": rng.integers(1, 6, N).astype(np.int16),
+            "gappy": pl.Series(np.where(gaps == 1, np.nan, revenue)).scatter(
+                np.flatnonzero(gaps == 2), None
+            ),
+            "offset": 1e9 + rng.choice([-1.0, 0.0, 1.0], N),
+            "huge": 4 * 10**18 + orders,
+            "tiny": 1e-12 * rng.exponential(size=N),
+            "broken": np.where(np.arange(N) == 7, np.inf, 1.0),
+            ODD: rng.normal(-10, 3, N).astype(np.float32),
+            "at": [
+                datetime(2026, 1, 1) + timedelta(hours=int(h)) for h in rng.integers(99, size=N)
+            ],
+        }
+    )
+
+
+ROWS = simulated_rows()
+
+
+@pytest.fixture(scope="module")
+def table(engine):
+    return engine.load(ROWS)
+
+
+def assert_agree(found, expected, path="result"):
+    if isinstance(expected, dict):
+        assert found.keys() == expected.keys(), path
+        for key in expected.keys() - {"settings", "message", "reason"}:
+            assert_agree(found[key], expected[key], f"{path}.{key}")
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), path
+        for place, pair in enumerate(zip(found, expected, strict=True)):
+            assert_agree(*pair, f"{path}[{place}]")
+    elif isinstance(expected, float):
+        is_chance = path.rpartition(".")[2].startswith("p_")
+        assert found == pytest.approx(expected, rel=1e-6, abs=1e-6 if is_chance else 1e-24), path
+    else:
+        assert found == expected, path
+
+
+def assert_same_answer(command, table, **options):
+    options = {"arm": "variant", **options}
+    assert_agree(command(table, **options).to_dict(), command(ROWS, **options).to_dict())
+
+
+COMPARISONS = {
+    "types": {"metrics": ["revenue", "orders", "bought", "price", "tiny", ODD, "any(price)"]},
+    "offsets": {"metrics": ["offset", "huge"], "arm": "coded"},
+    "gaps dropped": {"metrics": ["gappy", "gappy/orders", "p90(gappy)"], "missing": "drop"},
+    "gaps as zeros": {"metrics": ["gappy"], "missing": "zero", "arm": "flag"},
+    "segments": {"metrics": ["revenue", "offset", "revenue/orders"], "by": "country"},
+    "spellings": {"metrics": ["revenue", "p90(revenue)"], "arm": "untidy"},
+    "counts": {"metrics": ["revenue", "p50(rating)"], "count": "people"},
+    "covariates": {"metrics": ["revenue"], "adjust": "before"},
+    "categories": {"metrics": ["share(country)"], "missing": "drop"},
+    "quantiles": {"metrics": ["p90(price)", f"p10({ODD})"], "by": "country"},
+    "units": {"metrics": ["gappy", "any(orders)", "p50(price)"], "unit": "user", "missing": "drop"},
+    "units in two arms": {"metrics": ["revenue/orders"], "unit": "user", "arm": "bought"},
+    "clusters": {"metrics": ["revenue", "p90(revenue)"], "cluster": "school", "by": "country"},
+    "caps": {"metrics": ["revenue", "revenue/orders"], "cap": "p99"},
+    "resampling": {"metrics": ["rating"], "method": "bootstrap", "draws": 200, "seed": 0},
+}
+
+
+@pytest.mark.parametrize("options", COMPARISONS.values(), ids=COMPARISONS)
+def test_comparisons_agree(table, options):
+    assert_same_answer(finetti.compare, table, **options)
+
+
+def test_the_answer_is_that_of_plain_arithmetic(table):
+    mean, quantile = finetti.compare(
+        table, arm="variant", metrics=["offset", "p90(revenue)"]
+    ).effects
+    new = ROWS.filter(variant="new")
+    assert mean.n == len(new)
+    assert mean.observed - 1e9 == pytest.approx((new["offset"] - 1e9).mean(), abs=1e-6)
+    assert quantile.observed == np.quantile(new["revenue"], 0.9, method="inverted_cdf")
+
+
+def test_narrowing_passes_agree(table, monkeypatch):
+    monkeypatch.setattr("finetti.sketch.quantiles._ROWS_TO_SORT", 10)
+    assert_same_answer(finetti.compare, table, metrics=["p90(revenue)", "price"], cap="p90")
+
+
+def test_events_are_joined_in_the_engine(engine):
+    exposures = ROWS.select("user", "variant", "at").unique("user", maintain_order=True).head(900)
+    events = ROWS.filter("bought").select("user", "at", "price")
+    options = {"arm": "variant", "unit": "user", "time": "at", "metrics": ["price", "any(price)"]}
+    found = finetti.compare(engine.load(exposures), events=engine.load(events), **options)
+    assert_agree(found.to_dict(), finetti.compare(exposures, events=events, **options).to_dict())
+    assert len(found.rows.left_out) >= 2
+
+
+@pytest.mark.parametrize(
+    ("metric", "words"),
+    [("gappy", "--missing"), ("broken", "infinite"), ("revnue", "revenue"), ("country", "country")],
+)
+def test_bad_values_are_refused(table, metric, words):
+    with pytest.raises(DataError, match=words):
+        finetti.compare(table, arm="variant", metrics=[metric])
+
+
+def test_an_id_is_refused_as_the_arm(table):
+    with pytest.raises(LimitError, match="arms"):
+        finetti.compare(table, arm="user", metrics=["revenue"])

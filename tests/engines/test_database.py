@@ -1,0 +1,99 @@
+"""The command line on a PostgreSQL table named by URL."""
+
+import json
+import socket
+import sys
+import traceback
+from urllib.parse import quote
+
+import pytest
+
+import finetti
+from finetti.cli import main
+from finetti.datasets import shop
+from tests.engines.servers import LOOPBACK, PASSWORD
+
+pytestmark = pytest.mark.engine
+
+ROWS = shop(n=2_000, rng=0)
+NAME = 'Orders"; DROP TABLE orders; --.2026'
+OPTIONS = {"arm": "variant", "control": "old", "metrics": ["revenue"]}
+ARGUMENTS = ["--arm", "variant", "--control", "old", "--metric", "revenue"]
+
+
+@pytest.fixture(scope="module")
+def url(postgres):
+    postgres.load(ROWS, "orders")
+    postgres.load(ROWS, NAME)
+    postgres.connection.con.execute(
+        """CREATE SCHEMA "Q4 'sales'";
+        CREATE MATERIALIZED VIEW "Q4 'sales'".kept AS TABLE orders;
+        CREATE TYPE variant AS ENUM ('old', 'new');
+        CREATE VIEW typed AS SELECT variant::variant, revenue::numeric, gen_random_uuid() AS id,
+            '{}'::jsonb AS extra FROM orders"""
+    )
+    return postgres.url
+
+
+def assert_no_password(text):
+    assert PASSWORD[:6] not in text
+
+
+@pytest.mark.parametrize("table", [NAME, "orders", "Q4 'sales'.kept", "typed"])
+def test_a_table_is_read_by_url(url, table, capsys):
+    assert main(["compare", url, "--table", table, *ARGUMENTS, "--json"]) == 0
+    out, err = capsys.readouterr()
+    (expected,) = finetti.compare(ROWS, **OPTIONS).effects
+    assert json.loads(out)["effects"][0]["p_better"] == pytest.approx(expected.p_better, abs=1e-6)
+    assert_no_password(out + err)
+
+
+def test_nothing_saved_or_shown_holds_the_password(url, tmp_path, capsys):
+    source, page, saved = [url, "--table", "orders"], tmp_path / "a.html", tmp_path / "a.sketch"
+    assert main(["compare", *source, *ARGUMENTS, "--html", str(page)]) == 0
+    assert main(["sketch", *source, *ARGUMENTS[:2], *ARGUMENTS[4:], "-o", str(saved)]) == 0
+    assert main(["compare", str(saved), "--control", "old", "--json"]) == 0
+    assert_no_password("".join(capsys.readouterr()) + page.read_text())
+    assert PASSWORD[:6].encode() not in saved.read_bytes()
+
+
+def closed_port():
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        return f"postgresql://analyst:{PASSWORD[:6]}@{LOOPBACK}:{probe.getsockname()[1]}/postgres"
+
+
+MISTAKES = {
+    "no table": (lambda url: url, {"table": None}, "--table NAME"),
+    "wrong table": (lambda url: url, {"table": "order"}, "such as 'orders'"),
+    "wrong column": (lambda url: url, {"arm": "varient"}, "variant"),
+    "wrong password": (lambda url: url.replace("@", "x@"), {}, "authentication failed"),
+    "wrong database": (lambda url: url + "x", {}, "does not exist"),
+    "wrong scheme": (lambda url: url.replace("postgresql", "nonesuch"), {}, "Cannot connect"),
+    "no server": (lambda url: closed_port(), {}, "Cannot connect"),
+    "unescaped": (lambda url: url.replace(quote(PASSWORD, safe=""), PASSWORD), {}, "%2F"),
+    "as a parameter": (lambda url: f"{url}?password={PASSWORD[:6]}", {}, "Cannot connect"),
+    "among files": (lambda url: [url, "orders.csv"], {"table": None}, "only input"),
+    "as events": (lambda url: ROWS, {"table": None, "unit": "user", "events": "URL"}, "table"),
+}
+
+
+@pytest.mark.parametrize(("change", "options", "words"), MISTAKES.values(), ids=MISTAKES)
+def test_mistakes_are_named_without_the_password(url, change, options, words):
+    options = {name: url if value == "URL" else value for name, value in options.items()}
+    with pytest.raises(finetti.FinettiError, match=words) as caught:
+        finetti.compare(change(url), **OPTIONS | {"table": "orders"} | options)
+    assert_no_password("".join(traceback.format_exception(caught.value)))
+    assert_no_password(repr(caught.value.__context__))
+
+
+def test_a_missing_driver_names_its_install_command(url, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ibis", None)
+    with pytest.raises(finetti.FinettiError, match=r"pip install 'finetti\[postgres\]'"):
+        finetti.compare(url, table="orders", **OPTIONS)
+
+
+def test_a_role_that_can_only_read_is_enough(url):
+    read_only = url + "?options=-c%20default_transaction_read_only%3Don"
+    options = OPTIONS | {"metrics": ["revenue/orders", "p90(latency)"], "by": "country"}
+    result = finetti.compare(read_only, table="orders", unit="user", **options)
+    assert result.rows.used == len(ROWS)
