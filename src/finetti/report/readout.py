@@ -18,8 +18,6 @@ from finetti.stats.arrays import Seed
 if TYPE_CHECKING:
     import xarray
 
-P = ParamSpec("P")
-R = TypeVar("R", bound="Readout")
 Destination = str | os.PathLike[str] | None
 
 
@@ -29,8 +27,8 @@ class Readout(Result):
     Each ``to_`` method that takes a ``path`` also saves its text there, whole or not at all.
     """
 
-    _command: ClassVar[str]
-    _inputs: tuple[Any, ...] = ()
+    _command: str
+    _inputs: object = ()
 
     def __str__(self) -> str:
         return terminal.to_text(self._page()).rstrip("\n")
@@ -71,28 +69,3 @@ class Readout(Result):
         if path is not None:
             write_whole(path, text, self._inputs)
         return text
-
-
-def presenting(analyse: Callable[P, Result], *kinds: type[R]) -> Callable[P, R]:
-    """``analyse``, returning whichever of ``kinds`` extends the class of its result."""
-
-    @wraps(analyse)
-    def public(*args: P.args, **options: P.kwargs) -> R:
-        result = analyse(*args, **options)
-        kind = next(kind for kind in kinds if issubclass(kind, type(result)))
-        assert is_dataclass(result)
-        shown = kind(**{each.name: getattr(result, each.name) for each in fields(result)})
-        sources = [*args, options.get("data"), options.get("events")]
-        object.__setattr__(shown, "_inputs", tuple(_paths(sources)))
-        return shown
-
-    return public
-
-
-def _paths(source: object) -> list[str | os.PathLike[str]]:
-    """The files among a call's data, which no export may overwrite."""
-    if isinstance(source, dict):
-        source = [each for each in source.values() if isinstance(each, str | os.PathLike)]
-    if isinstance(source, list | tuple):
-        return [path for each in source for path in _paths(each)]
-    return [source] if isinstance(source, str | os.PathLike) else []
