@@ -39,6 +39,5 @@ def demo() -> Demo:
         control="old",
         metrics=["revenue"],
         guardrails=["latency<+2%"],
-        by="country",
     )
     return Demo(ihga, shop)

@@ -76,7 +76,7 @@ def command(analyse: Callable[..., Result]) -> Callable[..., None]:
         forms = [name for name in ("json", "markdown", "csv") if output[name]]
         if len(forms) > 1:
             raise OptionError(f"Give only one of --{forms[0]} and --{forms[1]}.")
-        inputs = [data, options.get("events"), output["config"]]
+        inputs = [data, options.get("events"), options.get("output"), output["config"]]
         if output["html"] is not None:
             check_output(output["html"], inputs)
         with _progress_bar():

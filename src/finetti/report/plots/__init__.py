@@ -2,14 +2,18 @@
 
 from finetti.report.plots.controls import calibration, sensitivity, shrinkage, sigma
 from finetti.report.plots.effects import forest, lift
+from finetti.report.plots.outlook import false_alarms, power, predictive
 from finetti.report.plots.shapes import cdf_bands, likelihood
 
 __all__ = [
     "calibration",
     "cdf_bands",
+    "false_alarms",
     "forest",
     "lift",
     "likelihood",
+    "power",
+    "predictive",
     "sensitivity",
     "shrinkage",
     "sigma",
