@@ -9,10 +9,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from finetti.stats.arrays import Floats
-from finetti.stats.distribution import Distribution
+from finetti.stats.arrays import Floats, Ints
+from finetti.stats.distribution import Distribution, Table
+from finetti.stats.tabulate import tabulate
 
-_ROOT_TWO_PI = math.sqrt(2 * math.pi)
 _MOST_STEPS = 100
 
 
@@ -29,10 +29,13 @@ class NormalMixture(Distribution):
     scales: Floats
     weights: Floats
 
-    def density(self, x: Floats) -> Floats:
-        """The density at each of ``x``."""
-        scores = (x[:, None] - self.locations) / self.scales
-        return np.exp(-scores * scores / 2) @ (self.weights / self.scales) / _ROOT_TWO_PI
+    def blend(self, other: NormalMixture, share: float) -> NormalMixture:
+        """This mixture with chance ``share``, and otherwise ``other``."""
+        return NormalMixture(
+            np.concatenate([self.locations, other.locations]),
+            np.concatenate([self.scales, other.scales]),
+            np.concatenate([share * self.weights, (1 - share) * other.weights]),
+        )
 
     def _cdf(self, x: Floats) -> Floats:
         from scipy.special import ndtr
@@ -55,6 +58,21 @@ class NormalMixture(Distribution):
     @cached_property
     def sd(self) -> float:
         return math.sqrt(self.weights @ (self.scales**2 + (self.locations - self.mean) ** 2))
+
+    def vanishing_power(self, point: float) -> float:
+        return self.table.vanishing_power(point)
+
+    @cached_property
+    def table(self) -> Table:
+        from scipy.special import ndtr
+
+        def log_odds(_: Ints, x: Floats) -> Floats:
+            scores = (x[:, None] - self.locations) / self.scales
+            odds: Floats = (ndtr(scores) @ self.weights) / (ndtr(-scores) @ self.weights)
+            return np.log(odds)
+
+        low, lower, middle, upper, high = self.quantile([1e-12, 0.16, 0.5, 0.84, 1 - 1e-12])
+        return tabulate(log_odds, *np.array([[low], [high], [middle], [(upper - lower) / 2]]))[0]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
