@@ -20,7 +20,7 @@ from finetti.sketch.cells import Cells
 from finetti.sketch.model import NULL_SEGMENT, ONLY_ARM, Group
 from finetti.sketch.tally import Binned, Plan, Tally, run_starts
 
-__all__ = ["Block", "Scan", "scan"]
+__all__ = ["Block", "Scan", "bad_counts", "scan"]
 
 # From this many values on, a local table is worth loading the compiled kernel for.
 KERNEL_VALUES = 1_000_000
@@ -157,7 +157,7 @@ def _account(table: Table, blocks: Sequence[Block], tallies: Sequence[Tally], ro
         dropped.append(int(tally.sums[has_arm & (lead_bin == bins.LEFT_OUT), bins.ROWS].sum()))
     # Every block saw every row, so the last one can speak for all.
     if bad := int(tally.sums[has_arm & (lead_bin == bins.BAD_COUNT), bins.ROWS].sum()):
-        raise _bad_counts(table, str(roles.count), bad)
+        raise bad_counts(table, str(roles.count), bad)
     units: dict[Group, int] = {}
     counts = np.bincount(number, tally.sums[:, bins.COUNT], len(tally.groups))
     for labels, n in zip(tally.groups, counts.tolist(), strict=True):
@@ -169,7 +169,8 @@ def _account(table: Table, blocks: Sequence[Block], tallies: Sequence[Tally], ro
     )
 
 
-def _bad_counts(table: Table, column: str, rows: int) -> DataError:
+def bad_counts(table: Table, column: str, rows: int) -> DataError:
+    """The error for a column of counts that has some that are not whole numbers."""
     where = table.locate(column, query.whole_count(nw.col(column).cast(nw.Float64)) < 0)
     return DataError(
         f"Column {column!r} is not a count in {rows:,} of the rows, such as {where}. "

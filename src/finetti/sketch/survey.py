@@ -19,7 +19,7 @@ from finetti.sketch.ledger import NO_ARM, Ledger
 from finetti.sketch.model import NULL_SEGMENT, ONLY_ARM
 from finetti.sketch.query import Frame
 from finetti.sketch.request import Request
-from finetti.sketch.scan import _bad_counts as bad_counts
+from finetti.sketch.scan import bad_counts as bad_counts
 from finetti.sketch.tally import check_groups, labels_of
 
 
