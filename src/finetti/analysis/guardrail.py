@@ -13,7 +13,8 @@ _NUMBER = re.compile(r"([+-]?)\s*((?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?)\s*(%?)"
 # Slides and word processors put these in place of what was typed.
 _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "\u00a0": " ", "\u202f": " "})
 # The last comparison sign counts, so a column's name may hold one.
-_GUARDRAIL = re.compile(r"(.*)([<>≤≥])(=?)(.*)", re.DOTALL)
+_SIGNS = "<>≤≥"
+_GUARDRAIL = re.compile(f"(.*)([{_SIGNS}])(=?)(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ def parse_guardrail(text: str) -> Guardrail:
     found = _GUARDRAIL.fullmatch(text) if isinstance(text, str) else None
     metric, sign, equals, rest = found.groups() if found else ("", "", "", "")
     metric, number = metric.strip(), _number(rest)
-    if not metric or metric[-1] in "<>≤≥=" or number is None:
+    chained = "%" in metric and not set(metric).isdisjoint(_SIGNS)
+    if not metric or metric[-1] in _SIGNS + "=" or chained or number is None:
         raise OptionError(
             f"--guardrail {text!r} is not a metric, then < or >, then a lift. Write it in quotes, "
             "as in 'latency<+2%' or 'revenue>-1%', with one --guardrail for each bound."
@@ -62,14 +64,14 @@ def parse_guardrails(texts: str | Sequence[str] | None) -> list[Guardrail]:
 
 
 def parse_lift(value: str | float, option: str) -> float:
-    """Read the lift given to ``option``, in percent or as a fraction.
+    """Read the lift or share given to ``option``, in percent or as a fraction.
 
     >>> parse_lift("+2.5%", "--lift"), parse_lift(0.025, "--lift")
     (0.025, 0.025)
     """
     number = _number(str(value))
     if number is None:
-        raise OptionError(f"{option} {value!r} is not a lift. Write it as in 2% or 0.02.")
+        raise OptionError(f"{option} {value!r} cannot be read. Write it as in 2% or 0.02.")
     lift, in_percent = number
     if abs(lift) >= 1 and not in_percent:
         raise OptionError(

@@ -35,6 +35,7 @@ class _Finding:
     effect: Effect
     decision: _Decision
     reason: str
+    unkept: list[Guardrail]
 
     @property
     def rank(self) -> tuple[int, float]:
@@ -68,25 +69,36 @@ def judge(
     ``sequential``. ``withheld`` is a reason to trust none of the effects.
     """
     sequential = bool(options.get("sequential"))
-    guardrails = _measured_guardrails(effects, options)
-    primary = [effect for effect in effects if effect.metric == effects[0].metric]
-    judged = [effect for effect in primary if effect.p_better is not None]
-    if withheld or not judged:
-        return Verdict("withheld", withheld or _nothing_to_judge(primary), None, sequential)
-    tail = required_tail(level, len(judged))
-    found = {(effect.metric, effect.arm): effect for effect in effects}
-    findings = []
-    for effect in judged:
-        rails = {
-            g: _test(found.get((g.metric, effect.arm)), g, tail, sequential) for g in guardrails
-        }
-        goal = _goal(effect, _min_lift(options))
-        findings.append(_finding(effect, goal, _test(effect, goal, tail, sequential), rails))
+    findings = _findings(effects, level, options)
+    if withheld or not findings:
+        return Verdict("withheld", withheld or _nothing_to_judge(effects), None, sequential)
     best = min(findings, key=lambda finding: finding.rank)
     looks = "holds however often you look" if sequential else "assumes a planned end to the test"
     reason = f"{best.reason}{_among(best, findings)}. This {looks}."
     arm = best.effect.arm if best.decision == "ship" else None
     return Verdict(best.decision, reason, arm, sequential)
+
+
+def unkept_guardrails(
+    effects: Sequence[Effect], *, level: float, options: CompareOptions
+) -> dict[str, list[Guardrail]]:
+    """For each arm that `judge` weighs, the guardrails that it is not shown to keep."""
+    return {finding.effect.arm: finding.unkept for finding in _findings(effects, level, options)}
+
+
+def _findings(effects: Sequence[Effect], level: float, options: CompareOptions) -> list[_Finding]:
+    guardrails, min_lift = _measured_guardrails(effects, options), _min_lift(options)
+    judged = [e for e in effects if e.metric == effects[0].metric and e.p_better is not None]
+    found = {(effect.metric, effect.arm): effect for effect in effects}
+    findings = []
+    for effect in judged:
+        demand = required_tail(level, len(judged)), bool(options.get("sequential"))
+        rails = {g: _test(found.get((g.metric, effect.arm)), g, *demand) for g in guardrails}
+        goal = _goal(effect, min_lift)
+        decision, reason = _decision(effect, goal, _test(effect, goal, *demand), rails)
+        unkept = [guardrail for guardrail, rail in rails.items() if rail.outcome != "kept"]
+        findings.append(_Finding(effect, decision, reason, unkept))
+    return findings
 
 
 def _min_lift(options: CompareOptions) -> float:
@@ -112,11 +124,11 @@ def _measured_guardrails(effects: Sequence[Effect], options: CompareOptions) -> 
     return guardrails
 
 
-def _nothing_to_judge(primary: Sequence[Effect]) -> str:
-    if not primary:
+def _nothing_to_judge(effects: Sequence[Effect]) -> str:
+    if not effects:
         return "There is no arm to compare with the control."
-    why = [note.message for note in primary[0].notes[:1]]
-    return " ".join([f"The arms cannot be compared on {primary[0].metric}.", *why])
+    why = [note.message for note in effects[0].notes[:1]]
+    return " ".join([f"The arms cannot be compared on {effects[0].metric}.", *why])
 
 
 def _goal(effect: Effect, min_lift: float) -> Guardrail:
@@ -152,9 +164,9 @@ def _sides(effect: Effect, lift: float) -> tuple[float, float] | None:
     return below, 1 - at_most
 
 
-def _finding(
+def _decision(
     effect: Effect, goal: Guardrail, test: _Test, rails: dict[Guardrail, _Test]
-) -> _Finding:
+) -> tuple[_Decision, str]:
     subject = f"Arm {effect.arm}"
     against = f"{effect.control} on {effect.metric}"
     margin = f" by more than {abs(100 * goal.bound):.10g}%" if goal.bound else ""
@@ -162,23 +174,23 @@ def _finding(
     for guardrail, rail in rails.items():
         if rail.outcome == "broken":
             reason = f"{subject} breaks the guardrail {guardrail}, {rail.certainty}"
-            return _Finding(effect, "do not ship", reason)
+            return "do not ship", reason
     if test.outcome == "broken":
         loses = f"does not beat {against}{margin}" if margin else f"is worse than {against}"
-        return _Finding(effect, "do not ship", f"{subject} {loses}, {test.certainty}")
+        return "do not ship", f"{subject} {loses}, {test.certainty}"
     if test.outcome == "undefined":
         reason = f"Lift over {against} is undefined, so it cannot be held to --min-lift"
-        return _Finding(effect, "undecided", reason)
+        return "undecided", reason
     if test.outcome == "open":
         reason = f"The data do not show whether {effect.arm} {wins}, {test.certainty}"
-        return _Finding(effect, "undecided", reason)
+        return "undecided", reason
     for guardrail, rail in rails.items():
         if rail.outcome != "kept":
             doubt = "is not shown to be kept" if rail.outcome == "open" else "has no lift to test"
             reason = f"{subject} {wins}, but the guardrail {guardrail} {doubt}"
-            return _Finding(effect, "undecided", reason)
+            return "undecided", reason
     kept = f" and keeps {', '.join(map(str, rails))}" if rails else ""
-    return _Finding(effect, "ship", f"{subject} {wins}{kept}, {test.certainty}")
+    return "ship", f"{subject} {wins}{kept}, {test.certainty}"
 
 
 def _among(best: _Finding, findings: Sequence[_Finding]) -> str:

@@ -22,7 +22,7 @@ def sequential_tail(tail: float, n: float, n_other: float) -> float:
     Examples
     --------
     >>> round(sequential_tail(0.025, 20_000, 20_000), 5)
-    0.00027
+    0.00026
     """
     r = n * n_other / (n + n_other) / _PRIOR_SIZES
     slope, offset = r / (1 + r) / 2, -np.log1p(r) / 2

@@ -1,0 +1,156 @@
+"""What a comparison says of each arm, in the form that predictions and decisions need."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from finetti.analysis.compare import compare_experiment, open_guarded
+from finetti.analysis.effect import Effect, Verdict
+from finetti.analysis.evidence import Evidence, gather_evidence
+from finetti.analysis.experiment import Experiment
+from finetti.analysis.options import CompareOptions
+from finetti.analysis.posterior import is_gaussian, posterior_atoms
+from finetti.analysis.settings import Settings
+from finetti.errors import OptionError
+from finetti.notes import Note
+from finetti.sketch.model import MetricSketch, RowCount
+from finetti.stats.atoms import Atoms
+from finetti.stats.distribution import Affine, Distribution
+from finetti.stats.predictive import gaussian_total, urn_total
+
+_FOR_SIMULATION = ("seed", "draws")
+
+
+@runtime_checkable
+class Analysed(Protocol):
+    """What ``compare`` and ``borrow`` return."""
+
+    @property
+    def verdict(self) -> Verdict: ...
+    @property
+    def effects(self) -> tuple[Effect, ...]: ...
+    @property
+    def rows(self) -> RowCount: ...
+    @property
+    def notes(self) -> tuple[Note, ...]: ...
+    @property
+    def settings(self) -> dict[str, Any]: ...
+    @property
+    def experiment(self) -> Experiment: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    """One arm's metric, measured from ``origin``.
+
+    ``expected`` is the posterior's mean, less any pull of the default prior: that raises a small
+    arm's mean, which must not pass for a gain.
+    """
+
+    origin: float
+    posterior: Distribution
+    expected: float
+
+    def centred(self, origin: float = 0.0) -> Distribution:
+        """The posterior moved to have the ``expected`` mean, measured from this ``origin``."""
+        shift = self.origin - origin + self.expected - self.posterior.table.mean
+        return Affine(self.posterior, shift)
+
+
+def analysed(data: Any, options: Any, *, joint: bool = False) -> tuple[Analysed, Settings]:
+    """The comparison that ``data`` is or gives, and the settings for simulating from it."""
+    if not isinstance(data, Analysed):
+        if options.get("by"):
+            raise OptionError("--by is for compare. Filter the rows to act on one segment.")
+        experiment = open_guarded(data, options, joint=joint)
+        return compare_experiment(experiment, options), experiment.settings
+    for name in sorted(CompareOptions.__optional_keys__ - set(_FOR_SIMULATION)):
+        if options.get(name) is not None:
+            raise OptionError(
+                f"The option {name!r} cannot change a finished result. "
+                "Give it to compare or borrow, or pass the data themselves."
+            )
+    asked = Settings.of(options)
+    return data, replace(data.experiment.settings, seed=asked.seed, draws=asked.draws)
+
+
+def overall_effects(result: Analysed) -> list[tuple[MetricSketch, list[Effect]]]:
+    """Each metric with its arms' overall effects."""
+    found: dict[str, dict[str, Effect]] = {}
+    for effect in result.effects:
+        if effect.segment is None:
+            # A borrowed effect comes before the unborrowed one.
+            found.setdefault(effect.metric, {}).setdefault(effect.arm, effect)
+    return [(m, list(found[m.metric.name].values())) for m in result.experiment.sketch.metrics]
+
+
+def evidence_for(metric: MetricSketch, effect: Effect, *, adjusted: bool = True) -> Evidence:
+    """The evidence of an effect's arm and control, both of which must have units."""
+    arms = [cells for arm in (effect.arm, effect.control) if (cells := metric.cells(arm))]
+    own = 1 + metric.is_ratio
+    if not adjusted and arms[0].width > own:
+        arms = [cells.combine(np.eye(cells.width)[:own]) for cells in arms]
+    return gather_evidence(metric, *arms)
+
+
+def outlooks(metric: MetricSketch, effect: Effect, settings: Settings) -> list[Outlook]:
+    """The outlook of an effect's arm and of its control; neither if nothing was inferred."""
+    if effect.posterior is None or effect.posterior_control is None:
+        return []
+    posteriors = [effect.posterior, effect.posterior_control]
+    if metric.metric.kind == "quantile":
+        return [Outlook(0.0, posterior, posterior.table.mean) for posterior in posteriors]
+    evidence = evidence_for(metric, effect)
+    arm, control = (_measured_from(evidence.origin, posterior) for posterior in posteriors)
+    expected = _mean(arm), _mean(control)
+    if settings.prior == "default":
+        # The two expected losses differ by the centred gain, also where the control was borrowed.
+        gain = (effect.expected_loss_control or 0.0) - (effect.expected_loss or 0.0)
+        observed = evidence.samples[0].estimate
+        expected = observed, observed + (gain if effect.lower_is_better else -gain)
+    return [Outlook(evidence.origin, *each) for each in zip((arm, control), expected, strict=True)]
+
+
+def future_totals(
+    evidence: Evidence,
+    means: Mapping[str, Distribution],
+    units: Mapping[str, float],
+    settings: Settings,
+) -> list[Distribution]:
+    """For each arm of ``evidence``, the total of its future ``units`` about its ``means``.
+
+    For a ratio, ``units`` counts the denominator.
+    """
+    totals: list[Distribution] = []
+    for index, (arm, mean) in enumerate(means.items()):
+        sample, rng = evidence.samples[index], settings.stream("future", arm)
+        size = sample.total_size / sample.n
+        if is_gaussian(evidence, settings):
+            sd = math.sqrt(sample.variance * sample.total_size)
+            totals.append(gaussian_total(mean, units[arm], sd, draws=settings.draws, rng=rng))
+            continue
+        atoms = posterior_atoms(evidence, settings.prior)[index]
+        count = max(round(units[arm] / size), 1)
+        if atoms.denominators is not None:
+            # Each randomized unit adds its share of the total, and its residual from the ratio.
+            share = units[arm] / count
+            residuals = atoms.values - sample.estimate * atoms.denominators
+            values = sample.estimate * share + residuals * math.sqrt(share / size)
+            atoms, mean = Atoms(values, atoms.masses), Affine(mean, 0.0, share)
+        totals.append(urn_total(atoms, count, draws=settings.draws, rng=rng, mean=mean))
+    return totals
+
+
+def _mean(posterior: Distribution) -> float:
+    return posterior.table.mean if posterior.mean is None else posterior.mean
+
+
+def _measured_from(origin: float, posterior: Distribution) -> Distribution:
+    if isinstance(posterior, Affine) and (posterior.shift, posterior.scale) == (origin, 1):
+        return posterior.base
+    return Affine(posterior, -origin) if origin else posterior

@@ -1,0 +1,153 @@
+"""What will happen?"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Unpack
+
+from finetti.analysis.effect import Effect, Verdict
+from finetti.analysis.experiment import Experiment
+from finetti.analysis.options import CompareOptions
+from finetti.analysis.outlook import (
+    analysed,
+    evidence_for,
+    future_totals,
+    outlooks,
+    overall_effects,
+)
+from finetti.analysis.result import Estimate, Result
+from finetti.analysis.settings import Settings, check_names
+from finetti.analysis.stakes import PopulationOptions, chosen, future_units
+from finetti.notes import Note
+from finetti.sketch.model import MetricSketch, RowCount
+from finetti.stats.contrast import Contrast, GaussianContrast
+from finetti.stats.distribution import Affine, Normal
+
+_ASSUMPTIONS = Note(
+    "future_units",
+    "Future units are taken to be new ones, like those in the experiment, and the effect to hold "
+    "in every period: no novelty, season or trend. Each arm's total is for its own set of units.",
+)
+_NO_TOTAL = Note("no_total", "A quantile has no total. Predict the column's mean instead.")
+
+
+class PredictOptions(CompareOptions, PopulationOptions, total=False):
+    """The options of `predict`."""
+
+
+@dataclass(frozen=True)
+class Total:
+    """One metric's future total if every unit gets ``arm``, and if every unit gets ``control``.
+
+    Attributes
+    ----------
+    expected_difference
+        The expected gap between the totals. Under the default prior it is the observed
+        difference times the units.
+    p_better
+        The chance that the arm's total is the better one. Ties count half.
+    """
+
+    metric: str
+    arm: str
+    control: str
+    total: Estimate | None = None
+    total_control: Estimate | None = None
+    total_difference: Estimate | None = None
+    expected_difference: float | None = None
+    p_better: float | None = None
+    notes: tuple[Note, ...] = ()
+
+
+@dataclass(frozen=True)
+class Prediction(Result):
+    """Every metric's total over ``units`` future units: the population times the periods."""
+
+    records: ClassVar[str] = "predictions"
+
+    verdict: Verdict
+    predictions: tuple[Total, ...]
+    units: int
+    rows: RowCount
+    notes: tuple[Note, ...]
+    settings: dict[str, Any]
+    experiment: Experiment = field(repr=False, compare=False)
+
+
+def predict(data: Any, **options: Unpack[PredictOptions]) -> Prediction:
+    """Predict each metric's total over future units, under each arm.
+
+    With posterior mass A and variance s², the total of N units has variance
+    ``N s² (A + N) / (A + 1)``: the units' own variation and the doubt about their distribution.
+    The cost does not depend on N.
+
+    Parameters
+    ----------
+    data
+        Anything that `compare` takes, or a result of `compare` or `borrow`.
+    **options
+        ``population``, ``periods``, and the options of `compare`.
+
+    Examples
+    --------
+    >>> from finetti.datasets import ihga
+    >>> result = predict(
+    ...     ihga(), arm="group", metrics=["hospitalizations"], count="people", population=1000
+    ... )
+    >>> round(result.predictions[0].expected_difference)
+    -176
+    """
+    check_names(options, PredictOptions)
+    units = future_units(options)
+    result, settings = analysed(data, options)
+    totals = [
+        _total(metric, effect, units, settings)
+        for metric, effects in overall_effects(result)
+        for effect in effects
+    ]
+    repeat = chosen(options, "population", "periods")
+    return Prediction(
+        verdict=result.verdict,
+        predictions=tuple(totals),
+        units=units,
+        rows=result.rows,
+        notes=(*result.notes, _ASSUMPTIONS),
+        settings=result.settings | repeat | {"draws": settings.draws, "seed": settings.seed},
+        experiment=result.experiment,
+    )
+
+
+def _total(metric: MetricSketch, effect: Effect, units: int, settings: Settings) -> Total:
+    blank = Total(effect.metric, effect.arm, effect.control, notes=effect.notes)
+    if metric.metric.kind == "quantile":
+        return replace(blank, notes=(_NO_TOTAL,))
+    if not (pair := outlooks(metric, effect, settings)):
+        return blank
+    arm, control = pair
+    # Adjusting sharpens the mean, but future units will vary as much as the raw ones did.
+    evidence = evidence_for(metric, effect, adjusted=False)
+    means = {effect.arm: arm.posterior, effect.control: control.posterior}
+    t, c = future_totals(evidence, means, dict.fromkeys(means, units), settings)
+    both_normal = isinstance(t, Normal) and isinstance(c, Normal)
+    contrast = GaussianContrast(t, c) if both_normal else Contrast(t, c)  # type: ignore[arg-type]
+    return replace(
+        blank,
+        total=Estimate.of(Affine(t, units * arm.origin), settings.level),
+        total_control=Estimate.of(Affine(c, units * arm.origin), settings.level),
+        total_difference=Estimate.of(contrast.difference, settings.level),
+        expected_difference=units * (arm.expected - control.expected),
+        p_better=1 - contrast.p_greater if effect.lower_is_better else contrast.p_greater,
+        notes=(*effect.notes, *population_meaning(metric), *_capped(metric)),
+    )
+
+
+def population_meaning(metric: MetricSketch) -> list[Note]:
+    """What the population counts, where that is not the rows or units of the data."""
+    below, above = metric.metric.denominator, metric.metric.column
+    message = f"The population counts {below}, and the total is of {above}."
+    return [Note("population_of_ratio", message)] if below else []
+
+
+def _capped(metric: MetricSketch) -> list[Note]:
+    message = "The total is of capped values. Leave out --cap to predict the real total."
+    return [] if metric.cap is None else [Note("capped_total", message)]

@@ -1,0 +1,133 @@
+"""What rides on a choice: how many units it reaches, what the metric is worth, what arms cost."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+from finetti.analysis.experiment import Experiment, find_arm
+from finetti.errors import OptionError
+
+# Counts up to this are exact in a float.
+MOST_UNITS = 10**15
+_LARGEST_AMOUNT = 1e60
+
+Costs = str | float | Sequence[str] | Mapping[str, float]
+
+
+class PopulationOptions(TypedDict, total=False):
+    """Whom the choice will reach.
+
+    Attributes
+    ----------
+    population
+        The units that will get the chosen arm in each period.
+    periods
+        How many periods, each as long as the one that the metric covers; 1 unless given.
+    """
+
+    population: float | None
+    periods: float | None
+
+
+class StakeOptions(PopulationOptions, total=False):
+    """What the choice is worth.
+
+    Attributes
+    ----------
+    value
+        What one unit of the first metric is worth, or costs if lower is better; 1 unless given.
+    cost
+        An arm's cost for each unit and period, as new=0.05. A bare number is for every treatment.
+    fixed_cost
+        An arm's one-off cost, as new=20000. A bare number is for every treatment.
+    """
+
+    value: float | None
+    cost: Costs | None
+    fixed_cost: Costs | None
+
+
+@dataclass(frozen=True)
+class Stakes:
+    """A linear utility: ``units * (worth * metric - costs[arm]) - fixed_costs[arm]``."""
+
+    units: int
+    worth: float
+    costs: Mapping[str, float]
+    fixed_costs: Mapping[str, float]
+
+    @classmethod
+    def of(cls, options: StakeOptions, experiment: Experiment, units: int) -> Stakes:
+        """The stakes on the experiment's first metric."""
+        given = options.get("value")
+        worth = 1.0 if given is None else amount(given, "--value")
+        if worth == 0:
+            raise OptionError("--value 0 makes the metric worthless. Give the worth of one unit.")
+        falls = experiment.sketch.metrics[0].metric.name in experiment.settings.lower_is_better
+        return cls(
+            units,
+            -abs(worth) if falls else worth,
+            _by_arm(options.get("cost"), "--cost", experiment),
+            _by_arm(options.get("fixed_cost"), "--fixed-cost", experiment),
+        )
+
+    def outlay(self, arm: str) -> float:
+        """All that choosing ``arm`` costs."""
+        return self.units * self.costs[arm] + self.fixed_costs[arm]
+
+
+def future_units(options: PopulationOptions) -> int:
+    """The population times the periods."""
+    population, periods = options.get("population"), options.get("periods")
+    if population is None:
+        raise OptionError("Say how many units the choice will reach, as in --population 100000.")
+    units: float = whole(population, "--population")
+    if periods is not None:
+        units *= amount(periods, "--periods")
+    if not 1 <= units <= MOST_UNITS:
+        raise OptionError(f"--population times --periods must be from 1 to {MOST_UNITS:,}.")
+    return round(units)
+
+
+def amount(given: object, option: str) -> float:
+    """The finite number that was given to ``option``."""
+    try:
+        number = float(str(given))
+    except ValueError:
+        number = math.nan
+    if not abs(number) <= _LARGEST_AMOUNT:
+        raise OptionError(f"{option} {given!r} must be a plain number, such as 1500 or 0.25.")
+    return number
+
+
+def whole(given: object, option: str, least: int = 1) -> int:
+    """The count that was given to ``option``."""
+    number = amount(given, option)
+    if not (number.is_integer() and least <= number <= MOST_UNITS):
+        raise OptionError(
+            f"{option} {number:.16g} must be a whole number from {least} to {MOST_UNITS:,}."
+        )
+    return int(number)
+
+
+def chosen(options: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    """Those of the options ``names`` that were given."""
+    return {name: options[name] for name in names if options.get(name) is not None}
+
+
+def _by_arm(given: Costs | None, option: str, experiment: Experiment) -> dict[str, float]:
+    items: list[tuple[object, object]] = []
+    if isinstance(given, Mapping):
+        items = list(given.items())
+    elif given is not None:
+        texts = given if isinstance(given, list | tuple) else [given]
+        items = [str(text).rpartition("=")[::2] for text in texts]
+    arms = experiment.sketch.arms
+    named = [(find_arm(arm, arms, option) if arm != "" else None, cost) for arm, cost in items]
+    if len(costs := dict(named)) < len(named):
+        raise OptionError(f"{option} gives the same arm two costs. Give each arm one.")
+    defaults = dict.fromkeys(arms, costs.pop(None, 0)) | {experiment.control: 0}
+    return {arm: amount(costs.get(arm, defaults[arm]), option) for arm in arms}

@@ -1,0 +1,17 @@
+"""The ``predict`` command."""
+
+from typing import Unpack
+
+from finetti.analysis import predict as analysis
+from finetti.cli.frame import Data, command
+
+
+@command
+def predict(data: Data, **options: Unpack[analysis.PredictOptions]) -> analysis.Prediction:
+    """What will happen? Each metric's total over future units, under each arm.
+
+    For example:
+      finetti predict users.csv --arm variant --control old --metric revenue \\
+          --population 2000000 --periods 12
+    """
+    return analysis.predict(data, **options)

@@ -1,0 +1,61 @@
+"""The readout of a check."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from finetti.analysis.check import Check, MethodCheck, Rate
+from finetti.report import numbers
+from finetti.report.document import Block, Document, Heading, Lead, Notes, Table, Text
+from finetti.report.parts import row_account
+
+_METHOD = (
+    "Each run draws both arms, with replacement, from the units of all arms together. A false "
+    "alarm is an A/A run whose interval leaves out zero. Coverage and power come from runs with a "
+    "planted lift. Each ± is one simulation error. Resampling cannot show a tail heavier than the "
+    "one in the data."
+)
+
+
+def page(result: Check) -> Document:
+    """Which methods keep their promise, then each metric's rates."""
+    metrics: dict[str, list[MethodCheck]] = {}
+    for each in result.checks:
+        metrics.setdefault(each.metric, []).append(each)
+    blocks: list[Block] = [_lead(result)]
+    for checks in metrics.values():
+        blocks += _metric(checks, result.runs)
+    blocks += [Heading("Checks"), row_account(result.rows), Notes(result.notes)]
+    return Document("Calibration on these data", blocks, _METHOD, result.settings)
+
+
+def _lead(result: Check) -> Lead:
+    if all(each.calibrated is None for each in result.checks):
+        return Lead("Nothing could be checked", tone="warning")
+    failed = [each for each in result.checks if each.calibrated is False]
+    promise = f"{numbers.level(result.settings['level'])} intervals promise"
+    names = ", ".join(f"{each.method} on {each.metric}" for each in failed)
+    details = [f"More errors than {promise}: {names}." if failed else f"All do as {promise}."]
+    if any(each.method == "default" for each in failed):
+        return Lead("The default errs too often on these data", details, "bad")
+    return Lead("The default can be trusted on these data", details, "good")
+
+
+def _metric(checks: Sequence[MethodCheck], runs: int) -> Iterator[Block]:
+    first = checks[0]
+    yield Heading(first.metric)
+    if first.lift is not None:
+        yield Text(
+            f"{numbers.count(runs)} runs of {numbers.count(first.n)} units against "
+            f"{numbers.count(first.n_control)}, with no lift and with {numbers.lift(first.lift)}."
+        )
+        rows = [
+            [c.method, *map(_rate, (c.false_alarms, c.false_wins, c.coverage, c.power))]
+            for c in checks
+        ]
+        yield Table(["Method", "False alarms", "False wins", "Coverage", "Power"], rows)
+    yield Notes(first.notes)
+
+
+def _rate(rate: Rate | None) -> str:
+    return numbers.ABSENT if rate is None else f"{rate.rate:.1%} ±{100 * rate.error:.1f}"

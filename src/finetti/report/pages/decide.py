@@ -1,0 +1,73 @@
+"""The readout of a decision."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from finetti.analysis.decide import Action, Decision
+from finetti.report import numbers
+from finetti.report.document import Block, Document, Facts, Heading, Lead, Notes, Table
+from finetti.report.parts import row_account, verdict_lead
+
+_METHOD = (
+    "The best action has the greatest expected utility. Gains are against the first action, and "
+    "under the default prior they centre on the observed difference. Expected loss is what an "
+    "action is expected to give up against whichever is truly best. The break-even cost is the "
+    "cost for each unit and period at which an arm ties with the control."
+)
+
+
+def page(result: Decision) -> Document:
+    """The best action and what it is worth, then every action."""
+    first = result.actions[0]
+    best = next(action for action in result.actions if action.arm == result.best)
+    details = [] if best is first else [_gain(best, first)]
+    details.append(
+        f"The chance that it is truly best is {numbers.chance(best.p_best)}. Perfect information "
+        f"would be worth {_loss(result.value_of_information, result)}, so pay no more to wait."
+    )
+    evidence = verdict_lead(result.verdict)
+    lead = Lead(f"Best action: {result.best}", details, "neutral" if best is first else "good")
+    blocks: list[Block] = [lead, _table(result)]
+    if result.verdict.decision == "withheld":
+        blocks[:1] = [
+            evidence,
+            replace(lead, headline=f"At face value: {best.arm}", tone="neutral"),
+        ]
+    else:
+        blocks.append(Facts({"Costs aside": f"{evidence.headline}. {result.verdict.reason}"}))
+    own = [replace(n, message=f"{a.arm}: {n.message}") for a in result.actions for n in a.notes]
+    blocks += [Heading("Checks"), row_account(result.rows), Notes([*own, *result.notes])]
+    return Document("Decision", blocks, _METHOD, result.settings)
+
+
+def _gain(best: Action, first: Action) -> str:
+    return f"It is expected to gain {numbers.number(best.expected_gain)} over {first.arm}."
+
+
+def _loss(loss: float | None, result: Decision) -> str:
+    """A loss far below the largest is shown as a bound: its digits would mean nothing."""
+    largest = max(action.expected_loss or 0.0 for action in result.actions)
+    negligible = float(f"{largest / 1e5:.0e}")
+    if loss is not None and loss < negligible:
+        return "<" + numbers.trimmed(numbers.number(negligible))
+    return numbers.number(loss)
+
+
+def _table(result: Decision) -> Table:
+    columns = ["Action", "Expected utility", "Expected gain", "Expected loss", "Chance best"]
+    rows = [
+        [
+            action.arm,
+            numbers.number(action.expected_utility, action.expected_gain or 0.0),
+            numbers.signed(action.expected_gain),
+            _loss(action.expected_loss, result),
+            numbers.chance(action.p_best),
+        ]
+        for action in result.actions
+    ]
+    if any(action.break_even_cost is not None for action in result.actions):
+        columns.append("Break-even cost")
+        for row, action in zip(rows, result.actions, strict=True):
+            row.append(numbers.number(action.break_even_cost))
+    return Table(columns, rows)

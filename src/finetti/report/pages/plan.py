@@ -1,0 +1,104 @@
+"""The readout of a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from finetti.analysis.plan import Plan, Size
+from finetti.report import numbers
+from finetti.report.document import Block, Document, Facts, Heading, Lead, Notes, Table, Text
+from finetti.report.parts import row_account, verdict_lead
+
+_NEW = (
+    "Experiments are simulated by drawing units like the baseline's and planting the lift. Power "
+    "is the share of them whose verdict finds it, for the smallest treatment arm."
+)
+_RUNNING = (
+    "Further units are drawn from each arm's posterior predictive, at the split so far, and the "
+    "verdict is taken once more at the end. The expected value is how much better the choice "
+    "between the arm and the control is expected to be for having those units."
+)
+
+
+def page(result: Plan) -> Document:
+    """The size of a new experiment, or what more units would do for a running one."""
+    blocks = list(_new(result) if result.sizes else _running(result))
+    if result.rows:
+        blocks += [Heading("Checks"), row_account(result.rows)]
+    blocks.append(Notes(result.notes))
+    return Document("Plan", blocks, _NEW if result.sizes else _RUNNING, result.settings)
+
+
+def _new(result: Plan) -> Iterator[Block]:
+    yield Lead(_headline(result.sizes[0]))
+    for size in result.sizes:
+        yield Heading(size.metric)
+        if size.units_per_arm:
+            yield Facts(_facts(size, result.settings["level"]))
+        if size.curve:
+            rows = [[numbers.count(units), _power(power)] for units, power in size.curve]
+            yield Table(["Units", "Power"], rows, labels=0)
+        yield Notes(size.notes)
+
+
+def _headline(size: Size) -> str:
+    if not size.units_per_arm:
+        return f"No plan for {size.metric}"
+    units = f"{numbers.count(size.units)} units"
+    if size.days:
+        units += f" ({size.days:,} day{'s' * (size.days > 1)})"
+    if size.lift is None:
+        return f"{units} give lift to within {numbers.rate(size.precision)} either way"
+    return f"{units} detect a lift of {numbers.lift(size.lift)} with {_power(size.power)} power"
+
+
+def _power(power: float | None) -> str:
+    return "-" if power is None else ">99%" if power > 0.99 else f"{power:.0%}"
+
+
+def _facts(size: Size, level: float) -> dict[str, str]:
+    arms = (size.units_per_arm or {}).items()
+    facts = {
+        "Baseline": numbers.number(size.baseline),
+        "Units": ", ".join(f"{arm} {numbers.count(units)}" for arm, units in arms),
+        "Precision": f"typical {numbers.level(level)} interval ±{numbers.rate(size.precision)}",
+    }
+    if size.error is not None:
+        facts["Simulation error"] = f"{100 * size.error:.1f} points of power"
+    return facts
+
+
+def _running(result: Plan) -> Iterator[Block]:
+    assert result.verdict is not None
+    chance = numbers.level(result.settings["power"])
+    yield verdict_lead(
+        result.verdict,
+        *(
+            f"About {numbers.count(more)} more units give {arm} a chance of {chance} of a verdict."
+            if more
+            else f"None of the sizes tried gives {arm} a chance of {chance} of a verdict."
+            for arm, more in result.units_to_settle.items()
+            if result.verdict.decision == "undecided"
+        ),
+    )
+    timed = result.extensions[0].days is not None
+    columns = ["More units", *["Days"] * timed, "Chance settled", "Chance ship", "Expected value"]
+    for arm in dict.fromkeys(each.arm for each in result.extensions):
+        yield Heading(f"{result.extensions[0].metric}: {arm}")
+        rows = [
+            [
+                numbers.count(each.more),
+                *[numbers.count(each.days)] * timed,
+                _power(each.p_settled),
+                _power(each.p_ship),
+                numbers.number(each.expected_value),
+            ]
+            for each in result.extensions
+            if each.arm == arm
+        ]
+        yield Table(columns, rows, labels=0)
+    error = max(each.error for each in result.extensions)
+    words = f"Chances have a simulation error of at most {100 * error:.1f} points."
+    if "population" not in result.settings:
+        words += " Values are in the metric's units, for each unit; --population totals them."
+    yield Text(words)

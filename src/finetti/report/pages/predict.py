@@ -1,0 +1,63 @@
+"""The readout of a prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from finetti.analysis.predict import Prediction, Total
+from finetti.report import numbers
+from finetti.report.document import Block, Document, Heading, Lead, Notes, Table
+from finetti.report.parts import row_account, verdict_lead
+
+_METHOD = (
+    "Each total is the posterior predictive of that many future units, which holds both the doubt "
+    "about the arm's distribution and the units' own variation. Totals are medians, with "
+    "equal-tailed intervals. Under the default prior the expected difference is the observed one."
+)
+
+
+def page(result: Prediction) -> Document:
+    """The first metric's expected change, then every total."""
+    level = numbers.level(result.settings["level"])
+    metrics: dict[str, list[Total]] = {}
+    for total in result.predictions:
+        metrics.setdefault(total.metric, []).append(total)
+    primary = result.predictions[0].metric
+    changes = [_change(total, level) for total in metrics[primary] if total.total_difference]
+    headline = f"Total {primary} over {numbers.count(result.units)} future units"
+    blocks: list[Block] = [Lead(headline, changes)]
+    if result.verdict.decision == "withheld":
+        blocks.insert(0, verdict_lead(result.verdict))
+    for totals in metrics.values():
+        blocks += _metric(totals, level)
+    blocks += [Heading("Checks"), row_account(result.rows), Notes(result.notes)]
+    return Document("Prediction", blocks, _METHOD, result.settings)
+
+
+def _change(total: Total, level: str) -> str:
+    return (
+        f"With {total.arm} in place of {total.control}, expect a change of "
+        f"{numbers.signed(total.expected_difference)} ({level} interval "
+        f"{numbers.interval(total.total_difference, numbers.signed)})."
+    )
+
+
+def _metric(totals: Sequence[Total], level: str) -> Iterator[Block]:
+    yield Heading(totals[0].metric)
+    if known := [total for total in totals if total.total_difference]:
+        arms = {known[0].control: known[0].total_control} | {t.arm: t.total for t in known}
+        rows = [
+            [arm, numbers.median(total), numbers.interval(total)] for arm, total in arms.items()
+        ]
+        yield Table(["Arm", "Total", f"{level} interval"], rows, bars=list(arms.values()))
+        rows = [
+            [
+                total.arm,
+                numbers.median(total.total_difference, numbers.signed),
+                numbers.interval(total.total_difference, numbers.signed),
+                numbers.chance(total.p_better),
+            ]
+            for total in known
+        ]
+        yield Table(["Arm", "Difference", f"{level} interval", "Chance better"], rows)
+    yield Notes([note for total in totals for note in total.notes])

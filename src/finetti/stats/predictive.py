@@ -1,0 +1,102 @@
+"""The total of future units: doubt about their distribution, and their own variation."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from finetti.stats.arrays import Floats
+from finetti.stats.atoms import Atoms
+from finetti.stats.distribution import Distribution, Normal, Table
+
+_NUMBERS_AT_ONCE = 2**20
+# Once this many units are expected off the heaviest node, a total no longer shows single values.
+_SMOOTH = 100
+_KNOTS = 1 / (1 + np.exp(-np.linspace(-12, 12, 401)))
+
+
+def urn_counts(
+    atoms: Atoms, units: int, draws: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Draws of the atoms' chances, and of how many of ``units`` future units fall on each."""
+    masses = atoms.components
+    gammas = rng.standard_gamma(masses[np.arange(draws) % len(masses)])
+    chances = gammas / gammas.sum(axis=1, keepdims=True)
+    return chances, rng.multinomial(units, chances).astype(float)
+
+
+def urn_total(
+    atoms: Atoms,
+    units: int,
+    *,
+    draws: int,
+    rng: np.random.Generator,
+    mean: Distribution | None = None,
+) -> Table:
+    """The law of the total of ``units`` draws from a Pólya urn, at a cost that ignores ``units``.
+
+    The atoms' chances are Dirichlet(masses), and the counts on them are multinomial.
+
+    Parameters
+    ----------
+    mean
+        The posterior of the mean. Each draw keeps its units' deviation from its own mean, and
+        takes the mean from this at the same rank. So the mean may be an adjusted or a borrowed
+        one, and adds no simulation noise.
+
+    Examples
+    --------
+    >>> coin = Atoms(np.array([0.0, 1.0]), np.ones(2))  # every total of 9 flips is as likely
+    >>> urn_total(coin, 9, draws=10_000, rng=np.random.default_rng(0)).quantile(0.25)
+    2.0
+    """
+    reduced = atoms.reduced()
+    masses = reduced.components[0]
+    smooth = units * (1 - masses.max() / masses.sum()) >= _SMOOTH
+    means, totals = _means_and_totals(reduced if smooth else atoms, units, draws, rng)
+    if mean is None or (not smooth and _is_mean_of(mean, atoms)):
+        return Table.discrete(totals)
+    deviations = (totals - units * means)[means.argsort()]
+    return _polyline(units * _strata(mean, draws) + deviations)
+
+
+def gaussian_total(
+    mean: Distribution, units: float, sd: float, *, draws: int, rng: np.random.Generator
+) -> Distribution:
+    """The law of the total of ``units`` that vary about ``mean`` as a Gaussian with this ``sd``."""
+    spread = sd * math.sqrt(units)
+    if isinstance(mean, Normal):
+        return Normal(units * mean.location, math.hypot(units * mean.scale, spread))
+    return _polyline(units * _strata(mean, draws) + rng.normal(0, spread, draws))
+
+
+def _means_and_totals(
+    atoms: Atoms, units: int, draws: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    step = max(_NUMBERS_AT_ONCE // atoms.values.size, 2)
+    parts = [
+        [each @ atoms.values for each in urn_counts(atoms, units, min(step, draws - start), rng)]
+        for start in range(0, draws, step)
+    ]
+    means, totals = np.concatenate(parts, axis=1)
+    return means, totals
+
+
+def _is_mean_of(mean: Distribution, atoms: Atoms) -> bool:
+    """Whether the urn's own totals will do, which keeps whole numbers whole."""
+    masses = atoms.components.mean(axis=0)
+    own = masses @ atoms.values / masses.sum()
+    return abs(mean.table.mean - own) <= 1e-3 * mean.table.sd and not isinstance(mean, Normal)
+
+
+def _strata(distribution: Distribution, draws: int) -> Floats:
+    return distribution.table.quantile((np.arange(draws) + 0.5) / draws)
+
+
+def _polyline(draws: Floats) -> Table:
+    """The draws' CDF through a few hundred of them, which is cheap to combine with another."""
+    ranks = np.unique(np.rint(_KNOTS * (len(draws) - 1)).astype(int))
+    chances = (ranks + 0.5) / len(draws)
+    chances[[0, -1]] = 0, 1
+    return Table(np.sort(draws)[ranks], chances)
