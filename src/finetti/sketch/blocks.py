@@ -13,6 +13,7 @@ from finetti.errors import DataError
 from finetti.sketch.caps import cap_units
 from finetti.sketch.cells import Cells
 from finetti.sketch.ledger import Ledger
+from finetti.sketch.merge import check_mergeable
 from finetti.sketch.model import Group, Joint, Metric, MetricSketch, Sketch
 from finetti.sketch.quantiles import Rows, rank_groups
 from finetti.sketch.query import fetch
@@ -78,6 +79,8 @@ def joint_block(blocks: Mapping[Metric, Block], request: Request) -> Block | Non
 
 def sketch_units(units: Units, request: Request, ledger: Ledger) -> Sketch:
     """Scan the units for every metric, and again for those that take a cap."""
+    if request.mergeable:
+        check_mergeable(units.layout.metrics, request.settings())
     units, covariates = _with_covariates(units, request, ledger)
     plain = _blocks(units, covariates)
     capped: dict[Metric, Block] = {}

@@ -116,6 +116,8 @@ def _check_alike(first: Sketch, other: Sketch, both: str) -> None:
 
 def setting_key(option: str, value: Any) -> object:
     """What two ways of writing one setting have in common."""
+    if option == "events":
+        return value is not None
     if isinstance(value, list):
         keys = [folded(each) for each in value]
         return sorted(keys) if option == "metrics" else keys

@@ -30,7 +30,7 @@ class SketchOptions(ReadOptions, total=False):
     events
         A table of events, such as orders, to join to the exposures by unit.
     time
-        The time column of exposures and events, to leave out events before exposure.
+        The time column of exposures and events, or one of each (exposed_at,ordered_at), or none.
     missing
         What an empty metric cell means.
     """

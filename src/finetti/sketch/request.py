@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
+from finetti.data.database import is_url
 from finetti.data.labels import folded
+from finetti.data.options import ReadOptions
+from finetti.data.paths import is_path
 from finetti.data.table import ARM, Table
 from finetti.errors import OptionError
 from finetti.sketch.grammar import parse_metric, percentile
@@ -34,6 +38,7 @@ class Request:
     events: Any = None
     time: str | None = None
     missing: Literal["drop", "zero"] | None = None
+    reading: Mapping[str, Any] = field(default_factory=dict)
     joint: bool = False
     distinct: bool = False
     mergeable: bool = False
@@ -54,6 +59,7 @@ class Request:
             cap=_cap(options.get("cap")),
             events=options.get("events"),
             missing=missing,
+            reading={name: options.get(name) for name in ReadOptions.__annotations__},
             **columns,
             **needs,
         )
@@ -95,10 +101,13 @@ class Request:
                 )
 
     def settings(self) -> dict[str, Any]:
-        """The options that were given, as JSON values. ``events`` only says that it was."""
+        """The options that were given, as JSON values."""
         names = [f.name for f in fields(self) if f.name in SketchOptions.__annotations__]
-        given = {name: getattr(self, name) for name in names}
-        given["events"] = None if self.events is None else True
+        given = {name: getattr(self, name) for name in names} | dict(self.reading)
+        if self.events is not None:
+            # A URL may hold a password.
+            is_named = is_path(self.events) and not is_url(self.events)
+            given["events"] = os.fspath(self.events) if is_named else "a table"
         return {
             name: list(value) if isinstance(value, tuple) else value
             for name, value in given.items()

@@ -53,10 +53,9 @@ def _files_in(item: Any) -> list[Any]:
 
 def reused(sketch: Sketch, request: Request) -> Sketch:
     """The part of ``sketch`` that ``request`` asks for."""
-    asked = {option: value for option, value in request.settings().items() if option != "metrics"}
-    for option, value in asked.items():
+    for option, value in replace(request, metrics=(), reading={}).settings().items():
         made = sketch.settings.get(option)
-        if option == "events" or setting_key(option, value) != setting_key(option, made):
+        if setting_key(option, value) != setting_key(option, made):
             how = "without it" if made is None else f"with --{option} {made!r}"
             raise OptionError(
                 f"--{option} needs the rows, and this sketch was made {how}. Leave the option "
