@@ -12,6 +12,7 @@ from finetti.sketch.cells import Cells
 from finetti.sketch.model import MetricSketch
 from finetti.stats.arrays import Floats
 from finetti.stats.atoms import Atoms, two_point_rule
+from finetti.stats.prior import default_prior_masses
 
 # With fewer units than this for each covariate, a regression mostly fits noise.
 _UNITS_PER_COVARIATE = 10
@@ -100,13 +101,25 @@ class Evidence:
 
     @cached_property
     def _extremes(self) -> Floats:
-        found = np.concatenate([np.array(sample.extremes) for sample in self.samples], axis=1)
-        # Sorting on all three makes the choice among equal residuals the same in any arm order.
-        return found[:, np.lexsort(found[::-1])[[0, -1]]]
+        """Residuals, numerators and denominators at the four points of the default prior."""
+        found = np.array([sample.extremes for sample in self.samples])
+        varied = found[[sample.raw_variance > 0 for sample in self.samples]]
+        ends = []
+        for side, order in ((0, slice(None)), (1, slice(None, None, -1))):
+            furthest = _ordered(found[..., side])[order][0]
+            # An arm with no events says nothing of how large an event is.
+            ends += [
+                furthest,
+                _ordered(varied[..., side])[order][1] if len(varied) > 1 else furthest,
+            ]
+        return np.array(ends).T
 
-    def ends(self, masses: Floats) -> Atoms:
-        """The units with the lowest and highest pooled residuals, given these masses."""
+    @cached_property
+    def default_prior(self) -> Atoms:
+        """About one more observation, on the arms' units with the most extreme pooled residuals."""
         _, numerators, sizes = self._extremes
+        units = [sample.n for sample in self.samples]
+        masses = default_prior_masses(min(units), max(units))
         return Atoms(numerators, masses, sizes if self.is_ratio else None)
 
     @cached_property
@@ -114,7 +127,7 @@ class Evidence:
         """Whether the units differ by more than rounding."""
         if self.moments_only:
             return any(sample.variance > 0 for sample in self.samples)
-        low, high = self._extremes[0]
+        low, _, high, _ = self._extremes[0]
         noise = _ROUNDING * max(abs(low), abs(high))
         for sample in self.samples:
             if sample.residuals.width > 1:
@@ -123,6 +136,11 @@ class Evidence:
         adjusted = sum(sample.variance for sample in self.samples)
         explained = adjusted < 1e-20 * sum(sample.raw_variance for sample in self.samples)
         return bool(high - low > noise) and not explained
+
+
+def _ordered(units: Floats) -> Floats:
+    """Sorting on every column makes the choice among equal residuals the same in any arm order."""
+    return units[np.lexsort(units.T[::-1])]
 
 
 def gather_evidence(metric: MetricSketch, *arms: Cells) -> Evidence:
@@ -171,7 +189,9 @@ def _raw_estimate(cells: Cells, is_ratio: bool) -> tuple[float | None, float]:
     size = float(mean[1]) if is_ratio else 1.0
     if size <= 0:
         return None, 0.0
-    value = 0.0 if cells.zeros.sum() == cells.n else float(mean[0]) / size
+    if cells.zeros.sum() == cells.n:
+        return 0.0, 0.0
+    value = float(mean[0]) / size
     weights = np.array([1.0, -value][: 1 + is_ratio])
     squares = weights @ comoment[: len(weights), : len(weights)] @ weights
     return value, _variance_of_mean(squares, cells.n) / size**2
@@ -221,8 +241,8 @@ def _mean_sample(
     if raw is not None:
         observed, raw_variance = _raw_estimate(raw, False)
     else:
-        observed = 0.0 if cells.zeros.sum() == cells.n else origin + estimate
-        raw_variance = variance
+        no_events = cells.zeros.sum() == cells.n
+        observed, raw_variance = (0.0, 0.0) if no_events else (origin + estimate, variance)
     offset = cells.origin - (origin - level)
     return Sample(cells.n, observed, estimate, variance, raw_variance, cells, 0.0, offset)
 
@@ -233,7 +253,7 @@ def _ratio_sample(raw: Cells, cells: Cells, slope: float, level: float) -> Sampl
     excess = float(residual / size) if size > 0 else 0.0
     weights = np.array([1.0, -excess])
     variance = _variance_of_mean(weights @ comoment @ weights, cells.n) / (float(size) or 1.0) ** 2
-    if raw.width == 2:
+    if raw.width == 2 and raw_variance:
         raw_variance = variance
     offset = cells.origin + level
     return Sample(cells.n, observed, slope + excess, variance, raw_variance, cells, slope, offset)

@@ -14,7 +14,7 @@ from finetti.stats.atoms import Atoms
 from finetti.stats.contrast import Contrast, GaussianContrast
 from finetti.stats.distribution import Distribution, Normal, Table
 from finetti.stats.mean import dirichlet_means
-from finetti.stats.prior import Prior, end_masses
+from finetti.stats.prior import Prior
 
 
 def prior_atoms(evidence: Evidence, prior: Prior) -> Atoms | None:
@@ -22,8 +22,7 @@ def prior_atoms(evidence: Evidence, prior: Prior) -> Atoms | None:
     if prior == "none":
         return None
     if prior == "default":
-        sizes = [sample.n for sample in evidence.samples]
-        return evidence.ends(end_masses(min(sizes), max(sizes)))
+        return evidence.default_prior
     if evidence.is_ratio:
         raise OptionError(
             "An explicit --prior describes one value for each unit, so it cannot be used with a "

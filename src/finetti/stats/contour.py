@@ -123,12 +123,13 @@ def _integrate(
     peak = log_size.max(axis=1)
     alive = np.minimum.accumulate(peak, axis=2) > _NEGLIGIBLE
     bulk = np.exp(np.minimum(peak, 50)).sum(axis=2, where=alive)
-    bend = bulk.argmin(axis=1)
+    # The wrong bend swells, or lingers and oscillates faster than the nodes can follow.
+    bend = (bulk + alive.sum(axis=2)).argmin(axis=1)
     alive, path = alive[rows, bend], nodes[bend]
     phase = masses @ np.arctan2(slopes * path.imag[:, None], 1 - slopes * path.real[:, None])
     step = width[:, None] * steps[bend] / (1 + width[:, None] * path)
     size = np.exp(np.minimum(log_size[rows, :, bend], 50))
     terms = (size * np.sin(phase + np.angle(step)[:, None])).sum(axis=1) * np.abs(step)
     # Past all the atoms M falls as z ** -(total mass), which is slow for a faint prior alone.
-    terms[:, -1] /= -np.expm1(-_STEP * masses[:, 0].sum(axis=1))
+    terms[:, -1] /= -np.expm1(-_STEP * np.vecdot(masses[:, 0], slopes[..., 0] != 0))
     return terms.sum(axis=1, where=alive) / (np.pi * masses.shape[1]), ~alive[:, -1]

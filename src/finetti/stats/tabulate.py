@@ -163,7 +163,8 @@ def _table(values: Floats, chances: Floats, low: float, high: float) -> Table:
     # integrals over the table are far more accurate than its single values.
     run, rise = values[1:] - values[:-1], chances[1:] - chances[:-1]
     bend = rise[1:] * run[:-1] - rise[:-1] * run[1:]
-    chances[1:-1] -= bend / (6 * (run[1:] + run[:-1]) + 1e-300)
+    most = np.minimum(rise[1:], rise[:-1]) / 3
+    chances[1:-1] -= np.minimum(np.maximum(bend / (6 * (run[1:] + run[:-1]) + 1e-300), -most), most)
     return Table(values, chances)
 
 

@@ -1,0 +1,1 @@
+"""Speed and calibration, measured. Run with `make bench` and `make calibrate`."""
