@@ -213,8 +213,10 @@ def _each(cells: Mapping[Key, Cells], change: Callable[[Cells], Cells]) -> dict[
 
 
 def _merged_metric(parts: Sequence[MetricSketch]) -> MetricSketch:
-    first = parts[0]
-    if len(caps := {part.cap for part in parts}) > 1:
+    first = max(parts, key=lambda part: part.cap is not None)
+    caps = {part.cap for part in parts}
+    # A shard of zeros and ones took no cap, and would not have felt this one.
+    if len(caps - {None} if (first.cap or 0) >= 1 else caps) > 1:
         shown = ", ".join(sorted("none" if cap is None else f"{cap:g}" for cap in caps))
         raise DataError(
             f"The sketches have different caps on {first.metric.name!r}: {shown}. A percentile "
@@ -228,12 +230,12 @@ def _merged_metric(parts: Sequence[MetricSketch]) -> MetricSketch:
         )
     spanned = {arm for part in parts for arm in part.whole}
     wholes = [{arm: c for arm in spanned if (c := part.cells(arm)) is not None} for part in parts]
-    uncapped = [part.uncapped for part in parts if part.uncapped is not None]
+    uncapped = [part.uncapped or part for part in parts]
     return replace(
         first,
         groups=_added([part.groups for part in parts], first.is_ratio),
         whole=_added(wholes, first.is_ratio),
-        uncapped=_merged_metric(uncapped) if uncapped else None,
+        uncapped=first.uncapped and _merged_metric(uncapped),
         ranks={},
     )
 

@@ -75,6 +75,8 @@ class Request:
                 "--count makes each row many units, and --unit makes many rows one unit. Give one "
                 "of them; --cluster works with either."
             )
+        if self.arm in self.adjust:
+            raise _not_a_covariate(str(self.arm), "the arm")
         for first, second in _NEVER_ONE_COLUMN:
             a, b = getattr(self, first), getattr(self, second)
             if a is not None and a == b:
@@ -94,11 +96,8 @@ class Request:
         """Refuse a covariate that would remove the very effect being measured."""
         measured = {folded(column) for metric in metrics for column in metric.columns}
         for covariate in self.adjust:
-            if folded(covariate) in measured | {folded(self.arm or "")}:
-                raise OptionError(
-                    f"--adjust {covariate!r} is also the arm or a metric's column. A covariate "
-                    "must be measured before the experiment began."
-                )
+            if folded(covariate) in measured:
+                raise _not_a_covariate(covariate, "a metric's column")
 
     def settings(self) -> dict[str, Any]:
         """The options that were given, as JSON values."""
@@ -126,6 +125,12 @@ def listed(labels: Sequence[str]) -> str:
     """Labels for a message, quoted, and cut short if there are many."""
     more = len(labels) - _LABELS_LISTED
     return ", ".join(map(repr, labels[:_LABELS_LISTED])) + (f" and {more} more" if more > 0 else "")
+
+
+def _not_a_covariate(column: str, role: str) -> OptionError:
+    return OptionError(
+        f"--adjust {column!r} is also {role}. A covariate must be measured before the experiment."
+    )
 
 
 def _text(option: str, given: object) -> str:

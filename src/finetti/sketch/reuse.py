@@ -136,5 +136,6 @@ def _is_distinct(sketched: MetricSketch) -> bool:
     """Whether every bin is one value, as with a 0/1 metric."""
     return sketched.metric.kind == "quantile" or all(
         np.array_equal(cells.low, cells.high) and not cells.comoment.any()
-        for cells in (*sketched.groups.values(), *sketched.whole.values())
+        for each in (sketched, sketched.uncapped or sketched)
+        for cells in (*each.groups.values(), *each.whole.values())
     )

@@ -146,7 +146,8 @@ def _counts(
         count = nw.col(request.count).cast(nw.Float64)
         count = nw.when(count.is_between(0.0, bins.LARGEST_COUNT)).then(count).otherwise(0.5)
         flags["bad_counts"] = count != count.floor()
-    rows = table.frame.select(**keys, **{name: f.cast(nw.Int64) for name, f in flags.items()})
+    columns = keys | {name: flag.cast(nw.Int64) for name, flag in flags.items()}
+    rows = table.frame.select(**columns) if columns else table.frame
     sums = [nw.len().alias("rows"), *(nw.col(name).sum() for name in flags)]
     counted = rows.group_by(*keys).agg(*sums) if keys else rows.select(*sums)
     found = stream(counted.head(limits.RESULT_CELLS.most + 1))

@@ -125,6 +125,8 @@ def totals(
     known = {}
     for measure, name in measures.items():
         value = nw.col(name)
+        if measure.kind == "covariate":
+            columns |= {f"first_{name}": value.min(), f"last_{name}": value.max()}
         if measure.kind == "any":
             columns[name] = value.max()
         elif measure.kind != "value" or repeats:
@@ -156,6 +158,7 @@ def screen(table: Table, found: Survey, layout: Layout, request: Request, ledger
     frame = table.frame
     if request.unit is not None:
         frame = _in_one_place(frame, request, ledger, segments.index(SEVERAL_SEGMENTS))
+        _note_varying_covariates(frame, layout, ledger)
     if request.cluster is not None:
         frame = _clusters_in_one_arm(frame, ledger)
     if request.by is not None:
@@ -181,6 +184,16 @@ def _in_one_place(frame: Frame, request: Request, ledger: Ledger, several: int) 
         segment = nw.when(_varies("segment")).then(several).otherwise(nw.col("segment"))
         frame = frame.with_columns(segment=segment)
     return frame
+
+
+def _note_varying_covariates(frame: Frame, layout: Layout, ledger: Ledger) -> None:
+    for column, name in layout.covariates.items():
+        if count := _tally(frame.filter(nw.col(f"first_{name}") != nw.col(f"last_{name}")))[0]:
+            ledger.note(
+                "covariate_varies",
+                f"Units whose rows differ in {column!r} take its mean: {count:,} in all. If the "
+                "treatment changes how many rows a unit has, give each unit one value instead.",
+            )
 
 
 def _clusters_in_one_arm(frame: Frame, ledger: Ledger) -> Frame:
