@@ -16,7 +16,7 @@ from finetti.analysis import plan as _plan
 from finetti.analysis import predict as _predict
 from finetti.analysis import sketch as _sketch
 from finetti.analysis.result import Result
-from finetti.data.database import is_url
+from finetti.data.database import is_url, public_url
 from finetti.data.paths import is_path
 from finetti.report.readout import Readout
 
@@ -64,8 +64,11 @@ def _presenting(analyse: Callable[P, Result], kind: type[R]) -> Callable[P, R]:
         result = analyse(*args, **options)
         assert is_dataclass(result)
         shown = kind(**{each.name: getattr(result, each.name) for each in fields(result)})
-        inputs = [*map(_files, (*args, options.get("data"), options.get("events")))]
-        vars(shown).update(_command=analyse.__name__, _inputs=inputs)
+        data, events = (
+            _files(args[0] if args else options.get("data")),
+            _files(options.get("events")),
+        )
+        vars(shown).update(_command=analyse.__name__, _data=data, _inputs=[data, events])
         return shown
 
     public.__module__ = __name__  # So that it pickles, as multiprocessing needs.
@@ -73,10 +76,10 @@ def _presenting(analyse: Callable[P, Result], kind: type[R]) -> Callable[P, R]:
 
 
 def _files(source: object) -> list[object]:
-    """The files among a call's data, which no export may overwrite. A URL may hold a password."""
+    """The files and URLs among a call's data, without any password."""
     items = source.values() if isinstance(source, dict) else source
     listed = items if isinstance(items, ValuesView | list | tuple) else [source]
-    return [item for item in listed if is_path(item) and not is_url(item)]
+    return [public_url(item) if is_url(item) else item for item in listed if is_path(item)]
 
 
 describe = _presenting(_describe.describe, Description)

@@ -8,6 +8,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from typing import Annotated, Any, TypedDict, get_args, get_type_hints
 
 from cyclopts import Group, Parameter
@@ -18,6 +19,7 @@ from finetti.cli.options import parameters
 from finetti.data.output import check_output, write_whole
 from finetti.errors import OptionError
 from finetti.report import exports, terminal
+from finetti.report.document import Document
 from finetti.report.pages import page_of
 
 Data = Annotated[
@@ -81,11 +83,12 @@ def command(analyse: Callable[..., Result]) -> Callable[..., None]:
             check_output(output["html"], inputs)
         with _progress_bar():
             result = analyse(*data, **options)
+            page = cache(partial(page_of, analyse.__name__, result, data[0] if data else ()))
             if output["html"] is not None:
                 from finetti.report.html import to_html
 
-                write_whole(output["html"], to_html(page_of(analyse.__name__, result)), inputs)
-        _print(_rendered(analyse.__name__, result, forms[0] if forms else "text"))
+                write_whole(output["html"], to_html(page()), inputs)
+        _print(_rendered(result, page, forms[0] if forms else "text"))
 
     signature = inspect.Signature([*leading, *parameters(*declarations, OutputOptions)])
     run.__signature__ = signature  # type: ignore[attr-defined]
@@ -94,18 +97,18 @@ def command(analyse: Callable[..., Result]) -> Callable[..., None]:
     return run
 
 
-def _rendered(name: str, result: Result, form: str) -> str:
+def _rendered(result: Result, page: Callable[[], Document], form: str) -> str:
     if form == "json":
         return exports.to_json(result)
     if form == "csv":
         return exports.to_csv(result)
     if form == "markdown":
-        return exports.to_markdown(page_of(name, result))
+        return exports.to_markdown(page())
     if not sys.stdout.isatty():
-        return terminal.to_text(page_of(name, result))
+        return terminal.to_text(page())
     colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     width = max(40, min(terminal.WIDTH, shutil.get_terminal_size().columns))
-    return terminal.to_text(page_of(name, result), colour=colour, width=width)
+    return terminal.to_text(page(), colour=colour, width=width)
 
 
 def _print(text: str) -> None:

@@ -3,49 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TypeVar
 
-from finetti.analysis.effect import Effect, Heterogeneity
+from finetti.analysis.effect import Effect, Heterogeneity, Verdict
 from finetti.notes import Note
-from finetti.report import numbers
-from finetti.report.document import Block, Heading, Notes, Table, Text
-from finetti.report.parts import Units
+from finetti.report import numbers, plots
+from finetti.report.document import Block, Figure, Heading, Notes, Table, Text
+from finetti.report.parts import Units, shading
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
 _NOTES_OF_A_KIND = 3
+# Notes without which the size of an effect would mislead.
+_CAVEATS = ("one_value_dominates", "few_events")
 
 
-def effect_blocks(
-    effects: Sequence[Effect],
-    level: float,
-    units: Mapping[str, Units] | None = None,
-    heterogeneity: Sequence[Heterogeneity] = (),
-) -> list[Block]:
-    """For each metric: its arms against the control, its notes, then each arm's segments."""
-    blocks: list[Block] = []
-    differ = {(each.metric, each.arm): each.p_differ for each in heterogeneity}
-    for metric, found in grouped(effects, lambda effect: effect.metric).items():
-        spell = (units or {}).get(metric, Units())
-        if overall := [effect for effect in found if effect.segment is None]:
-            blocks += _overall(overall, level, spell)
-        within = [effect for effect in found if effect.segment is not None]
-        for arm, segments in grouped(within, lambda effect: effect.arm).items():
-            blocks.append(Heading(f"{metric} by segment: {arm} against {segments[0].control}"))
-            blocks += _segments(segments, level, spell, differ.get((metric, arm)))
-    return blocks
-
-
-def worth(effect: Effect, level: float, units: Units) -> str:
-    """The size of an effect, in the metric's own units."""
+def worth(
+    verdict: Verdict, effect: Effect | None, level: float, units: Mapping[str, Units]
+) -> list[str]:
+    """An effect's size in the metric's own units, unless the verdict gives no reason to trust it."""
+    if effect is None or effect.difference is None or verdict.decision == "withheld":
+        return []
+    spell = units[effect.metric]
     lift = f", a lift of {numbers.median(effect.lift, numbers.lift)}" if effect.lift else ""
-    return (
+    estimate = (
         f"Best estimate: {effect.arm} changes {effect.metric} by "
-        f"{numbers.median(effect.difference, units.change)}{units.per} "
-        f"({numbers.level(level)} interval {numbers.interval(effect.difference, units.change)})"
+        f"{numbers.median(effect.difference, spell.change)}{spell.per} "
+        f"({numbers.level(level)} interval {numbers.interval(effect.difference, spell.change)})"
         f"{lift}."
     )
+    return [" ".join([estimate, *(note.message for note in effect.notes if note.code in _CAVEATS)])]
+
+
+def lift_figure(effect: Effect, level: float) -> Figure:
+    """The plot of an effect's posterior."""
+    return Figure(shading(level), partial(plots.lift, effect))
+
+
+def segment_blocks(
+    effects: Sequence[Effect], level: float, units: Units, heterogeneity: Sequence[Heterogeneity]
+) -> Iterator[Block]:
+    """One metric's segments, an arm at a time."""
+    differ = {(each.metric, each.arm): each.p_differ for each in heterogeneity}
+    within = [effect for effect in effects if effect.segment is not None]
+    for (metric, arm), segments in grouped(within, lambda e: (e.metric, e.arm)).items():
+        yield Heading(f"{metric} by segment: {arm} against {segments[0].control}")
+        yield from _segments(segments, level, units, differ.get((metric, arm)))
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -56,7 +61,8 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return groups
 
 
-def _overall(effects: Sequence[Effect], level: float, units: Units) -> Iterator[Block]:
+def overall_blocks(effects: Sequence[Effect], level: float, units: Units) -> Iterator[Block]:
+    """One metric's arms against the control, and their notes."""
     first = effects[0]
     asides = ["lower is better"] if first.lower_is_better else []
     asides += [] if first.cap is None else [f"capped at {numbers.number(first.cap)}"]
@@ -101,8 +107,8 @@ def _differences(
             effect.arm + suffix,
             numbers.median(effect.difference, units.change),
             numbers.interval(effect.difference, units.change),
-            _loss(effect.expected_loss, effect, units),
-            _loss(effect.expected_loss_control, effect, units),
+            numbers.loss(effect.expected_loss, _spread(effect) / 1000, units.change),
+            numbers.loss(effect.expected_loss_control, _spread(effect) / 1000, units.change),
         ]
         for suffix, effects in shown
         for effect in effects
@@ -117,14 +123,6 @@ def _chances_of_best(effects: Sequence[Effect]) -> Text:
     ranked = sorted(chances, key=lambda arm: -chances[arm])
     listed = ", ".join(f"{arm} {numbers.chance(chances[arm])}" for arm in ranked)
     return Text(f"Chance of being best: {listed}.")
-
-
-def _loss(loss: float | None, effect: Effect, units: Units) -> str:
-    """A loss far below the interval's width is shown as a bound: its digits would mean nothing."""
-    negligible = float(f"{_spread(effect) / 1000:.0e}")
-    if loss is not None and loss < negligible:
-        return "<" + numbers.trimmed(units.change(negligible)).removeprefix("+")
-    return units.change(loss).removeprefix("+")
 
 
 def _remarks(effect: Effect) -> Iterator[Note]:

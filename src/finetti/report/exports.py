@@ -39,17 +39,22 @@ def closing(document: Document) -> list[Block]:
     """The method and the settings, with which a saved readout ends."""
     from importlib.metadata import version
 
-    settings = {
-        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        for name, value in plain(document.settings).items()
-        if value not in (None, [], {})
-    }
+    given = plain(document.settings).items()
+    settings = {name: _setting(value) for name, value in given if value not in (None, [], {})}
     method = [Text(document.method)] if document.method else []
     return [
         Heading("Method and settings"),
         *method,
         Facts(settings | {"finetti": version("finetti")}),
     ]
+
+
+def _setting(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_setting, value))
+    if isinstance(value, dict):
+        return "; ".join(f"{name} = {_setting(item)}" for name, item in value.items())
+    return str(value)
 
 
 def to_json(result: Result) -> str:

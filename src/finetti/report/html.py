@@ -77,7 +77,7 @@ def _bars(estimates: Sequence[Estimate | None]) -> list[Bar | None]:
     ends += [0.0] if min(map(abs, ends)) < 3 * (max(ends) - min(ends)) else []
     low, span = min(ends), (max(ends) - min(ends)) or 1.0
     return [
-        each and Bar(*(round(3 + 94 * (x - low) / span, 1) for x in _places(each)))
+        Bar(*(round(3 + 94 * (x - low) / span, 1) for x in _places(each))) if each else None
         for each in estimates
     ]
 
@@ -87,6 +87,6 @@ def _places(estimate: Estimate) -> tuple[float, ...]:
 
 
 def _unbroken(cell: str) -> Markup:
-    """A cell of numbers, which a narrow screen may break only before a bracket or after "to"."""
-    pieces = re.split(r" (?=\()", cell) if "(" in cell else re.split(r"(?<= to) ", cell)
-    return Markup(" ").join(Markup("<span>%s</span>") % printable(piece) for piece in pieces)
+    """A cell of numbers, which a narrow screen breaks before a bracket, or else after "to"."""
+    pieces = re.split(r" (?=\()", re.sub(r" (?=to |pts)", "\u00a0", printable(cell)))
+    return Markup(" ").join(Markup("<span>%s</span>") % piece for piece in pieces)

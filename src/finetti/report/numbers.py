@@ -112,6 +112,18 @@ def estimate(value: Estimate | None, spell: Format = number) -> str:
     return ABSENT if value is None else f"{median(value, spell)} ({interval(value, spell)})"
 
 
+def loss(value: float | None, negligible: float, spell: Format = signed) -> str:
+    """An expected loss, or a round bound where it is so small that its digits mean nothing.
+
+    >>> loss(0.25, 0.0021), loss(1e-9, 0.0021)
+    ('0.250', '<0.002')
+    """
+    bound = float(f"{negligible:.0e}")
+    if value is not None and value < bound:
+        return "<" + trimmed(spell(bound)).removeprefix("+")
+    return spell(value).removeprefix("+")
+
+
 def trimmed(text: str) -> str:
     """A round number without the zeros that would suggest a measurement.
 

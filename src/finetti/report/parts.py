@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from finetti.analysis.effect import SampleRatio, Verdict
+from finetti.notes import Note
 from finetti.report import numbers
-from finetti.report.document import Facts, Lead, Tone
+from finetti.report.document import Block, Facts, Heading, Lead, Notes, Tone
 from finetti.sketch.cells import Cells
 from finetti.sketch.model import MetricSketch, RowCount, Sketch
 
@@ -53,6 +55,20 @@ def verdict_lead(verdict: Verdict, *details: str) -> Lead:
     if verdict.decision == "ship" and verdict.arm is not None:
         headline += f" {verdict.arm}"
     return Lead(headline, (verdict.reason, *details), _TONES.get(verdict.decision, "neutral"))
+
+
+def shading(level: float) -> str:
+    """The caption of a plotted posterior."""
+    return f"The shaded part is the {numbers.level(level)} interval, and the line is the median."
+
+
+def checks(
+    rows: RowCount | None, notes: Sequence[Note], sample_ratio: SampleRatio | None = None
+) -> list[Block]:
+    """The health checks and general notes with which a readout ends."""
+    if rows is None:
+        return [Notes(notes)]
+    return [Heading("Checks"), split_check(sample_ratio), row_account(rows), Notes(notes)]
 
 
 def split_check(check: SampleRatio | None) -> Facts:

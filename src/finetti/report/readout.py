@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from finetti.analysis.result import Result
@@ -25,7 +26,8 @@ class Readout(Result):
     """
 
     _command: str
-    _inputs: object = ()
+    _data: Sequence[object]
+    _inputs: object
 
     def __str__(self) -> str:
         return terminal.to_text(self._page()).rstrip("\n")
@@ -60,7 +62,7 @@ class Readout(Result):
         return to_dataset(self, draws, rng)
 
     def _page(self) -> Document:
-        return page_of(self._command, self)
+        return page_of(self._command, self, self._data)
 
     def _saved(self, text: str, path: Destination) -> str:
         if path is not None:

@@ -6,7 +6,7 @@ Rich measures the text, but its tables are not used: they take seconds for a tho
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise, zip_longest
+from itertools import zip_longest
 
 from rich.cells import cell_len, chop_cells
 
@@ -39,7 +39,7 @@ def to_text(document: Document, *, colour: bool = False, width: int = WIDTH) -> 
             blocks[-1] = Facts({**blocks[-1].items, **block.items})
         elif not isinstance(block, Figure):
             blocks.append(block)
-    for before, block in pairwise([None, *blocks]):
+    for before, block in zip([None, *blocks], blocks, strict=False):
         new = list(_lines(block, width, colour))
         joined = isinstance(before, Heading) and not isinstance(block, Lead)
         lines += ["", *new] if new and lines and not joined else new

@@ -12,7 +12,7 @@ from finetti.analysis.effect import Effect
 from finetti.analysis.result import Estimate
 from finetti.report import numbers, plots
 from finetti.report.document import Block, Document, Facts, Figure, Heading, Notes, Table, Text
-from finetti.report.parts import Units, row_account, split_check, units_of, verdict_lead
+from finetti.report.parts import Units, row_account, shading, split_check, units_of, verdict_lead
 from finetti.report.plots.controls import shrinkage_height
 
 _BOUNDS_SHOWN = 9
@@ -53,7 +53,7 @@ def page(result: Borrowing) -> Document:
 
 
 def _figures(result: Borrowing) -> Iterator[Figure]:
-    shaded = f"The shaded part is the {numbers.level(result.settings['level'])} interval."
+    shaded = shading(result.settings["level"])
     if result.effects[0].difference:
         yield Figure(f"The borrowed effect. {shaded}", partial(plots.lift, result.effects[0]))
     if result.reservoir:

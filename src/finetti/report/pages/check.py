@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from finetti.analysis.check import Check, MethodCheck, Rate
-from finetti.report import numbers
-from finetti.report.document import Block, Document, Heading, Lead, Notes, Table, Text
+from finetti.report import numbers, plots
+from finetti.report.document import Block, Document, Figure, Heading, Lead, Notes, Table, Text
 from finetti.report.parts import row_account
 
 _METHOD = (
@@ -54,6 +55,8 @@ def _metric(checks: Sequence[MethodCheck], runs: int) -> Iterator[Block]:
             for c in checks
         ]
         yield Table(["Method", "False alarms", "False wins", "Coverage", "Power"], rows)
+        caption = "A method on or below the thin line keeps its promise."
+        yield Figure(caption, partial(plots.false_alarms, checks), 3.3)
     yield Notes(first.notes)
 
 

@@ -3,10 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 from finetti.analysis.plan import Plan, Size
-from finetti.report import numbers
-from finetti.report.document import Block, Document, Facts, Heading, Lead, Notes, Table, Text
+from finetti.report import numbers, plots
+from finetti.report.document import (
+    Block,
+    Document,
+    Facts,
+    Figure,
+    Heading,
+    Lead,
+    Notes,
+    Table,
+    Text,
+)
 from finetti.report.parts import row_account, verdict_lead
 
 _NEW = (
@@ -23,6 +34,8 @@ _RUNNING = (
 def page(result: Plan) -> Document:
     """The size of a new experiment, or what more units would do for a running one."""
     blocks = list(_new(result) if result.sizes else _running(result))
+    if result.extensions or any(size.curve for size in result.sizes):
+        blocks.insert(1, Figure("Each point is simulated.", partial(plots.power, result)))
     if result.rows:
         blocks += [Heading("Checks"), row_account(result.rows)]
     blocks.append(Notes(result.notes))

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from finetti.analysis.predict import Prediction, Total
-from finetti.report import numbers
-from finetti.report.document import Block, Document, Heading, Lead, Notes, Table
-from finetti.report.parts import row_account, verdict_lead
+from finetti.report import numbers, plots
+from finetti.report.document import Block, Document, Figure, Heading, Lead, Notes, Table
+from finetti.report.parts import row_account, shading, verdict_lead
 
+_PLOTS = 4
 _METHOD = (
     "Each total is the posterior predictive of that many future units, which holds both the doubt "
     "about the arm's distribution and the units' own variation. Totals are medians, with "
@@ -28,6 +30,9 @@ def page(result: Prediction) -> Document:
     blocks: list[Block] = [Lead(headline, changes)]
     if result.verdict.decision == "withheld":
         blocks.insert(0, verdict_lead(result.verdict))
+    caption = shading(result.settings["level"])
+    known = [total for total in result.predictions if total.total_difference]
+    blocks += [Figure(caption, partial(plots.predictive, total)) for total in known[:_PLOTS]]
     for totals in metrics.values():
         blocks += _metric(totals, level)
     blocks += [Heading("Checks"), row_account(result.rows), Notes(result.notes)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -43,7 +43,7 @@ def literal(text: str, longest: int = 24) -> str:
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
-def style(index: int) -> dict[str, str]:
+def style(index: int) -> dict[str, Any]:
     """A line that differs from its neighbours in both colour and dash."""
     return {"color": _COLOURS[index % len(_COLOURS)], "linestyle": _DASHES[index % len(_DASHES)]}
 
@@ -63,7 +63,7 @@ def legend(ax: Axes, columns: int = 2) -> None:
     )
 
 
-def ticks(axis: Axis, spell: Callable[[float], str], most: int | None = 5) -> None:
+def ticks(axis: Axis, spell: Callable[[float], str], most: int | None = 6) -> None:
     """Spell the ticks of an axis; ``most`` is None to leave them where they are."""
     from matplotlib.ticker import MaxNLocator
 

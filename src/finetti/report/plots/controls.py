@@ -93,7 +93,8 @@ def calibration(result: Borrowing, *, ax: Axes | None = None) -> Axes:
         ax.plot(bounds, least[i], **look, label=f"{canvas.percent(level)} interval")
     ax.axvline(found.best, color=GREY, linewidth=1, label=f"Best A, {found.best:g}")
     canvas.log_axis(ax)
-    canvas.ticks(ax.yaxis, canvas.percent)
+    ax.set_yticks(found.levels)
+    canvas.ticks(ax.yaxis, canvas.percent, most=None)
     canvas.legend(ax, columns=3)
     return ax
 

@@ -37,10 +37,12 @@ def lift(effect: Effect, *, ax: Axes | None = None) -> Axes:
     ax = canvas.axes(ax, literal(effect.metric, 40) + within, against)
     edges = canvas.density(ax, estimate, "Posterior")
     if gaussian := effect.gaussian_lift if effect.lift else effect.gaussian_difference:
-        ax.plot(*canvas.curve(gaussian, edges), **canvas.style(1), label="Gaussian approximation")
+        x, y = canvas.curve(gaussian, edges)
+        ax.plot(x, y, **canvas.style(1), label="Gaussian approximation")
+        ax.set_ylim(top=np.clip(1.1 * y.max(), *np.array([1, 3]) * ax.get_ylim()[1]))
+        canvas.legend(ax)
     canvas.ticks(ax.xaxis, canvas.signed_percent if effect.lift else canvas.amount)
     canvas.zero_line(ax)
-    canvas.legend(ax)
     return ax
 
 
@@ -70,7 +72,7 @@ def forest(effects: Sequence[Effect], *, ax: Axes | None = None) -> Axes:
             label = name if name == "Overall" else f"Segment, {name.lower()}"
             intervals(ax, found, label, *looks.get(name, (ORANGE, "o", ORANGE)))
     name_rows(ax, [row.label for row in rows], [row.heading for row in rows])
-    canvas.ticks(ax.xaxis, canvas.signed_percent, most=4)
+    canvas.ticks(ax.xaxis, canvas.signed_percent, most=5)
     canvas.zero_line(ax)
     if series["Raw"]:
         canvas.legend(ax, columns=2)

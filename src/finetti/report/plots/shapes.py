@@ -27,7 +27,7 @@ def cdf_bands(bands: Mapping[str, Band], *, title: str = "", ax: Axes | None = N
     """
     logarithmic = all(b.x.min() >= 0 and (b.x > 0).sum() > 2 for b in bands.values())
     x_label = "Value (log scale)" if logarithmic else "Value"
-    ax = canvas.axes(ax, literal(title, 40), x_label, "Share at or below (logit scale)", 3.4)
+    ax = canvas.axes(ax, literal(title, 40), x_label, "Share at or below (logit)", 3.4)
     ax.set_yscale("logit")
     for i, (label, band) in enumerate(bands.items()):
         inside = (band.mean > 0) & (band.mean < 1) & ((band.x > 0) | (not logarithmic))
@@ -59,11 +59,13 @@ def likelihood(
     samples: Mapping[str, Bernoulli], *, log: bool = False, title: str = "", ax: Axes | None = None
 ) -> Axes:
     """Each labelled sample's likelihood for a rate, or its logarithm, relative to its maximum."""
-    y_label = "Log-likelihood, less its maximum" if log else "Likelihood, over its maximum"
+    y_label = "Relative log-likelihood" if log else "Relative likelihood"
     ax = canvas.axes(ax, literal(title, 40), "True rate", y_label)
     ends = np.array([each.posterior().quantile([1e-5, 1 - 1e-5]) for each in samples.values()])
     for i, (label, sample) in enumerate(samples.items()):
-        p = np.unique([*np.linspace(ends.min(), ends.max(), 100), *np.linspace(*ends[i], 100)])
+        p = np.unique(
+            [*np.linspace(ends.min(), ends.max(), 100), *np.linspace(ends[i, 0], ends[i, 1], 100)]
+        )
         relative = sample.log_likelihood(p) - sample.log_likelihood(sample.mle)
         ax.plot(
             p, relative if log else np.exp(relative), **canvas.style(i), label=literal(label, 18)
