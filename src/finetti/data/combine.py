@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import narwhals.stable.v2 as nw
 import polars as pl
 
+from finetti.data.labels import NULL_IDS
 from finetti.data.numbers import read_numbers
-from finetti.data.part import Part, column
+from finetti.data.part import Part
 from finetti.data.table import Origin, Table, Wanted
 from finetti.data.times import read_times
 from finetti.errors import DataError
@@ -18,24 +19,21 @@ _EXACT = (pl.Float64, pl.Int64, pl.UInt64)
 def combine(parts: Sequence[Part], name: str, decimal: str | None) -> Table:
     """One table of ``parts``, which all have the same columns."""
     wanted = parts[0].header.wanted
-    origins = [Origin(part.name, part.rows, part.place) for part in parts]
     schemas = [part.rows.collect_schema() for part in parts]
-    changes: list[dict[str, pl.Expr]] = [{} for _ in parts]
-    for each in schemas[0]:
-        types = [schema[each] for schema in schemas]
-        if each in wanted.numbers or each in wanted.times:
-            texts = [origin for origin, t in zip(origins, types, strict=True) if t in _TEXT]
-            parsed = _parsed(each, texts, parts, decimal) if texts else None
-            columns = [parsed if t in _TEXT else _measured(each, t, wanted, name) for t in types]
-        else:
-            columns = [_named(each, dtype, set(types), wanted, name) for dtype in types]
-        for change, converted in zip(changes, columns, strict=True):
-            if converted is not None:
-                change[each] = converted
-    origins = [
-        Origin(part.name, part.rows.with_columns(**change) if change else part.rows, part.place)
-        for part, change in zip(parts, changes, strict=True)
+    changes = [
+        _conversions(column, [schema[column] for schema in schemas], parts, decimal)
+        for column in schemas[0]
     ]
+    origins = []
+    for part, *conversions in zip(parts, *changes, strict=True):
+        needed = [conversion for conversion in conversions if conversion is not None]
+        rows = part.rows.with_columns(needed) if needed else part.rows
+        origins.append(Origin(part.name, rows, part.place))
+    for column in wanted.times:
+        if len({o.rows.collect_schema().get(column) == pl.Datetime for o in origins}) > 1:
+            raise DataError(
+                f"Column {column!r} holds times in part of {name}, numbers in the rest."
+            )
     sizes = [part.size for part in parts if part.size is not None]
     return Table(
         nw.from_native(_stacked([origin.rows for origin in origins])),
@@ -47,15 +45,26 @@ def combine(parts: Sequence[Part], name: str, decimal: str | None) -> Table:
     )
 
 
+def _conversions(
+    name: str, types: list[pl.DataType], parts: Sequence[Part], decimal: str | None
+) -> list[pl.Expr | None]:
+    """For each part, what gives column ``name`` its final type, or None if it has that."""
+    wanted, pairs = parts[0].header.wanted, list(zip(parts, types, strict=True))
+    if name not in wanted.numbers + wanted.times:
+        mixed = any(dtype != types[0] for dtype in types)
+        return [_named(name, dtype, mixed, wanted, part.name) for part, dtype in pairs]
+    texts = [Origin(part.name, part.rows, part.place) for part, dtype in pairs if dtype in _TEXT]
+    parsed = None
+    if texts and name in wanted.numbers:
+        doubt = any(part.points_may_group for part in parts)
+        parsed = read_numbers(name, texts, decimal=decimal, points_may_group=doubt).alias(name)
+    elif texts:
+        parsed = read_times(name, texts).alias(name)
+    return [parsed if t in _TEXT else _measured(name, t, wanted, part.name) for part, t in pairs]
+
+
 def _stacked(frames: list[pl.LazyFrame]) -> pl.LazyFrame:
     return frames[0] if len(frames) == 1 else pl.concat(frames, how="vertical_relaxed")
-
-
-def _parsed(name: str, texts: list[Origin], parts: Sequence[Part], decimal: str | None) -> pl.Expr:
-    if name not in parts[0].header.wanted.numbers:
-        return read_times(name, texts)
-    doubt = any(part.points_may_group for part in parts)
-    return read_numbers(name, texts, decimal=decimal, points_may_group=doubt)
 
 
 def _measured(name: str, dtype: pl.DataType, wanted: Wanted, source: str) -> pl.Expr | None:
@@ -63,9 +72,9 @@ def _measured(name: str, dtype: pl.DataType, wanted: Wanted, source: str) -> pl.
     if dtype in _EXACT:
         return None
     if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
-        return column(name).cast(pl.Float64)
+        return pl.col(name).cast(pl.Float64)
     if name not in wanted.numbers and dtype in (pl.Date, pl.Datetime):
-        return column(name).dt.epoch("us").cast(pl.Datetime("us"))
+        return pl.col(name).dt.epoch("us").cast(pl.Datetime("us"))
     kind = "numbers" if name in wanted.numbers else "times"
     raise DataError(
         f"Column {name!r} in {source} has the type {dtype}, but should hold {kind}. Convert it."
@@ -73,21 +82,21 @@ def _measured(name: str, dtype: pl.DataType, wanted: Wanted, source: str) -> pl.
 
 
 def _named(
-    name: str, dtype: pl.DataType, types: set[pl.DataType], wanted: Wanted, source: str
+    name: str, dtype: pl.DataType, mixed: bool, wanted: Wanted, source: str
 ) -> pl.Expr | None:
     """The conversion of a column of labels or ids, if it needs one."""
     if dtype.is_nested() or dtype == pl.Object:
         raise DataError(
             f"Column {name!r} in {source} has the type {dtype}. It should hold text or numbers."
         )
-    values = column(name)
-    if dtype == pl.String and name in wanted.ids:
-        return values.str.strip_chars().replace("", None)
-    if dtype.is_float() and name in wanted.ids:
-        values = values.fill_nan(None)
-    elif len(types) == 1 and dtype != pl.Null:
+    values = pl.col(name)
+    if mixed or dtype == pl.Null:
+        values = values.cast(pl.String)
+        values = values.str.strip_suffix(".0") if dtype.is_float() else values
+    elif name not in wanted.ids or dtype != pl.String:
         return None
-    if len(types) == 1 and dtype != pl.Null:
-        return values
-    text = values.cast(pl.String)
-    return text.str.strip_suffix(".0") if dtype.is_float() else text
+    if name in wanted.ids:
+        # Otherwise all the rows whose id is NULL would be one unit.
+        values = values.str.strip_chars()
+        return pl.when(~values.is_in(NULL_IDS)).then(values)
+    return values

@@ -5,8 +5,10 @@ import csv
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -19,7 +21,6 @@ from finetti.data.table import Ask
 _SEPARATORS = ",;\t|"
 # A file of one column has no separator, and its commas belong to its numbers.
 _NO_SEPARATOR = "\x1f"
-_HEAD_BYTES = 1 << 20
 _SAMPLE_ROWS = 50
 # Integers of 16 digits are not matched, since a float may lose their last ones.
 _PLAIN_NUMBER = re.compile(r"[-+]?\d{0,15}(\.\d*)?([eE][-+]?\d+)?")
@@ -29,38 +30,33 @@ _CLEARLY_A_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d{1,2}|\d{4,}))")
 def delimited_part(path: Path, name: str, ask: Ask, scratch: Callable[[], Path]) -> Part:
     """The wanted columns of a UTF-8 file, after checking the shape of every row."""
     with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES // 16)
-        head += file.read(_HEAD_BYTES) * (head.count(b"\n") < HEADER_ROWS) + file.readline()
+        head = b"".join(islice(file, HEADER_ROWS + _SAMPLE_ROWS))
     raw_lines = head.splitlines(keepends=True)[: HEADER_ROWS + _SAMPLE_ROWS]
     lines = [line.removeprefix(codecs.BOM_UTF8).decode() for line in raw_lines]
-    (separator, end), header = find_header(_candidates(lines), ask, name)
-    body = Body(path, name, separator, len(header.names), sum(map(len, raw_lines[:end])), end)
+    (separator, skipped), header = find_header(_candidates(lines), ask, name)
+    offset = sum(map(len, raw_lines[:skipped]))
+    body = Body(path, name, separator, len(header.names), offset, skipped)
+    guess = _likely_types(lines[skipped:], header, separator)
 
     # Polars counts only newlines, not lone carriage returns, when it skips to the rows.
-    size = body.count_plain_rows() if head.count(b"\n", 0, body.offset) == end else None
-    if size is None:
-        path, end = scratch(), 0
-        size = body.write_plain_rows(path)
-
-    def scan(types: dict[int, type[pl.DataType]], nulls: dict[str, str]) -> pl.LazyFrame:
-        schema = {str(at): types.get(at, pl.String) for at in range(body.width)}
-        if not size:
-            return pick(pl.LazyFrame(schema=schema), header)
-        rows = pl.scan_csv(
-            path,
-            has_header=False,
-            separator=separator,
-            skip_lines=end,
-            schema=schema,
-            null_values=nulls or None,
-            glob=False,
-        )
-        return pick(rows, header)
-
-    sample = _rows(lines[body.lines :], separator, _SAMPLE_ROWS)
-    strict = scan(*_likely_types([row for row in sample if len(row) == body.width], header, body))
+    count = body.count_plain_rows() if head.count(b"\n", 0, offset) == skipped else None
+    if count is None:
+        path, skipped = scratch(), 0
+        count = body.write_plain_rows(path)
+    scan = partial(
+        pl.scan_csv,
+        path,
+        has_header=False,
+        separator=separator,
+        quote_char='"' if count.has_quotes else None,
+        skip_lines=skipped,
+        glob=False,
+    )
+    text = {str(at): pl.String for at in range(body.width)}
+    rows = pick(scan(schema=text), header)
+    strict = pick(scan(schema=text | guess.types, null_values=guess.nulls or None), header)
     return Part(
-        name, header, scan({}, {}), size, body.place, strict, points_may_group=separator == ";"
+        name, header, rows, count.rows, body.place, strict, points_may_group=separator == ";"
     )
 
 
@@ -76,30 +72,28 @@ def _candidates(lines: list[str]) -> Iterator[tuple[tuple[str, int], list[str]]]
                 names = next(reader)
                 if len(names) > 1 or separator == _NO_SEPARATOR:
                     readings.append(((separator, start + reader.line_num), names))
-        yield from readings
+        yield from sorted(readings, key=lambda reading: -len(reading[1]))
 
 
-def _rows(lines: list[str], separator: str, most: int) -> list[list[str]]:
+class _Guess(NamedTuple):
+    types: dict[str, type[pl.DataType]]
+    nulls: dict[str, str]
+
+
+def _likely_types(lines: list[str], header: Header, separator: str) -> _Guess:
+    """The types and null words to try first. A wrong guess only costs time: the scan fails."""
+    guess, sample = _Guess({}, {}), []
     with suppress(csv.Error):
-        return list(islice(csv.reader(lines, delimiter=separator), most))
-    return []
-
-
-def _likely_types(
-    sample: list[list[str]], header: Header, body: Body
-) -> tuple[dict[int, type[pl.DataType]], dict[str, str]]:
-    """The types and null words to try first. A wrong guess costs time, as the scan then fails."""
-    types: dict[int, type[pl.DataType]] = {}
-    nulls = {}
+        sample = list(islice(csv.reader(lines, delimiter=separator), _SAMPLE_ROWS))
     for at in filter(header.is_number, header.positions.values()):
-        cells = {row[at] for row in sample} - {""}
-        for word in [cell for cell in cells if cell.lower() in MISSING_WORDS]:
-            nulls[str(at)] = word
-            cells.remove(word)
+        cells = {row[at] for row in sample if len(row) == len(header.names)} - {""}
+        if words := {cell for cell in cells if cell.lower() in MISSING_WORDS}:
+            guess.nulls[str(at)] = min(words)
+            cells -= words
         if cells and all(cell.lower() in ("true", "false") for cell in cells):
-            types[at] = pl.Boolean
+            guess.types[str(at)] = pl.Boolean
         elif all(map(_PLAIN_NUMBER.fullmatch, cells)) and (
-            body.separator != ";" or any(map(_CLEARLY_A_POINT.fullmatch, cells))
+            separator != ";" or any(map(_CLEARLY_A_POINT.fullmatch, cells))
         ):
-            types[at] = pl.Float64
-    return types, nulls
+            guess.types[str(at)] = pl.Float64
+    return guess

@@ -66,8 +66,6 @@ class Opener:
             from finetti.data.workbook import workbook_parts
 
             return workbook_parts(path, name, self.ask, self.options.get("sheet"))
-        if self.options.get("sheet") is not None:
-            raise OptionError(f"--sheet is for workbooks, and {name} is not one. Leave it out.")
         if start.startswith(b"PAR1"):
             return [self._typed(pl.scan_parquet(path, glob=False, hive_partitioning=False), name)]
         if start.startswith(b"ARROW1"):

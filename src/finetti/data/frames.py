@@ -2,16 +2,21 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 
-from finetti.data.header import Header, match_header
+from finetti.data.header import match_header
 from finetti.data.part import Part, pick
 from finetti.data.table import VALUE, Ask
 from finetti.errors import DataError
+
+_SLICE_ROWS = 1 << 19
+_NULLS = ("nan", "<NA>", "NaT")
 
 
 def is_frame(source: Any) -> bool:
@@ -67,7 +72,7 @@ def _pandas_part(frame: Any, ask: Ask, name: str) -> Part:
 
 def _gathered(names: Sequence[Any], values: Callable[[int], Any], ask: Ask, name: str) -> Part:
     header = match_header([str(each) for each in names], ask, name)
-    columns = [_series(each, values(at), header, name) for each, at in header.positions.items()]
+    columns = [_series(each, values(at), name) for each, at in header.positions.items()]
     if len({len(each) for each in columns}) > 1:
         lengths = ", ".join(f"{each.name!r} has {len(each):,}" for each in columns)
         raise DataError(f"The columns of {name} differ in length: {lengths}.")
@@ -75,33 +80,62 @@ def _gathered(names: Sequence[Any], values: Callable[[int], Any], ask: Ask, name
     return Part(name, header, rows.lazy(), rows.height)
 
 
-def _series(name: str, values: Any, header: Header, source: str) -> pl.Series:
+def _series(name: str, values: Any, source: str) -> pl.Series:
     if isinstance(values, pl.Series):
         return values.alias(name)
-    if hasattr(values, "to_numpy") and hasattr(values, "array"):  # pandas
-        values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
-    if hasattr(values, "__arrow_array__"):
-        values = values.__arrow_array__()
+    if isinstance(values, nw.Series):
+        return _series(name, values.to_native(), source)
+    if nw.dependencies.is_pandas_series(values) or nw.dependencies.is_pandas_index(values):
+        return _from_pandas(name, values, source)
     if hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
-        return pl.Series(name, values)
-    if hasattr(values, "categories"):
-        return _series(name, values.categories, header, source).gather(
-            pl.Series(values.codes).replace(-1, None)
-        )
-    if isinstance(values, np.ma.MaskedArray):
-        values = values.tolist()
-    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+        return _from_arrow(name, values)
+    if isinstance(values, list | tuple | np.ma.MaskedArray):
+        values = np.array(values.tolist() if isinstance(values, np.ndarray) else values, object)
+    array = np.asarray(values)
     if array.ndim != 1:
         raise DataError(f"The values of {name!r} in {source} must be a list or a 1-D array.")
-    return _from_objects(name, array.tolist()) if array.dtype == object else pl.Series(name, array)
+    if array.dtype.kind == "M":
+        return pl.Series(name, array.astype("datetime64[us]"))
+    if array.dtype.kind in "biufU" and array.dtype.isnative and array.dtype != np.longdouble:
+        return pl.Series(name, array)
+    return _from_objects(name, array.tolist())
+
+
+def _from_pandas(name: str, values: Any, source: str) -> pl.Series:
+    array = values.array
+    if hasattr(array, "categories"):
+        labels = _series(name, array.categories, source)
+        if labels.dtype == pl.String and labels.is_unique().all() and not labels.has_nulls():
+            labels = labels.cast(pl.Enum(labels))
+        codes = pl.Series(array.codes)
+        return labels.gather(codes.replace(-1, None) if values.hasnans else codes)
+    if hasattr(array, "__arrow_array__"):
+        return _from_arrow(name, array.__arrow_array__())
+    if getattr(array, "tz", None):
+        array = array.tz_convert(None)
+    return _series(name, np.asarray(array), source)
+
+
+def _from_arrow(name: str, values: Any) -> pl.Series:
+    """Text has to be rewritten, so long columns of it are shared out among threads."""
+    if "string" not in str(getattr(values, "type", "")) or len(values) <= _SLICE_ROWS:
+        return pl.Series(name, values)
+    import pyarrow as pa
+
+    # Only the route through a table lets other threads run.
+    table = pa.table({name: values})
+    slices = (table.slice(start, _SLICE_ROWS) for start in range(0, len(values), _SLICE_ROWS))
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        return pl.concat(pool.map(pl.DataFrame, slices)).to_series()
 
 
 def _from_objects(name: str, values: list[Any]) -> pl.Series:
     kinds = set(map(type, values)) - {type(None)}
-    if len(kinds) == 1 and kinds <= {str, float, bool}:
+    if kinds in ({str}, {bool}):
         return pl.Series(name, values)
+    with suppress(OverflowError, TypeError):
+        if kinds and all(issubclass(kind, int | float) for kind in kinds):
+            return pl.Series(name, values, pl.Int64 if kinds == {int} else pl.Float64)
     # As text, a mixture of types loses nothing, and goes through the checks that a file does.
-    texts = (None if value is None else str(value) for value in values)
-    return pl.Series(
-        name, [None if text in ("nan", "<NA>", "NaT") else text for text in texts], pl.String
-    )
+    texts = ("nan" if value is None else str(value) for value in values)
+    return pl.Series(name, [None if text in _NULLS else text for text in texts], pl.String)

@@ -10,6 +10,7 @@ from finetti.notes import Note
 # What exporters write for a null. "NA" is not here, since it is also a country and a region.
 _NULL_LABELS = frozenset({"", "#N/A", "NaN", "nan", "<NA>", "NULL", "\\N"})
 _NULL_ARMS = frozenset({"NA", "N/A"})
+NULL_IDS = sorted(_NULL_LABELS | _NULL_ARMS | {"null", "None"})
 _WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+")
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from finetti.data.part import column
 from finetti.data.table import Origin
 from finetti.errors import DataError
 
@@ -35,7 +34,7 @@ class _Cells:
 
     @property
     def text(self) -> pl.Expr:
-        trimmed = column(self.name).cast(pl.String).str.strip_chars().str.to_lowercase()
+        trimmed = pl.col(self.name).cast(pl.String).str.strip_chars().str.to_lowercase()
         return trimmed.str.replace_all("\u2212", "-", literal=True)
 
     def survey(self, **questions: pl.Expr) -> set[str]:
@@ -79,9 +78,6 @@ def read_numbers(
     if "currency" in found:
         _check_one_currency(cells)
     mark = "." if "point" in found else "," if "comma" in found else None
-    if decimal and mark and mark != decimal:
-        example = first("point" if mark == "." else "comma")
-        raise DataError(f"Column {name!r} has {example}, which does not fit --decimal '{decimal}'.")
     doubts = found & ({"has_comma", "has_point"} if points_may_group else {"has_comma"})
     if doubts and not (mark or decimal):
         raise DataError(

@@ -60,8 +60,11 @@ def _stats(inputs: Any) -> Iterator[os.stat_result]:
         yield os.fstat(0)
     elif is_path(inputs):
         yield from (file.stat() for file in expand(inputs))
-    elif isinstance(inputs, Mapping | list | tuple):
-        for item in inputs.values() if isinstance(inputs, Mapping) else inputs:
+    elif isinstance(inputs, Mapping):
+        # Its other values are columns, whose cells are no paths.
+        yield from _stats([value for value in inputs.values() if is_path(value)])
+    elif isinstance(inputs, list | tuple):
+        for item in inputs:
             yield from _stats(item)
 
 

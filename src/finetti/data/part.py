@@ -46,8 +46,3 @@ class Part:
 def pick(rows: pl.LazyFrame, header: Header) -> pl.LazyFrame:
     """The wanted columns of ``rows``, under the wanted names."""
     return rows.select(pl.nth(at).alias(name) for name, at in header.positions.items())
-
-
-def column(name: str) -> pl.Expr:
-    """The column of exactly this name, where `polars.col` would take "*" or "^a$" as a pattern."""
-    return pl.selectors.by_name(name).as_expr() if name.startswith(("*", "^")) else pl.col(name)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -53,14 +54,12 @@ def read(
     ask = wanted if callable(wanted) else lambda _: wanted
     if options.get("decimal") not in (None, ".", ","):
         raise OptionError(f"--decimal must be '.' or ',', not {options.get('decimal')!r}.")
-    if isinstance(source, list | tuple) and len(source) == 1:
+    if isinstance(source, list | tuple) and len(source) == 1 and not isinstance(source[0], Real):
         source = source[0]
     if is_url(source):
         with database_table(source, options.get("table")) as held:
             name = f"table {options.get('table')!r} of {public_url(source)}"
             return _consume_remote(held, ask, name, consume)
-    if options.get("table") is not None:
-        raise OptionError("--table is for a database URL. Leave it out for files and frames.")
     if _is_remote(source):
         return _consume_remote(source, ask, "the table", consume)
     with _scratch_files() as scratch, explained(_name(source)):

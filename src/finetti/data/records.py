@@ -3,16 +3,34 @@
 import csv
 import io
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import BinaryIO
+
+import polars as pl
 
 from finetti import progress
 from finetti.data.shape import grid_rows
 from finetti.errors import DataError
 
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 19
+_SPAN_BYTES = 1 << 24
+_MOST_THREADS = 8
+
+
+@dataclass
+class Count:
+    """How many rows there are, and whether any holds a quote. Polars is quicker if none does."""
+
+    rows: int = 0
+    has_quotes: bool = False
+
+    def add(self, rows: int, has_quotes: bool) -> None:
+        """Count some more rows."""
+        self.rows += rows
+        self.has_quotes |= has_quotes
 
 
 @dataclass(frozen=True)
@@ -26,42 +44,54 @@ class Body:
     offset: int
     lines: int
 
-    def count_plain_rows(self) -> int | None:
-        """The number of rows, if Polars can be trusted with the file as it is."""
-        total, size = 0, self.path.stat().st_size
-        with self._open() as file:
-            while block := _next_block(file):
-                rows = grid_rows(block, self.separator, self.width)
-                if rows is None:
+    def count_plain_rows(self) -> Count | None:
+        """Count the rows, if Polars can be trusted with the file as it is."""
+        size = self.path.stat().st_size
+        starts = range(self.offset, size, _SPAN_BYTES)
+        pool, total = ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_THREADS)), Count()
+        try:
+            counts = pool.map if len(starts) > 1 else map
+            for start, count in zip(starts, counts(self._count_span, starts), strict=True):
+                if count is None:
                     return None
-                total += rows
-                progress.report(f"Checking {self.name}", file.tell(), size)
+                total.add(count.rows, count.has_quotes)
+                progress.report(f"Checking {self.name}", start, size)
+        finally:
+            pool.shutdown(cancel_futures=True)
         return total
 
-    def write_plain_rows(self, target: Path) -> int:
-        """Copy the rows, without blank ones and with regular quotes and line ends. Count them."""
-        total = 0
+    def write_plain_rows(self, target: Path) -> Count:
+        """Copy the rows, without blank ones and with regular quotes and line ends."""
+        total = Count()
         with target.open("wb") as copy:
             for _, rows, text in self._stretches():
                 copy.write(text)
-                total += rows
+                total.add(rows, b'"' in text)
         return total
 
     def place(self, row: int) -> str:
         """The line on which a row starts."""
         for line, rows, text in self._stretches():
             if row < rows:
-                reader = csv.reader(io.StringIO(text.decode(), "\n"), delimiter=self.separator)
-                for _ in range(row):
-                    next(reader)
-                return f"line {line + reader.line_num:,}"
+                # A newline ends a row only after an even number of quotes.
+                quoted = accumulate(piece.count(b'"') for piece in text.split(b"\n"))
+                starts = [0, *(at + 1 for at, quotes in enumerate(quoted) if quotes % 2 == 0)]
+                return f"line {line + starts[row]:,}"
             row -= rows
         return "the last line"
 
-    def _open(self) -> BinaryIO:
-        file = self.path.open("rb")
-        file.seek(self.offset)
-        return file
+    def _count_span(self, start: int) -> Count | None:
+        """As `count_plain_rows`, for the lines that begin in the span from ``start``."""
+        total = Count()
+        with self.path.open("rb") as file:
+            file.seek(start - 1)
+            file.readline()
+            while block := _next_block(file, start + _SPAN_BYTES - file.tell()):
+                rows = grid_rows(block, self.separator, self.width)
+                if rows is None:
+                    return None
+                total.add(rows, b'"' in block)
+        return total
 
     def _stretches(self) -> Iterator[tuple[int, int, bytes]]:
         """Runs of plain rows: the first one's line, their number, and their text."""
@@ -69,15 +99,17 @@ class Body:
         copy = io.StringIO()
         writer = csv.writer(copy, delimiter=self.separator)
         blanks: list[int] = []
-        with self._open() as file:
-            while block := _next_block(file):
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            while block := _next_block(file, _BLOCK_BYTES):
+                progress.report(f"Checking {self.name}", file.tell(), self.path.stat().st_size)
                 if not blanks and (rows := grid_rows(block, self.separator, self.width)):
                     yield line, rows, block
                     line += block.count(b"\n")
                     continue
                 for start, following, cells in self._records(block, file, line):
                     line = following
-                    if "".join(cells).strip():
+                    if "".join(cells).strip() or (self.width == 1 and cells):
                         yield from ((blank, 1, b'""\n') for blank in blanks)
                         blanks.clear()
                         copy.seek(0)
@@ -124,6 +156,15 @@ class Body:
         )
 
 
-def _next_block(file: BinaryIO) -> bytes:
-    block = file.read(_BLOCK_BYTES) + file.readline()
+def _next_block(file: BinaryIO, room: int) -> bytes:
+    """The lines that begin within ``room`` bytes, or a block's worth, with a final newline."""
+    if room <= 0:
+        return b""
+    # Finding the end first saves a copy of the block.
+    start = file.tell()
+    length = min(room, _BLOCK_BYTES) - 1
+    file.seek(start + length)
+    length += len(file.readline())
+    file.seek(start)
+    block = file.read(length)
     return block if not block or block.endswith(b"\n") else block + b"\n"

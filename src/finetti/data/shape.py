@@ -67,10 +67,8 @@ def _has_blank_row(blanks: Bits, ends: Bits) -> bool:
 
 
 def _bits(mask: NDArray[np.bool_]) -> Bits:
-    words = np.zeros(-(-len(mask) // 64), "<u8")
     packed = np.packbits(mask, bitorder="little")
-    words.view(np.uint8)[: len(packed)] = packed
-    return words
+    return np.concatenate([packed, np.zeros(-len(packed) % 8, np.uint8)]).view("<u8")
 
 
 def _count(bits: Bits) -> int:

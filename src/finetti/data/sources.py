@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,10 @@ def open_parts(source: Any, opener: Opener) -> list[Part]:
             return replace(wanted, optional=wanted.optional | {wanted.labels[0]})
         return wanted
 
-    parts = (_mapped if by_arm else _listed)(source, replace(opener, ask=lenient))
+    if _is_array(source):
+        parts = [array_part(source, lenient, "the array")]
+    else:
+        parts = (_mapped if by_arm else _listed)(source, replace(opener, ask=lenient))
     if not parts:
         raise DataError("No data was given. Name a file, or pass a table.")
     wanted = opener.ask(parts[0].header.names) if len(parts) > 1 else asked[-1]
@@ -41,6 +45,12 @@ def open_parts(source: Any, opener: Opener) -> list[Part]:
     if not wanted.labels or wanted.labels[0] in parts[0].header.positions:
         return parts
     return _with_arms(parts, wanted, by_arm)
+
+
+def _is_array(source: Any) -> bool:
+    if isinstance(source, list | tuple):
+        return bool(source) and isinstance(source[0], Real)
+    return len(getattr(source, "shape", ())) == 1 if hasattr(type(source), "dtype") else False
 
 
 def _is_columns(source: Mapping[Any, Any], ask: Ask) -> bool:

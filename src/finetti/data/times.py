@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import polars as pl
 
 from finetti.data.numbers import MISSING_WORDS
-from finetti.data.part import column
 from finetti.data.table import Origin
 from finetti.errors import DataError
 
@@ -17,7 +16,7 @@ def read_times(name: str, origins: Sequence[Origin]) -> pl.Expr:
 
     No other form is guessed at, since 03/04/2025 is a different day in different countries.
     """
-    text = column(name).cast(pl.String).str.strip_chars()
+    text = pl.col(name).cast(pl.String).str.strip_chars()
     filled = ~text.str.to_lowercase().is_in(MISSING_WORDS)
     numbers = text.cast(pl.Float64, strict=False)
     if not any(origin.locate(name, filled & numbers.is_null()) for origin in origins):
