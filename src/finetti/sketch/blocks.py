@@ -16,7 +16,7 @@ from finetti.sketch.ledger import Ledger
 from finetti.sketch.merge import check_mergeable
 from finetti.sketch.model import Group, Joint, Metric, MetricSketch, Sketch
 from finetti.sketch.quantiles import Rows, rank_groups
-from finetti.sketch.query import fetch
+from finetti.sketch.query import Frame, fetch
 from finetti.sketch.request import Request
 from finetti.sketch.scan import Block, Scan, scan
 from finetti.sketch.units import Units, hold
@@ -171,7 +171,8 @@ def _cluster_totals(
 ) -> tuple[Units, dict[Block, Block]]:
     """Each cluster's totals in each segment, and the ratio of totals that each block becomes."""
     weight = nw.col("count").cast(nw.Float64) if request.count else nw.lit(1.0, nw.Float64)
-    terms, totalled = {}, {}
+    terms: dict[str, nw.Expr] = {}
+    totalled = {}
     for b, block in enumerate(dict.fromkeys(blocks)):
         values = [nw.col(name) * weight for name in block.columns]
         complete = reduce(and_, (~nw.col(name).is_null() for name in block.columns))
@@ -187,7 +188,7 @@ def _cluster_totals(
     return replace(units, table=hold(units.table, _summed(rows, keys), keys)), totalled
 
 
-def _summed(rows: nw.LazyFrame, keys: Sequence[str]) -> nw.LazyFrame:  # type: ignore[type-arg]
+def _summed(rows: Frame, keys: Sequence[str]) -> Frame:
     """Sums that are null where there was nothing to add, which Polars would call zero."""
     names = [name for name in rows.collect_schema() if name.startswith("total")]
     counts = {f"known_{name}": nw.col(name).count() for name in names}

@@ -56,7 +56,7 @@ def build_sketch(
     >>> sketch.units, float(sketch.metrics[0].cells("old").zeros.sum())
     ({'new': 2, 'old': 3}, 2.0)
     """
-    request = Request.of(options, joint=joint, distinct=distinct, mergeable=mergeable)
+    request = replace(Request.of(options), joint=joint, distinct=distinct, mergeable=mergeable)
     sketch = given_sketch(data)
     if sketch is not None:
         return reused(sketch, request)

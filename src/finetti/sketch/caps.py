@@ -21,7 +21,8 @@ def cap_units(units: Units, request: Request, ledger: Ledger) -> tuple[Units, di
     A ratio's denominator shrinks with its numerator, so a capped unit keeps its own ratio and
     only loses weight.
     """
-    caps, columns, capped = {}, {}, {}
+    caps, capped = {}, {}
+    columns: dict[str, nw.Expr] = {}
     found: dict[str, float | None] = {}
     for place, (metric, names) in enumerate(units.layout.metrics.items()):
         if metric.kind not in ("mean", "ratio"):

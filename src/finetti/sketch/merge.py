@@ -169,7 +169,8 @@ def _relabelled(sketch: Sketch, arms: Mapping[str, str], segments: Mapping[str, 
 
 def _account(parts: Sequence[Sketch], names: Sequence[str]) -> Ledger:
     """The shards' counts added up. Their other notes quote one shard, so one of a kind is kept."""
-    ledger, notes = Ledger(), {}
+    ledger = Ledger()
+    notes: dict[str, str] = {}
     for part, name in zip(parts, names, strict=True):
         ledger.add(Ledger(part.rows.read, Counter(part.rows.left_out), [], part.units_in_two_arms))
         for note in part.notes:

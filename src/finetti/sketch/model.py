@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -71,6 +72,18 @@ class MetricSketch:
     def cells(self, arm: str, segment: str | None = None) -> Cells | None:
         """An arm's cells in one segment, or in all of them; None if it has no units there."""
         return self._arms.get(arm) if segment is None else self.groups.get(Group(arm, segment))
+
+    @cached_property
+    def is_rate(self) -> bool:
+        """Whether the metric is a share, or the mean of a column of zeros and ones."""
+        if self.metric.kind != "mean" or self.is_ratio or not self.groups:
+            return self.metric.kind in ("any", "share")
+        cells = Cells.merge(self.groups.values())
+        mean, comoment = cells.moments()
+        ones = cells.n - cells.zeros.sum()
+        # Non-zero values are all one just when they, and their squares, sum to their count.
+        sums = cells.n * mean[0], cells.n * mean[0] ** 2 + comoment[0, 0]
+        return bool(ones > 0) and all(math.isclose(total, ones) for total in sums)
 
     @cached_property
     def _arms(self) -> dict[str, Cells]:

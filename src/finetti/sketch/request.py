@@ -44,7 +44,7 @@ class Request:
     mergeable: bool = False
 
     @classmethod
-    def of(cls, options: SketchOptions, **needs: bool) -> Request:
+    def of(cls, options: SketchOptions) -> Request:
         """Check the form of each option."""
         missing = options.get("missing")
         if missing not in (None, "drop", "zero"):
@@ -61,7 +61,6 @@ class Request:
             missing=missing,
             reading={name: options.get(name) for name in ReadOptions.__annotations__},
             **columns,
-            **needs,
         )
 
     def check_combination(self) -> None:

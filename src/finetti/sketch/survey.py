@@ -92,7 +92,7 @@ def survey(
     ledger.notes += table.notes
     found, arms, segments = _labelled(found, request, ledger)
     for place, reason in enumerate(required):
-        ledger.leave_out(reason, found.filter(f"absent{place}")["rows"].sum())
+        ledger.leave_out(reason, int(found.filter(f"absent{place}")["rows"].sum()))
         found, frame = found.filter(~pl.col(f"absent{place}")), frame.filter(~absent[place])
     if request.arm is not None and NO_ARM in ledger.left_out:
         frame = frame.filter(~arms.numbered().is_null())
@@ -173,9 +173,9 @@ def _labelled(
     if request.arm is not None:
         arms = Coding.of(request.arm, _rows_of(found, "arm"), ledger, arm_text)
         has_arm = pl.Series(
-            [raw in arms.codes for raw, _ in labels_of(found, "arm", None)], dtype=bool
+            [raw in arms.codes for raw, _ in labels_of(found, "arm", None)], dtype=pl.Boolean
         )
-        ledger.leave_out(NO_ARM, found.filter(~has_arm)["rows"].sum())
+        ledger.leave_out(NO_ARM, int(found.filter(~has_arm)["rows"].sum()))
         found = found.filter(has_arm)
     if request.by is not None:
         segments = Coding.of(request.by, _rows_of(found, "segment"), ledger)

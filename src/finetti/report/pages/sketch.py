@@ -2,7 +2,7 @@
 
 from finetti.analysis.sketch import SketchResult
 from finetti.report import numbers, parts
-from finetti.report.document import Document, Facts, Lead, Notes, Table
+from finetti.report.document import Block, Document, Facts, Lead, Notes, Table
 
 _METHOD = (
     "Each arm's units are grouped into bins of similar values. A bin keeps its count, its least "
@@ -25,7 +25,7 @@ def page(result: SketchResult) -> Document:
         [each.metric, each.arm, numbers.count(each.n), numbers.count(each.bins)]
         for each in result.contents
     ]
-    blocks = [
+    blocks: list[Block] = [
         lead,
         Table(["Metric", "Arm", "Units", "Bins"], rows, labels=2),
         Notes(result.notes),
