@@ -12,9 +12,9 @@ import numpy as np
 
 from finetti import limits
 from finetti.analysis.evidence import Evidence, gather_evidence
-from finetti.analysis.experiment import Experiment, _named_metrics, as_list, find_control
+from finetti.analysis.experiment import Experiment, as_list, find_control, named_metrics
 from finetti.analysis.guardrail import parse_lift
-from finetti.analysis.health import _plan
+from finetti.analysis.health import planned_shares
 from finetti.analysis.options import InferenceOptions
 from finetti.analysis.settings import Settings
 from finetti.analysis.stakes import whole
@@ -30,6 +30,12 @@ from finetti.stats.trials import Arm
 BATCH = 250
 _LARGEST_LIFT = 100.0
 _TWO_ARMS = ("control", "treatment")
+# Below these effective sizes, the simulation's shortcut moves error rates by a point or more.
+_ENOUGH_FOR_A_MEAN, _ENOUGH_FOR_A_RATIO = 30, 100
+_ROUGH = Note(
+    "rough_simulation",
+    "An arm has so few units that the simulated analyses only approximate those of compare.",
+)
 _NOT_SIMULATED = {
     "quantile": "Quantiles cannot be simulated from a sketch. Use the column's mean.",
     "no_variation": "The units do not vary, so there is nothing to simulate. Use more of them.",
@@ -65,6 +71,14 @@ class Baseline:
     def is_rate(self) -> bool:
         return self.atoms.denominators is None and self.atoms.values.tolist() == [0, 1]
 
+    def roughness(self, n: int) -> tuple[Note, ...]:
+        """A note if an arm of ``n`` units is too small to simulate closely."""
+        shares, sizes = self.atoms.masses / self.atoms.masses.sum(), self.atoms.denominators
+        if sizes is None:
+            return (_ROUGH,) if n < _ENOUGH_FOR_A_MEAN else ()
+        effective = n * (shares @ sizes) ** 2 / (shares @ sizes**2)
+        return (_ROUGH,) if effective < _ENOUGH_FOR_A_RATIO else ()
+
     def lift_limit(self, rising: bool) -> float:
         """The size of the largest lift that the metric can have."""
         if not rising and self.atoms.values.min() >= 0:
@@ -75,7 +89,8 @@ class Baseline:
         """The lift given to --lift, which is a fall where lower is better."""
         lift = parse_lift(given, "--lift")
         lift = -abs(lift) if self.lower_is_better else lift
-        if not 1e-9 < abs(lift) <= (limit := self.lift_limit(lift > 0)):
+        limit = self.lift_limit(lift >= 0)
+        if not 1e-9 < abs(lift) <= limit:
             raise OptionError(
                 f"--lift {given} is out of reach for {self.metric}. "
                 f"Its size must be above 0 and at most {100 * limit:.4g}%."
@@ -126,7 +141,7 @@ class Split:
             shares = dict.fromkeys(sorted(arms) or _TWO_ARMS, 1.0)
             control = control if arms else None
         else:
-            shares = _plan(split, arms or _TWO_ARMS, arms)
+            shares = planned_shares(split, arms or _TWO_ARMS, arms)
         total = sum(shares.values())
         return cls({a: s / total for a, s in shares.items()}, find_control(control, list(shares)))
 
@@ -142,17 +157,23 @@ class Split:
         return treatment, control
 
 
-def open_pilot(data: Any, options: InferenceOptions) -> Experiment:
-    """An experiment that may have a single arm, which is then its control."""
+def simulation_settings(options: InferenceOptions) -> Settings:
+    """The settings, if their method can be run thousands of times."""
     settings = Settings.of(options)
     if settings.resamples:
         raise OptionError(f"--method {settings.method} is too slow to simulate. Leave it out.")
+    return settings
+
+
+def open_pilot(data: Any, options: InferenceOptions) -> Experiment:
+    """An experiment that may have a single arm, which is then its control."""
+    settings = simulation_settings(options)
     if options.get("by"):
         raise OptionError("--by is for compare. Filter the rows to simulate one segment.")
     sketch = build_sketch(data, options)
     arms = sketch.arms
     control = arms[0] if len(arms) == 1 else find_control(options.get("control"), arms)
-    falling = _named_metrics(as_list(options.get("lower_is_better")), sketch)
+    falling = named_metrics(as_list(options.get("lower_is_better")), sketch)
     return Experiment(sketch, control, replace(settings, lower_is_better=falling))
 
 

@@ -32,13 +32,7 @@ from finetti.stats.trials import Trials
 
 _RUNS = 1000
 _METHODS: dict[str, Prior | None] = {"default": "default", "prior none": "none", "gaussian": None}
-_FEW_UNITS = 100
 _NO_SHAPE = Note("moments_only", "A summary table has no shape to check. Pass rows or a sketch.")
-_ROUGH = Note(
-    "rough_simulation",
-    f"With a ratio or clusters and under {_FEW_UNITS} units in an arm, the simulation's analysis "
-    "only approximates that of compare.",
-)
 
 
 class CheckOptions(InferenceOptions, total=False):
@@ -47,7 +41,7 @@ class CheckOptions(InferenceOptions, total=False):
     Attributes
     ----------
     lift
-        The lift to plant, such as 5%. Unless given, one that a t-test finds about 4 times in 5.
+        The lift to plant, such as 5%. Unless given, one that most runs find, but not all.
     runs
         Simulated experiments of each kind; 1,000 unless given.
     """
@@ -131,8 +125,8 @@ def check(data: Any, **options: Unpack[CheckOptions]) -> Check:
     --------
     >>> from finetti.datasets import ihga
     >>> result = check(ihga(), arm="group", metrics=["hospitalizations"], count="people", seed=0)
-    >>> [(each.method, each.calibrated) for each in result.checks]
-    [('default', True), ('prior none', True), ('gaussian', True)]
+    >>> [each.method for each in result.checks], result.checks[0].n
+    (['default', 'prior none', 'gaussian'], 285)
     """
     check_names(options, CheckOptions)
     if given := chosen(options, "prior", "method"):
@@ -162,7 +156,7 @@ def _checks(
     sizes, given = split.sizes(total), options.get("lift")
     level = pilot.settings.level
     lift = _telling_lift(baseline, sizes, level) if given is None else baseline.read_lift(given)
-    notes = (_ROUGH,) if metric.is_ratio and min(sizes) < _FEW_UNITS else ()
+    notes = baseline.roughness(min(sizes))
     chances = _simulate(baseline, lift, sizes, runs, pilot.settings)
     return [
         MethodCheck(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Unpack
 
 import numpy as np
@@ -17,6 +17,7 @@ from finetti.analysis.baseline import (
     open_pilot,
     read_runs,
     simulation_error,
+    simulation_settings,
 )
 from finetti.analysis.compare import compare_experiment
 from finetti.analysis.effect import Verdict
@@ -26,7 +27,7 @@ from finetti.analysis.guardrail import parse_lift
 from finetti.analysis.options import InferenceOptions
 from finetti.analysis.outlook import overall_effects
 from finetti.analysis.result import Result
-from finetti.analysis.settings import Settings, check_names
+from finetti.analysis.settings import check_names
 from finetti.analysis.sizing import Demand, Design
 from finetti.analysis.stakes import (
     MOST_UNITS,
@@ -120,6 +121,7 @@ class Size:
     precision: float | None = None
     curve: tuple[tuple[int, float], ...] = ()
     notes: tuple[Note, ...] = ()
+    is_rate: bool = field(default=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -174,7 +176,7 @@ def plan(data: Any = None, **options: Unpack[PlanOptions]) -> Plan:
     goals = chosen(options, "lift", "precision", "units")
     _check_goals(data, options, set(goals))
     pilot = None if data is None else open_pilot(data, options)
-    settings = pilot.settings if pilot else Settings.of(options)
+    settings = pilot.settings if pilot else simulation_settings(options)
     own = (GoalOptions.__optional_keys__ - InferenceOptions.__optional_keys__) | {"split"}
     repeat = chosen(options, *sorted(own | StakeOptions.__optional_keys__))
     repeat |= {"power": power, "runs": runs, "seed": settings.seed}
@@ -255,8 +257,10 @@ def _size(design: Design, options: PlanOptions, *, from_pilot: bool) -> Size:
     size = replace(
         size,
         units_per_arm={arm: round(units * share) for arm, share in design.split.shares.items()},
+        is_rate=baseline.is_rate,
         days=_days(units, options),
         precision=design.precision(units, design.runs // 4),
+        notes=(*notes, *baseline.roughness(min(design.split.sizes(units)))),
     )
     if lift is None:
         return size

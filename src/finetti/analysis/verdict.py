@@ -25,7 +25,10 @@ class _Test:
 
     @property
     def certainty(self) -> str:
-        return f"with the {100 - float(f'{100 * self.tail:.2g}'):.10g}% certainty required"
+        needed = f"{100 - float(f'{100 * self.tail:.2g}'):.10g}%"
+        if self.outcome == "open":
+            return f"(a verdict needs a chance of {needed})"
+        return f"(with a chance above the {needed} needed)"
 
 
 @dataclass(frozen=True)
@@ -167,22 +170,22 @@ def _sides(effect: Effect, lift: float) -> tuple[float, float] | None:
 def _decision(
     effect: Effect, goal: Guardrail, test: _Test, rails: dict[Guardrail, _Test]
 ) -> tuple[_Decision, str]:
-    subject = f"Arm {effect.arm}"
+    subject = effect.arm
     against = f"{effect.control} on {effect.metric}"
     margin = f" by more than {abs(100 * goal.bound):.10g}%" if goal.bound else ""
     wins = f"beats {against}{margin}"
     for guardrail, rail in rails.items():
         if rail.outcome == "broken":
-            reason = f"{subject} breaks the guardrail {guardrail}, {rail.certainty}"
+            reason = f"{subject} breaks the guardrail {guardrail} {rail.certainty}"
             return "do not ship", reason
     if test.outcome == "broken":
         loses = f"does not beat {against}{margin}" if margin else f"is worse than {against}"
-        return "do not ship", f"{subject} {loses}, {test.certainty}"
+        return "do not ship", f"{subject} {loses} {test.certainty}"
     if test.outcome == "undefined":
         reason = f"Lift over {against} is undefined, so it cannot be held to --min-lift"
         return "undecided", reason
     if test.outcome == "open":
-        reason = f"The data do not show whether {effect.arm} {wins}, {test.certainty}"
+        reason = f"The data do not show whether {effect.arm} {wins} {test.certainty}"
         return "undecided", reason
     for guardrail, rail in rails.items():
         if rail.outcome != "kept":
@@ -190,7 +193,7 @@ def _decision(
             reason = f"{subject} {wins}, but the guardrail {guardrail} {doubt}"
             return "undecided", reason
     kept = f" and keeps {', '.join(map(str, rails))}" if rails else ""
-    return "ship", f"{subject} {wins}{kept}, {test.certainty}"
+    return "ship", f"{subject} {wins}{kept} {test.certainty}"
 
 
 def _among(best: _Finding, findings: Sequence[_Finding]) -> str:

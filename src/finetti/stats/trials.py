@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from finetti.stats.arrays import Floats
 from finetti.stats.atoms import Atoms, reduce_rows
 from finetti.stats.contour import log_odds_positive
 from finetti.stats.distribution import Normal
-from finetti.stats.prior import Prior, end_masses
+from finetti.stats.prior import Prior, default_prior_masses
 
 _STANDARD = Normal(0.0, 1.0)
 _ROUNDING = 1e-13
@@ -33,8 +34,9 @@ class Arm:
     @classmethod
     def sampled(cls, population: Atoms, n: int, runs: int, rng: np.random.Generator) -> Arm:
         """``n`` units in each run, drawn with replacement."""
-        shares = population.masses / population.masses.sum()
-        return cls.on(population, rng.multinomial(n, shares, runs).astype(float))
+        # Rounded, so that noise in the masses' last digits cannot change what a seed draws.
+        masses = population.masses.astype(np.float32).astype(float)
+        return cls.on(population, rng.multinomial(n, masses / masses.sum(), runs).astype(float))
 
     @cached_property
     def n(self) -> float:
@@ -51,6 +53,15 @@ class Arm:
         estimate = _ratio(*self.totals)
         squares = np.vecdot(self.counts, _residuals(self.values, self.sizes, estimate) ** 2)
         return estimate, _ratio(squares * self.n / (self.n - 1), self.totals[1] ** 2)
+
+    def extremes(self, pooled: Floats) -> Floats:
+        """Residuals, numerators and denominators, each (R, 2), of the lowest and highest units."""
+        residuals, seen = _residuals(self.values, self.sizes, pooled), self.counts > 0
+        low = np.where(seen, residuals, np.inf).argmin(axis=1)
+        ends = np.stack([low, np.where(seen, residuals, -np.inf).argmax(axis=1)], axis=1)
+        return np.array(
+            [np.take_along_axis(residuals, ends, 1), self.values[ends], self.sizes[ends]]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,25 +132,25 @@ class Trials:
         return np.where(self._varies, chance, 0.5)
 
     @cached_property
-    def _ends(self) -> tuple[Floats, Floats, Floats]:
-        """The (R, 2) residuals, numerators and denominators of the lowest and highest units."""
-        t, c = self.treatment, self.control
-        values, sizes = np.hstack([t.values, c.values]), np.hstack([t.sizes, c.sizes])
-        residuals = _residuals(values, sizes, _ratio(*(t.totals + c.totals)))
-        seen = np.hstack([t.counts, c.counts]) > 0
-        low = np.where(seen, residuals, np.inf).argmin(axis=1)
-        ends = np.stack([low, np.where(seen, residuals, -np.inf).argmax(axis=1)], axis=1)
-        return np.take_along_axis(residuals, ends, axis=1), values[ends], sizes[ends]
+    def _ends(self) -> Floats:
+        """Residuals, numerators and denominators, each (R, 4), at the default prior's points."""
+        pooled = _ratio(*(self.treatment.totals + self.control.totals))
+        t, c = self.treatment.extremes(pooled), self.control.extremes(pooled)
+        treatment_further = (t[0] - c[0]) * [-1, 1] > 0
+        further, nearer = np.where(treatment_further, t, c), np.where(treatment_further, c, t)
+        both_vary = _differ(t) & _differ(c)
+        ends = np.stack([further, np.where(both_vary[:, None], nearer, further)], axis=3)
+        return ends.reshape(3, -1, 4)
 
     @cached_property
-    def _varies(self) -> np.typing.NDArray[np.bool_]:
-        residuals, values, _ = self._ends
-        return np.asarray(np.ptp(residuals, axis=1) > _ROUNDING * np.abs(values).max(axis=1))
+    def _varies(self) -> NDArray[np.bool_]:
+        return _differ(self._ends)
 
     @cached_property
     def _posteriors(self) -> list[_Posterior]:
         if self.prior == "default":
-            added = *self._ends[1:], end_masses(self.treatment.n, self.control.n)
+            masses = default_prior_masses(self.treatment.n, self.control.n)
+            added = self._ends[1], self._ends[2], masses
         elif self.prior is None or self.prior == "none":
             added = np.empty((1, 0)), np.empty((1, 0)), np.empty((1, 0))
         else:
@@ -159,6 +170,11 @@ def _posterior(arm: Arm, values: Floats, sizes: Floats, masses: Floats) -> _Post
     both[..., : nodes.shape[1]], both[..., nodes.shape[1] :] = weights, masses
     mean_size = total_size / (arm.n + typical.sum())
     return _Posterior(mean, _ratio(residuals, mean_size[:, None]), both)
+
+
+def _differ(units: Floats) -> NDArray[np.bool_]:
+    """Whether each run's units have residuals that differ by more than rounding."""
+    return np.asarray(np.ptp(units[0], axis=1) > _ROUNDING * np.abs(units[1]).max(axis=1))
 
 
 def _residuals(values: Floats, sizes: Floats, ratios: Floats) -> Floats:

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from finetti.analysis.check import Check, MethodCheck, Rate
-from finetti.report import numbers, plots
+from finetti.report import numbers, parts, plots
 from finetti.report.document import Block, Document, Figure, Heading, Lead, Notes, Table, Text
-from finetti.report.parts import row_account
+from finetti.report.effects import grouped
 
 _METHOD = (
     "Each run draws both arms, with replacement, from the units of all arms together. A false "
@@ -20,13 +20,11 @@ _METHOD = (
 
 def page(result: Check) -> Document:
     """Which methods keep their promise, then each metric's rates."""
-    metrics: dict[str, list[MethodCheck]] = {}
-    for each in result.checks:
-        metrics.setdefault(each.metric, []).append(each)
+    metrics = grouped(result.checks, lambda each: each.metric)
     blocks: list[Block] = [_lead(result)]
     for checks in metrics.values():
         blocks += _metric(checks, result.runs)
-    blocks += [Heading("Checks"), row_account(result.rows), Notes(result.notes)]
+    blocks += parts.checks(result.rows, result.notes)
     return Document("Calibration on these data", blocks, _METHOD, result.settings)
 
 
@@ -55,10 +53,12 @@ def _metric(checks: Sequence[MethodCheck], runs: int) -> Iterator[Block]:
             for c in checks
         ]
         yield Table(["Method", "False alarms", "False wins", "Coverage", "Power"], rows)
-        caption = "A method on or below the thin line keeps its promise."
+        caption = "A method in or below the grey band, of two simulation errors, is safe."
         yield Figure(caption, partial(plots.false_alarms, checks), 3.3)
     yield Notes(first.notes)
 
 
 def _rate(rate: Rate | None) -> str:
-    return numbers.ABSENT if rate is None else f"{rate.rate:.1%} ±{100 * rate.error:.1f}"
+    return (
+        numbers.ABSENT if rate is None else f"{numbers.chance(rate.rate)} ±{100 * rate.error:.1f}"
+    )

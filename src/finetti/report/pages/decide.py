@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from finetti.analysis.decide import Action, Decision
 from finetti.report import numbers
-from finetti.report.document import Block, Document, Facts, Heading, Lead, Notes, Table
-from finetti.report.parts import row_account, verdict_lead
+from finetti.report.document import Block, Document, Facts, Lead, Table
+from finetti.report.effects import attributed
+from finetti.report.parts import checks, verdict_lead
 
 _METHOD = (
     "The best action has the greatest expected utility. Gains are against the first action, and "
@@ -36,8 +37,8 @@ def page(result: Decision) -> Document:
         ]
     else:
         blocks.append(Facts({"Costs aside": f"{evidence.headline}. {result.verdict.reason}"}))
-    own = [replace(n, message=f"{a.arm}: {n.message}") for a in result.actions for n in a.notes]
-    blocks += [Heading("Checks"), row_account(result.rows), Notes([*own, *result.notes])]
+    own = [(action.arm, note) for action in result.actions for note in action.notes]
+    blocks += [attributed(own, len(result.actions)), *checks(result.rows, result.notes)]
     return Document("Decision", blocks, _METHOD, result.settings)
 
 
@@ -46,12 +47,8 @@ def _gain(best: Action, first: Action) -> str:
 
 
 def _loss(loss: float | None, result: Decision) -> str:
-    """A loss far below the largest is shown as a bound: its digits would mean nothing."""
     largest = max(action.expected_loss or 0.0 for action in result.actions)
-    negligible = float(f"{largest / 1e5:.0e}")
-    if loss is not None and loss < negligible:
-        return "<" + numbers.trimmed(numbers.number(negligible))
-    return numbers.number(loss)
+    return numbers.loss(loss, largest / 1e5)
 
 
 def _table(result: Decision) -> Table:

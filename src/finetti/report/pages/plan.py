@@ -18,7 +18,7 @@ from finetti.report.document import (
     Table,
     Text,
 )
-from finetti.report.parts import row_account, verdict_lead
+from finetti.report.parts import checks, verdict_lead
 
 _NEW = (
     "Experiments are simulated by drawing units like the baseline's and planting the lift. Power "
@@ -36,9 +36,7 @@ def page(result: Plan) -> Document:
     blocks = list(_new(result) if result.sizes else _running(result))
     if result.extensions or any(size.curve for size in result.sizes):
         blocks.insert(1, Figure("Each point is simulated.", partial(plots.power, result)))
-    if result.rows:
-        blocks += [Heading("Checks"), row_account(result.rows)]
-    blocks.append(Notes(result.notes))
+    blocks += checks(result.rows, result.notes)
     return Document("Plan", blocks, _NEW if result.sizes else _RUNNING, result.settings)
 
 
@@ -49,7 +47,7 @@ def _new(result: Plan) -> Iterator[Block]:
         if size.units_per_arm:
             yield Facts(_facts(size, result.settings["level"]))
         if size.curve:
-            rows = [[numbers.count(units), _power(power)] for units, power in size.curve]
+            rows = [[numbers.count(units), numbers.chance(power)] for units, power in size.curve]
             yield Table(["Units", "Power"], rows, labels=0)
         yield Notes(size.notes)
 
@@ -62,17 +60,18 @@ def _headline(size: Size) -> str:
         units += f" ({size.days:,} day{'s' * (size.days > 1)})"
     if size.lift is None:
         return f"{units} give lift to within {numbers.rate(size.precision)} either way"
-    return f"{units} detect a lift of {numbers.lift(size.lift)} with {_power(size.power)} power"
+    return f"{units} detect a lift of {numbers.lift(size.lift)} with {_stated(size)} power"
 
 
-def _power(power: float | None) -> str:
-    return "-" if power is None else ">99%" if power > 0.99 else f"{power:.0%}"
+def _stated(size: Size) -> str:
+    """A power that was found is spelt as a chance, and one that was asked for as it was given."""
+    return (numbers.chance if size.solved == "power" else numbers.level)(size.power or 0.0)
 
 
 def _facts(size: Size, level: float) -> dict[str, str]:
     arms = (size.units_per_arm or {}).items()
     facts = {
-        "Baseline": numbers.number(size.baseline),
+        "Baseline": (numbers.rate if size.is_rate else numbers.number)(size.baseline),
         "Units": ", ".join(f"{arm} {numbers.count(units)}" for arm, units in arms),
         "Precision": f"typical {numbers.level(level)} interval ±{numbers.rate(size.precision)}",
     }
@@ -94,6 +93,7 @@ def _running(result: Plan) -> Iterator[Block]:
             if result.verdict.decision == "undecided"
         ),
     )
+    negligible = max(each.expected_value for each in result.extensions) / 1000
     timed = result.extensions[0].days is not None
     columns = ["More units", *["Days"] * timed, "Chance settled", "Chance ship", "Expected value"]
     for arm in dict.fromkeys(each.arm for each in result.extensions):
@@ -102,9 +102,9 @@ def _running(result: Plan) -> Iterator[Block]:
             [
                 numbers.count(each.more),
                 *[numbers.count(each.days)] * timed,
-                _power(each.p_settled),
-                _power(each.p_ship),
-                numbers.number(each.expected_value),
+                numbers.chance(each.p_settled),
+                numbers.chance(each.p_ship),
+                numbers.loss(each.expected_value, negligible),
             ]
             for each in result.extensions
             if each.arm == arm

@@ -7,8 +7,9 @@ from functools import partial
 
 from finetti.analysis.predict import Prediction, Total
 from finetti.report import numbers, plots
-from finetti.report.document import Block, Document, Figure, Heading, Lead, Notes, Table
-from finetti.report.parts import row_account, shading, verdict_lead
+from finetti.report.document import Block, Document, Figure, Heading, Lead, Table
+from finetti.report.effects import attributed, grouped
+from finetti.report.parts import checks, shading, verdict_lead
 
 _PLOTS = 4
 _METHOD = (
@@ -21,9 +22,7 @@ _METHOD = (
 def page(result: Prediction) -> Document:
     """The first metric's expected change, then every total."""
     level = numbers.level(result.settings["level"])
-    metrics: dict[str, list[Total]] = {}
-    for total in result.predictions:
-        metrics.setdefault(total.metric, []).append(total)
+    metrics = grouped(result.predictions, lambda total: total.metric)
     primary = result.predictions[0].metric
     changes = [_change(total, level) for total in metrics[primary] if total.total_difference]
     headline = f"Total {primary} over {numbers.count(result.units)} future units"
@@ -35,7 +34,7 @@ def page(result: Prediction) -> Document:
     blocks += [Figure(caption, partial(plots.predictive, total)) for total in known[:_PLOTS]]
     for totals in metrics.values():
         blocks += _metric(totals, level)
-    blocks += [Heading("Checks"), row_account(result.rows), Notes(result.notes)]
+    blocks += checks(result.rows, result.notes)
     return Document("Prediction", blocks, _METHOD, result.settings)
 
 
@@ -65,4 +64,4 @@ def _metric(totals: Sequence[Total], level: str) -> Iterator[Block]:
             for total in known
         ]
         yield Table(["Arm", "Difference", f"{level} interval", "Chance better"], rows)
-    yield Notes([note for total in totals for note in total.notes])
+    yield attributed([(t.arm, note) for t in totals for note in t.notes], len(totals))

@@ -1,0 +1,151 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from finetti.analysis.borrow import borrow
+from finetti.analysis.compare import compare
+from finetti.analysis.predict import predict
+from finetti.datasets import shop
+from finetti.errors import OptionError
+from tests.analysis.acting import IHGA, conversions, revenue, summary
+
+DRAWS = 10_000
+# The Dvoretzky-Kiefer-Wolfowitz bound on a CDF of this many draws, failing once in 10,000.
+CDF_NOISE = np.sqrt(np.log(2e4) / (2 * DRAWS))
+
+
+def total(data, **options):
+    return predict(data, seed=0, **options).predictions[0]
+
+
+def urn_totals(values, units, rng):
+    """Pólya's urn, unit by unit: each new unit copies one of all those before it."""
+    urn = np.tile(np.r_[values, np.zeros(units)], (DRAWS, 1))
+    for size in range(len(values), len(values) + units):
+        urn[:, size] = urn[np.arange(DRAWS), rng.integers(size, size=DRAWS)]
+    return urn[:, len(values) :].sum(axis=1)
+
+
+@pytest.mark.parametrize("units", [5, 40, 500])
+def test_matches_the_urn_run_unit_by_unit(units):
+    rng = np.random.default_rng(0)
+    arms = {"control": revenue(rng, 150), "new": revenue(rng, 100)}
+    found = total(arms, population=units, prior="none")
+    control, new = (urn_totals(values, units, rng) for values in arms.values())
+    for estimate, draws in [(found.total, new), (found.total_difference, new - control)]:
+        points = np.quantile(draws, [0.025, 0.3, 0.7, 0.9, 0.975]) + 1e-6
+        expected = (draws[:, None] <= points).mean(axis=0)
+        assert estimate.cdf(points) == pytest.approx(expected, abs=np.sqrt(2) * CDF_NOISE)
+
+
+@pytest.mark.parametrize("units", [1, 30, 20_000])
+def test_matches_the_beta_binomial(units):
+    data = conversions(control=(20, 100), new=(30, 100))
+    found, exact = total(data, population=units, prior="beta:2,3"), stats.betabinom(units, 32, 73)
+    points = exact.ppf([0.025, 0.25, 0.5, 0.75, 0.975])
+    assert found.total.cdf(points + 0.5) == pytest.approx(exact.cdf(points), abs=CDF_NOISE)
+    assert units > 30 or found.total.median == exact.median()
+
+
+@pytest.mark.parametrize("units", [10, 1000, 10**12])
+def test_matches_the_dirichlet_multinomial_moments(units):
+    stays = np.repeat(np.arange(7), [147, 83, 37, 13, 3, 1, 1])
+    found = total(**IHGA, population=units, prior="none").total
+    sd = np.sqrt(units * stays.var() * (285 + units) / 286)
+    assert found.mean == pytest.approx(units * stays.mean(), abs=4 * sd / np.sqrt(DRAWS))
+    assert found.sd == pytest.approx(sd, rel=4 / np.sqrt(DRAWS))
+
+
+def test_a_summary_table_gives_the_gaussian_closed_form():
+    found = total(summary(control=(400, 10, 4), new=(400, 11, 6)), population=200, periods=3)
+    exact = stats.norm(600, np.sqrt((16 + 36) * (600 + 600**2 / 400)))
+    difference = found.total_difference
+    assert (difference.lower, difference.upper) == pytest.approx(exact.interval(0.95))
+    assert found.p_better == pytest.approx(exact.sf(0))
+
+
+def test_a_ratio_counts_its_denominator():
+    rng = np.random.default_rng(0)
+    users = shop(4000, rng=1)
+    options = {"arm": "variant", "control": "old", "metrics": ["revenue/orders"], "prior": "none"}
+    found = total(users, population=600, **options).total
+    x, y = users.filter(variant="new").select("revenue", "orders").to_numpy().T
+    counts = rng.multinomial(round(600 / y.mean()), rng.dirichlet(np.ones(len(x)), 2000))
+    draws = 600 * (counts @ x) / (counts @ y)
+    assert found.median == pytest.approx(np.median(draws), abs=0.15 * draws.std())
+    assert found.sd == pytest.approx(draws.std(), rel=0.1)
+
+
+def test_adjusting_narrows_the_mean_but_not_the_units():
+    rng = np.random.default_rng(0)
+    before = rng.normal(size=4000)
+    rows = pl.DataFrame({"arm": np.arange(4000) % 2, "before": before})
+    rows = rows.with_columns(value=before + rng.normal(0, 0.3, 4000))
+    few, many = (total(rows, adjust="before", population=n).total for n in (10, 10**9))
+    assert few.sd == pytest.approx(np.sqrt(10 * 1.09), rel=0.06)
+    assert many.sd == pytest.approx(1e9 * 0.3 / np.sqrt(2000), rel=0.06)
+
+
+def test_a_result_stands_in_for_its_data():
+    direct = predict(**IHGA, population=5000, seed=3).to_dict()
+    assert predict(compare(**IHGA), population=5000, seed=3).to_dict() == direct
+    assert json.dumps(direct, allow_nan=False)
+    with pytest.raises(OptionError, match="finished result"):
+        predict(compare(**IHGA), population=5000, prior="none")
+
+
+def test_a_borrowed_result_keeps_its_posterior():
+    groups = {"T": 10.3, "C1": 10.0, "C2": 10.1, "C3": 10.1}
+    table = summary(**{name: (10_000, mean, 10) for name, mean in groups.items()})
+    borrowed = borrow(table, treatment="T", control="C1")
+    (found,) = predict(borrowed, population=10**12, seed=0).predictions
+    difference = borrowed.effects[0].difference
+    assert found.total_difference.lower / 1e12 == pytest.approx(difference.lower, abs=1e-3)
+    assert found.expected_difference / 1e12 == pytest.approx(difference.mean, abs=1e-4)
+
+
+def test_large_values_keep_their_digits():
+    rng = np.random.default_rng(0)
+    arms = {"control": rng.integers(5, size=300), "new": rng.integers(6, size=300)}
+    plain = total(arms, population=1000).total_difference
+    far = total({arm: x + 4 * 10**18 for arm, x in arms.items()}, population=1000).total_difference
+    assert far.upper == pytest.approx(plain.upper, abs=0.1 * plain.sd)
+
+
+def test_one_metric_without_a_total_does_not_cost_the_others():
+    users = shop(2000).with_columns(flat=1.0)
+    metrics = ["p90(latency)", "flat", "revenue"]
+    found = predict(users, arm="variant", control="old", metrics=metrics, population=10).predictions
+    assert [each.total is None for each in found] == [True, True, False]
+    assert found[0].notes and found[1].notes
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"population": 0},
+        {"population": 2.5},
+        {"population": float("nan")},
+        {"population": 1e16},
+        {"population": 10, "periods": -1},
+        {"population": "many"},
+        {"population": 10, "by": "group"},
+    ],
+)
+def test_bad_options_are_refused(options):
+    with pytest.raises(OptionError, match=r"--population|--by"):
+        predict(**IHGA, **options)
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 30), st.integers(1, 30), st.integers(1, 10**9))
+def test_a_count_of_conversions_stays_within_the_population(control, new, units):
+    found = total(conversions(control=(control, 40), new=(new, 40)), population=units, draws=500)
+    for arm in (found.total, found.total_control):
+        assert -0.01 * units <= arm.lower <= arm.median <= arm.upper <= units
