@@ -37,7 +37,7 @@ def worst_rates(n, n_large):
     """The highest rate of false alarms over the event rates: in all, and on one side."""
     small, large = posteriors(n, n_large), posteriors(n_large, n)
     wins, losses = (np.array([first_below(a, large, p) for a in small]) for p in (0.975, 0.025))
-    rates = EXPECTED_EVENTS[EXPECTED_EVENTS < n / 2, None] / n
+    rates = EXPECTED_EVENTS[n / 2 > EXPECTED_EVENTS, None] / n
     weights = stats.binom.pmf(np.arange(len(small)), n, rates)
     above = (weights * stats.binom.cdf(wins - 1, n_large, rates)).sum(axis=1)
     below = (weights * stats.binom.sf(losses - 1, n_large, rates)).sum(axis=1)

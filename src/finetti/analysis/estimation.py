@@ -141,11 +141,10 @@ def _inferred(
 
 
 def _quantile_effect(metric: MetricSketch, blank: Effect, settings: Settings) -> Effect:
-    pair = quantile_arms(metric, (blank.arm, blank.control), blank.segment, settings)
-    arm, control = pair or [
-        next(iter(quantile_arms(metric, (label,), blank.segment, settings) or ()), None)
-        for label in (blank.arm, blank.control)
-    ]
+    labels = [label for label in (blank.arm, blank.control) if metric.cells(label, blank.segment)]
+    present = quantile_arms(metric, labels, blank.segment, settings) if labels else None
+    found = dict(zip(labels, present or (), strict=False))
+    arm, control = found.get(blank.arm), found.get(blank.control)
     effect = replace(
         blank,
         n=arm.n if arm else 0,

@@ -47,7 +47,7 @@ def open_experiment(data: Any, options: InferenceOptions, *, joint: bool = False
         )
     cells = len(sketch.metrics) * (len(arms) - 1) * (len(sketch.segments) + 1)
     limits.RESULT_CELLS.check(cells, "The comparison")
-    falling = _named_metrics(as_list(options.get("lower_is_better")), sketch)
+    falling = named_metrics(as_list(options.get("lower_is_better")), sketch)
     control = find_control(options.get("control"), arms)
     return Experiment(sketch, control, replace(settings, lower_is_better=falling))
 
@@ -82,7 +82,8 @@ def listed(labels: Sequence[str]) -> str:
     return ", ".join(map(repr, labels[:_LABELS_LISTED])) + (f" and {more} more" if more > 0 else "")
 
 
-def _named_metrics(names: list[str], sketch: Sketch) -> frozenset[str]:
+def named_metrics(names: list[str], sketch: Sketch) -> frozenset[str]:
+    """The sketch's metrics that --lower-is-better names."""
     metrics = [sketched.metric for sketched in sketch.metrics]
     found = set()
     for name in names:

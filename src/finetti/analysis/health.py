@@ -50,7 +50,7 @@ def sample_ratio(
     """One chi-square test across all arms, against equal shares unless a ``split`` is planned."""
     # A lone row, such as a Total line, is no arm unless the plan names it.
     real = sorted(arm for arm, n in units.items() if n > 1)
-    plan = dict.fromkeys(real, 1.0) if split is None else _plan(split, sorted(units), real)
+    plan = dict.fromkeys(real, 1.0) if split is None else planned_shares(split, sorted(units), real)
     observed = {arm: units.get(arm, 0) for arm in plan}
     if len(plan) < 2 or not (total := sum(observed.values())):
         return None
@@ -60,9 +60,10 @@ def sample_ratio(
     return SampleRatio(observed, expected, split is not None, p_value, p_value >= _ALARM)
 
 
-def _plan(
+def planned_shares(
     split: str | Mapping[str, float], arms: Sequence[str], required: Sequence[str]
 ) -> dict[str, float]:
+    """Each arm's share in ``split``, which must name all the ``required`` arms."""
     given = (
         list(split.items()) if isinstance(split, Mapping) else _PLANNED_SHARE.findall(str(split))
     )

@@ -106,7 +106,7 @@ class Cells:
         """The number of columns, k."""
         return int(self.mean.shape[1])
 
-    @property
+    @cached_property
     def moments_only(self) -> bool:
         """Whether the shape of the values is unknown."""
         return bool(np.isnan(self.low).any())

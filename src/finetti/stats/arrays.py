@@ -1,4 +1,4 @@
-"""Array types shared by the numerical code."""
+"""Array types and arithmetic shared by the numerical code."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,3 +6,9 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Seed = int | np.random.Generator | np.random.SeedSequence | None
+
+
+def expit(log_odds: Floats) -> Floats:
+    """Chances from log-odds above -709. SciPy's own would slow every start by its import."""
+    chances: Floats = 1 / (1 + np.exp(-log_odds))
+    return chances

@@ -11,6 +11,8 @@ from finetti.stats.arrays import Floats
 NODES = 8
 # Reducing fewer atoms than this costs more than it saves.
 _FEW = NODES + 4
+# A lighter atom's weight is nearly always nil and rarely huge, which moments describe badly.
+_FAINT = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,12 +59,13 @@ class Atoms:
 def reduce_rows(values: Floats, masses: Floats) -> tuple[Floats, Floats]:
     """Reduce (R, A) ``values`` with (R or 1, components, A) ``masses``, row by row.
 
-    The mass that all components share goes into a Gauss rule, and the rest keeps its own atoms.
+    The mass that all components share goes into a Gauss rule. The rest, and faint atoms, stay.
     """
     rows, size = values.shape
     if size <= _FEW:
         return values, np.broadcast_to(masses, (rows, *masses.shape[1:]))
     shared = masses.min(axis=1)
+    shared[shared < _FAINT] = 0
     nodes, weights = gauss_rule(values, shared)
     excess = masses - shared[:, None]
     apart = excess.any(axis=(0, 1))
@@ -77,7 +80,7 @@ def gauss_rule(values: Floats, masses: Floats) -> tuple[Floats, Floats]:
     A row with too few distinct values gets its spare nodes with no weight.
     """
     total = masses.sum(axis=1, keepdims=True)
-    shares = masses / total
+    shares = masses / np.maximum(total, 1e-300)
     low, high = values.min(axis=1, keepdims=True), values.max(axis=1, keepdims=True)
     centre = (shares * values).sum(axis=1, keepdims=True)
     span = np.where(high > low, high - low, 1.0)

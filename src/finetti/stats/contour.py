@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from finetti.stats.arrays import Floats
+from finetti.stats.arrays import Floats, expit
 from finetti.stats.atoms import reduce_rows
 
 CERTAIN = 700.0
@@ -98,7 +98,7 @@ def _saddle(values: Floats, masses: Floats) -> Floats:
         reach = reach / 2
         slope = np.vecdot(weighted, 1 / ((1 + 1 / odds)[:, None] - values)) + odds
         log_odds += np.copysign(reach, 1 - slope)
-    return 1 / (1 + np.exp(-log_odds))
+    return expit(log_odds)
 
 
 @cache

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +17,12 @@ _DOUBTFUL_SIGN = 1e-3
 _POINTS_AT_ONCE = 256
 _MOST_STEPS = 100
 _TWO_POINT_GAUSS = 0.5 + np.array([[-0.5], [0.5]]) / math.sqrt(3)
+
+
+def _in_parts(function: Callable[[Floats], Floats], points: Floats) -> Floats:
+    """Each point costs an array as long as a table, so many points go a few at a time."""
+    starts = range(0, max(points.size, 1), _POINTS_AT_ONCE)
+    return np.concatenate([function(points[start : start + _POINTS_AT_ONCE]) for start in starts])
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +43,7 @@ class _Relative(Distribution):
 
     def _cdf(self, x: Floats) -> Floats:
         finite = np.minimum(np.maximum(x, -1e150), 1e150)
-        parts = np.array_split(finite, x.size // _POINTS_AT_ONCE + 1)
-        return np.concatenate([self._cdf_and_density(part)[0] for part in parts])
+        return _in_parts(lambda part: self._cdf_and_density(part)[0], finite)
 
     @cached_property
     def _units(self) -> Floats:
@@ -59,8 +64,7 @@ class _Relative(Distribution):
 
     def _quantile(self, p: Floats) -> Floats:
         inside = np.minimum(np.maximum(p, 1e-12), 1 - 1e-12)
-        parts = np.array_split(inside, p.size // _POINTS_AT_ONCE + 1)
-        return np.concatenate([self._solve(part) for part in parts])
+        return _in_parts(self._solve, inside)
 
     def _start(self, p: Floats) -> tuple[Floats, Floats, Floats]:
         """A first guess, which adds the arms' deviations in quadrature, and sure bounds."""

@@ -14,11 +14,11 @@ from numpy.typing import ArrayLike
 
 from finetti import limits
 from finetti.errors import OptionError
-from finetti.stats.arrays import Floats, Seed
+from finetti.stats.arrays import Floats, Seed, expit
 
 # Evenly spaced in log-odds near the middle and sparser in the tails, out to 1e-12.
 _LOG_ODDS = 2.5 * np.sinh(np.linspace(-3.1, 3.1, 1601))
-_TABLE_PROBABILITIES = 1 / (1 + np.exp(-_LOG_ODDS))
+_TABLE_PROBABILITIES = expit(_LOG_ODDS)
 
 
 class Distribution(ABC):
@@ -184,11 +184,11 @@ class Normal(Distribution):
             return (x >= self.location).astype(float)
         # The standard library's erfc spares the default analysis the import of SciPy.
         scaled = (self.location - x) / (self.scale * math.sqrt(2))
-        return np.fromiter(map(math.erfc, scaled.tolist()), float, x.size) / 2
+        return np.fromiter((math.erfc(z) / 2 for z in scaled.tolist()), np.float64, x.size)
 
     def _quantile(self, p: Floats) -> Floats:
         inside = np.clip(p, 1e-300, 1 - 1e-16).tolist()
-        scores = np.fromiter(map(NormalDist().inv_cdf, inside), float, p.size)
+        scores: Floats = np.fromiter(map(NormalDist().inv_cdf, inside), np.float64, p.size)
         return self.location + self.scale * scores
 
     def _draws(self, n: int, rng: np.random.Generator) -> Floats:

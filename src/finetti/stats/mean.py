@@ -153,4 +153,4 @@ def _support(atoms: Atoms) -> tuple[float, float]:
 
 
 def _resolvable(low: Floats, high: Floats) -> np.typing.NDArray[np.bool_]:
-    return high - low > 1e-13 * (np.abs(low) + np.abs(high)) + 1e-150
+    return np.asarray(high - low > 1e-13 * (np.abs(low) + np.abs(high)) + 1e-150)

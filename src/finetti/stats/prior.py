@@ -95,7 +95,8 @@ def end_masses(n: float, n_other: float) -> Floats:
     if share > _AS_GOOD_AS_HALF:
         return np.full((1, 2), 0.5 + _rare_event_margin(smaller, 0.5))
     masses = np.array([[share, 1 - share], [1 - share, share]])
-    return masses + _rare_event_margin(smaller, share)
+    masses += _rare_event_margin(smaller, share)
+    return masses
 
 
 def _rare_event_margin(smaller: float, share: float) -> float:

@@ -9,10 +9,11 @@ each knot is, so that the cost of a NumPy call is paid once.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from finetti.stats.arrays import Floats, Ints
+from finetti.stats.arrays import Floats, Ints, expit
 from finetti.stats.distribution import Table
 
 LogOdds = Callable[[Ints, Floats], Floats]
@@ -33,7 +34,8 @@ def tabulate(log_odds: LogOdds, low: Floats, high: Floats, mean: Floats, sd: Flo
 
     def value(owner: Ints, position: Floats) -> Floats:
         near = (high - low)[owner] / (1 + np.exp(np.abs(position)))
-        return np.where(position < 0, low[owner] + near, high[owner] - near)
+        found: Floats = np.where(position < 0, low[owner] + near, high[owner] - near)
+        return found
 
     owner, position = _starting_knots(low, high, mean, sd)
     curve = _Curve(owner, position, log_odds(owner, value(owner, position)))
@@ -50,11 +52,11 @@ def tabulate(log_odds: LogOdds, low: Floats, high: Floats, mean: Floats, sd: Flo
         )
     gaps, position = curve.subdivide(_polyline_pieces(curve, value), keep_knots=True)
     owner = curve.owner[gaps]
-    values, chances = value(owner, position), _expit(curve.at(gaps, position))
+    values, chances = value(owner, position), expit(curve.at(gaps, position))
     edges = np.searchsorted(owner, np.arange(len(low) + 1)).tolist()
     return [
         _table(values[start:stop], chances[start:stop], low[index], high[index])
-        for index, (start, stop) in enumerate(zip(edges, edges[1:], strict=False))
+        for index, (start, stop) in enumerate(pairwise(edges))
     ]
 
 
@@ -87,7 +89,7 @@ class _Curve:
 
     @cached_property
     def chance(self) -> Floats:
-        return _expit(self.odds)
+        return expit(self.odds)
 
     @cached_property
     def _last(self) -> Ints:
@@ -145,7 +147,7 @@ def _polyline_pieces(curve: _Curve, value: Callable[[Ints, Floats], Floats]) -> 
     x = value(curve.owner, curve.position)
     run, held = x[curve.following] - x, np.abs(curve.chance[curve.following] - curve.chance)
     share = (value(curve.owner, curve.middle) - x) / np.where(run > 0, run, np.inf)
-    sag = _expit(curve.at(np.arange(len(x)), curve.middle)) - curve.chance - share * held
+    sag = expit(curve.at(np.arange(len(x)), curve.middle)) - curve.chance - share * held
     odds = np.minimum(np.maximum(curve.odds, -15), 15)
     pieces = np.maximum(np.sqrt(np.abs(sag) / _POLYLINE_ERROR), held / 0.012)
     counts: Ints = np.maximum(pieces, (odds[curve.following] - odds) / 0.4).astype(np.int64) + 1
@@ -166,7 +168,3 @@ def _table(values: Floats, chances: Floats, low: float, high: float) -> Table:
     most = np.minimum(rise[1:], rise[:-1]) / 3
     chances[1:-1] -= np.minimum(np.maximum(bend / (6 * (run[1:] + run[:-1]) + 1e-300), -most), most)
     return Table(values, chances)
-
-
-def _expit(odds: Floats) -> Floats:
-    return 1 / (1 + np.exp(-odds))
