@@ -145,10 +145,22 @@ def test_counts_weigh_the_rows_of_a_cluster():
         build_sketch(rows | {"n": [3, 1, -1, 0]}, options)
 
 
-def test_a_clusters_covariate_is_centred_before_it_is_totalled():
+def test_a_clusters_covariate_is_its_mean_whatever_its_size():
     rows = {"school": [1, 1, 1, 2], "x": [1, 2, 3, 4], "old": [10, 11, 12, 15]}
     sketch = build_sketch(rows, {"cluster": "school", "metrics": "x", "adjust": "old"})
-    assert_moments(sketch.metrics[0].cells("all"), [[6, 3, -3], [4, 1, 3]])
+    assert_moments(sketch.metrics[0].cells("all"), [[6, 3, 11], [4, 1, 15]])
+
+
+def test_adjusting_keeps_an_effect_that_works_through_the_clusters_sizes():
+    rng = np.random.default_rng(0)
+    is_new, is_keen = rng.random((2, 6000)) < 0.5
+    # The treatment makes keen users visit more, and changes no one's spend per visit.
+    user = np.repeat(np.arange(6000), 1 + 2 * (is_new & is_keen))
+    spend = 10 + 10 * is_keen[user] + rng.normal(size=len(user))
+    rows = {"arm": is_new[user], "user": user, "spend": spend, "keen": is_keen[user]}
+    (effect,) = compare(rows, metrics="spend", cluster="user", adjust="keen", level=0.999).effects
+    assert effect.difference.lower < 17.5 - 15 < effect.difference.upper
+    assert effect.variance_reduction > 0.8
 
 
 def test_an_id_given_as_the_arm_is_refused():

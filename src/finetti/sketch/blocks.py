@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import and_
 
 import narwhals.stable.v2 as nw
 
 from finetti.errors import DataError
 from finetti.sketch.caps import cap_units
 from finetti.sketch.cells import Cells
+from finetti.sketch.clusters import across_segments, cluster_totals
 from finetti.sketch.ledger import Ledger
 from finetti.sketch.merge import check_mergeable
 from finetti.sketch.model import Group, Joint, Metric, MetricSketch, Sketch
 from finetti.sketch.quantiles import Rows, rank_groups
-from finetti.sketch.query import Frame, fetch
 from finetti.sketch.request import Request
 from finetti.sketch.scan import Block, Scan, scan
-from finetti.sketch.units import Units, hold
+from finetti.sketch.survey import stream
+from finetti.sketch.units import Units
 from finetti.stats.quantile import Ranks
 
 # Cross-products grow as the square of the columns, so more than these are not kept.
@@ -45,9 +44,7 @@ class Scanned:
     def metric(self, metric: Metric, block: Block) -> MetricSketch:
         """One metric's sketch."""
         groups = self.groups[block]
-        if metric.kind == "ratio" and any(
-            (cells.mean[:, 1] < 0).any() for cells in groups.values()
-        ):
+        if metric.kind == "ratio" and any((c.mean[:, 1] < 0).any() for c in groups.values()):
             raise DataError(
                 f"Column {metric.denominator!r} is negative for some units, so {metric.name!r} is "
                 "not a ratio of totals. Correct those rows, or compare the two columns apart."
@@ -78,37 +75,27 @@ def joint_block(blocks: Mapping[Metric, Block], request: Request) -> Block | Non
 
 
 def sketch_units(units: Units, request: Request, ledger: Ledger) -> Sketch:
-    """Scan the units for every metric, and again for those that take a cap."""
+    """Scan the units for every metric, both with and without any cap."""
     if request.mergeable:
         check_mergeable(units.layout.metrics, request.settings())
-    units, covariates = _with_covariates(units, request, ledger)
-    plain = _blocks(units, covariates)
-    capped: dict[Metric, Block] = {}
-    caps: dict[Metric, float] = {}
-    if request.cap is not None:
-        units, caps = cap_units(units, request, ledger)
-        capped = _blocks(units, covariates)
-    randomized = units
-    if request.cluster is not None:
-        randomized, names = _cluster_totals(units, [*plain.values(), *capped.values()], request)
-        totalled, capped = ({m: names[b] for m, b in each.items()} for each in (plain, capped))
-    uncapped = plain if request.cluster is None else totalled
-    joint = joint_block(uncapped | capped, request)
-    scanned = _scan(
-        randomized, [*uncapped.values(), *capped.values(), *filter(None, [joint])], request
-    )
+    if request.adjust:
+        units = _with_whole_covariates(units, request, ledger)
+    units, caps = (units, {}) if request.cap is None else cap_units(units, request, ledger)
+    randomized = units if request.cluster is None else cluster_totals(units, request)
+    layout = randomized.layout
+    plain, capped = (_blocks(each, layout.covariates) for each in (layout.metrics, layout.capped))
+    joint = joint_block(plain | capped, request)
+    scanned = _scan(randomized, [*plain.values(), *capped.values(), joint], request)
     metrics = []
-    for metric, block in uncapped.items():
+    for metric, block in plain.items():
         sketched = scanned.metric(metric, block)
         if metric in caps:
             limited = scanned.metric(metric, capped[metric])
             sketched = replace(limited, cap=caps[metric], uncapped=sketched)
         if metric.kind == "quantile" and not request.mergeable:
-            sketched = replace(sketched, ranks=_ranks(units, sketched, plain[metric], request))
+            sketched = replace(sketched, ranks=_ranks(units, sketched, request))
         metrics.append(sketched)
-    return finished(
-        metrics, scanned.units, request, ledger, scanned.joint(uncapped | capped, joint)
-    )
+    return finished(metrics, scanned.units, request, ledger, scanned.joint(plain | capped, joint))
 
 
 def finished(
@@ -130,74 +117,38 @@ def finished(
     )
 
 
-def _with_covariates(units: Units, request: Request, ledger: Ledger) -> tuple[Units, list[str]]:
+def _with_whole_covariates(units: Units, request: Request, ledger: Ledger) -> Units:
     """Give a unit with no history a zero, and a column that says so.
 
     A sketch meant for merging always has that column, since another shard may need it.
     """
-    if not request.adjust:
-        return units, []
-    frame, columns = units.table.frame, {}
-    names = units.layout.covariates
-    lacks = {name: nw.col(name).is_null().cast(nw.Float64) for name in names.values()}
-    lacking = fetch(frame.select(**lacks).select(nw.all().sum())).row(0, named=True)
-    for column, name in names.items():
-        columns[name] = nw.col(name).cast(nw.Float64).fill_null(0.0)
+    lacks = {name: nw.col(name).is_null().cast(nw.Float64) for name in units.layout.covariates}
+    lacking = stream(units.table.frame.select(**lacks).select(nw.all().sum())).row(0, named=True)
+    columns, covariates = {}, {}
+    for name, column in units.layout.covariates.items():
+        columns[name], covariates[name] = nw.col(name).cast(nw.Float64).fill_null(0.0), column
         if lacking[name] or request.mergeable:
-            columns[f"no_{name}"] = lacks[name]
+            columns[f"no_{name}"], covariates[f"no_{name}"] = lacks[name], f"no {column}"
         if lacking[name]:
             ledger.note(
                 "missing_covariate",
                 f"Units with no value of {column!r} are kept, and adjusted as a group of their "
                 f"own: {lacking[name]:,.0f} in all.",
             )
-    frame = frame.with_columns(**columns)
-    if request.cluster is not None:
-        # A cluster's total of a centred covariate says nothing of the cluster's size.
-        means = fetch(frame.select(nw.col(*columns).mean())).row(0, named=True)
-        frame = frame.with_columns(nw.col(name) - mean for name, mean in means.items())
-    return units.changed(frame), list(columns)
+    return units.with_columns(columns, replace(units.layout, covariates=covariates))
 
 
-def _blocks(units: Units, covariates: Sequence[str]) -> dict[Metric, Block]:
+def _blocks(
+    metrics: Mapping[Metric, tuple[str, ...]], covariates: Collection[str]
+) -> dict[Metric, Block]:
     return {
         metric: Block(names if metric.kind == "quantile" else (*names, *covariates), len(names) > 1)
-        for metric, names in units.layout.metrics.items()
+        for metric, names in metrics.items()
     }
 
 
-def _cluster_totals(
-    units: Units, blocks: Sequence[Block], request: Request
-) -> tuple[Units, dict[Block, Block]]:
-    """Each cluster's totals in each segment, and the ratio of totals that each block becomes."""
-    weight = nw.col("count").cast(nw.Float64) if request.count else nw.lit(1.0, nw.Float64)
-    terms: dict[str, nw.Expr] = {}
-    totalled = {}
-    for b, block in enumerate(dict.fromkeys(blocks)):
-        values = [nw.col(name) * weight for name in block.columns]
-        complete = reduce(and_, (~nw.col(name).is_null() for name in block.columns))
-        if not block.is_ratio:
-            values.insert(1, weight)
-        names = tuple(f"total{b}_{j}" for j in range(len(values)))
-        kept = complete & (weight > 0)
-        terms |= {name: nw.when(kept).then(v) for name, v in zip(names, values, strict=True)}
-        totalled[block] = Block(names, is_ratio=True)
-    keys = ["cluster", "arm", *(["segment"] if request.by else [])]
-    frame = units.table.frame.filter(weight > 0) if request.count else units.table.frame
-    rows = frame.select(*keys, **terms)
-    return replace(units, table=hold(units.table, _summed(rows, keys), keys)), totalled
-
-
-def _summed(rows: Frame, keys: Sequence[str]) -> Frame:
-    """Sums that are null where there was nothing to add, which Polars would call zero."""
-    names = [name for name in rows.collect_schema() if name.startswith("total")]
-    counts = {f"known_{name}": nw.col(name).count() for name in names}
-    sums = rows.group_by(*keys).agg(nw.col(*names).sum(), **counts)
-    return sums.select(*keys, **{n: nw.when(nw.col(f"known_{n}") > 0).then(n) for n in names})
-
-
-def _scan(units: Units, blocks: Sequence[Block], request: Request) -> Scanned:
-    blocks = list(dict.fromkeys(blocks))
+def _scan(units: Units, wanted: Sequence[Block | None], request: Request) -> Scanned:
+    blocks = list(dict.fromkeys(filter(None, wanted)))
     count = "count" if request.count and not request.cluster else None
 
     def run(units: Units, segment: str | None) -> Scanned:
@@ -211,20 +162,15 @@ def _scan(units: Units, blocks: Sequence[Block], request: Request) -> Scanned:
     scanned = run(units, "segment" if request.by else None)
     if request.cluster is None or request.by is None:
         return scanned
-    keys = ["cluster", "arm"]
-    whole = run(
-        replace(units, table=hold(units.table, _summed(units.table.frame, keys), keys)), None
-    )
+    whole = run(across_segments(units), None)
     if whole.units == scanned.units:
         return scanned
     arms = {b: {group.arm: cells for group, cells in whole.groups[b].items()} for b in blocks}
     return Scanned(scanned.groups, arms, whole.units)
 
 
-def _ranks(
-    units: Units, sketched: MetricSketch, block: Block, request: Request
-) -> dict[Group, Ranks]:
-    (value,) = block.columns
+def _ranks(units: Units, sketched: MetricSketch, request: Request) -> dict[Group, Ranks]:
+    (value,) = units.layout.metrics[sketched.metric]
     rows = Rows(
         units.table.frame.filter(~nw.col(value).is_null()),
         value,

@@ -62,7 +62,7 @@ def build_sketch(
         return reused(sketch, request)
     request.check_combination()
     if request.events is not None:
-        return sketch_events(data, _with_metrics(request, []), options, sketch_units)
+        return sketch_events(data, _with_metrics(request, []), options)
     keys = [str(key) for key in data] if isinstance(data, Mapping) else []
     is_summary = summary_columns(keys, request) is not None
 

@@ -16,7 +16,7 @@ from finetti.sketch.units import Units
 
 
 def cap_units(units: Units, request: Request, ledger: Ledger) -> tuple[Units, dict[Metric, float]]:
-    """The units with the metrics that take a cap, capped; and each of those metrics' cap.
+    """The units with capped columns for the metrics that take a cap, and each one's cap.
 
     A ratio's denominator shrinks with its numerator, so a capped unit keeps its own ratio and
     only loses weight.
@@ -43,8 +43,7 @@ def cap_units(units: Units, request: Request, ledger: Ledger) -> tuple[Units, di
         ledger.note(
             "cap_unused", "--cap changed nothing: it does not apply to 0/1 metrics or quantiles."
         )
-    changed = units.changed(units.table.frame.with_columns("rows", **columns))
-    return replace(changed, layout=replace(units.layout, metrics=capped)), caps
+    return units.with_columns(columns, replace(units.layout, capped=capped)), caps
 
 
 def _cap_of(units: Units, name: str, request: Request) -> float | None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from finetti.data.paths import STDIN
 from finetti.data.read import read
 from finetti.data.table import Table, Wanted
 from finetti.errors import DataError, OptionError
+from finetti.sketch.blocks import sketch_units
 from finetti.sketch.ledger import Ledger
 from finetti.sketch.measures import Layout, Measure, sources, wanted_columns
 from finetti.sketch.model import Metric, Sketch
@@ -68,14 +70,22 @@ class _Join:
         """One table's time column, under the reason for leaving out a row that lacks it."""
         return {} if self.times is None else {"no time": self.times[events]}
 
+    def wanted_of_events(self, unit: str) -> Wanted:
+        numbers, categories = self.sources(events=True)
+        return Wanted(
+            labels=tuple(categories),
+            ids=(unit,),
+            numbers=tuple(column for column in numbers if column not in self.counted),
+            times=tuple(self.time(events=True).values()),
+        )
 
-def sketch_events(
-    data: Any,
-    request: Request,
-    options: ReadOptions,
-    finish: Callable[[Units, Request, Ledger], Sketch],
-) -> Sketch:
-    """Total each exposed unit's events, and hand the units to ``finish``."""
+    def is_summed(self, measure: Measure) -> bool:
+        """Whether a measure is the events', and does not describe the exposed unit."""
+        return measure.column in self.of_events and measure.kind != "covariate"
+
+
+def sketch_events(data: Any, request: Request, options: ReadOptions) -> Sketch:
+    """The sketch of the units in ``data``, each with the totals of its events."""
     source, source_options = _events_source(data, request.events, options)
     events_header = _header_of(source, str(request.unit), source_options)
     joins: list[_Join] = []
@@ -89,20 +99,16 @@ def sketch_events(
         join, asked, ledger = joins[-1], request.for_table(exposures), Ledger()
         asked.check_covariates(m for m in join.metrics if join.of_events.isdisjoint(m.columns))
         exposed = _survey(exposures, join, asked, ledger, events=False)
+        if request.time is None:
+            _note_times(join.times, ledger)
 
         def with_events(events: Table) -> Sketch:
-            both = Ledger()
-            both.add(ledger)
-            return finish(_joined(exposures, exposed, events, join, asked, both), asked, both)
+            # The reader may call this twice, so the exposures' own account must stay as it is.
+            both = deepcopy(ledger)
+            units = _joined(exposures, exposed, events, join, asked, both)
+            return sketch_units(units, asked, both)
 
-        numbers, categories = join.sources(events=True)
-        wanted = Wanted(
-            labels=tuple(categories),
-            ids=(str(request.unit),),
-            numbers=tuple(column for column in numbers if column not in join.counted),
-            times=tuple(join.time(events=True).values()),
-        )
-        return read(source, wanted, source_options, with_events)
+        return read(source, join.wanted_of_events(str(request.unit)), source_options, with_events)
 
     return read(data, ask, options, with_exposures)
 
@@ -149,6 +155,15 @@ def _time_columns(
     return before[0], after[0]
 
 
+def _note_times(times: tuple[str, str] | None, ledger: Ledger) -> None:
+    if times is None:
+        message = "Every event counts, even one before exposure. Name the time columns with --time."
+        ledger.note("time_not_found", message)
+    else:
+        message = f"Events count where {times[1]!r} is not before the first {times[0]!r}."
+        ledger.note("time_found", message)
+
+
 def _survey(table: Table, join: _Join, request: Request, ledger: Ledger, *, events: bool) -> Survey:
     numbers, categories = join.sources(events=events)
     required = ids_of(request) | join.time(events=events)
@@ -158,56 +173,32 @@ def _survey(table: Table, join: _Join, request: Request, ledger: Ledger, *, even
 def _joined(
     exposures: Table, exposed: Survey, events: Table, join: _Join, request: Request, ledger: Ledger
 ) -> Units:
-    if exposures.frame.implementation != events.frame.implementation:
-        raise DataError(
-            "The exposures and --events are in different engines. Move one to the other."
+    plain, account = Request(unit=request.unit, missing=request.missing), Ledger()
+    for name in join.counted:
+        events = replace(
+            events, frame=events.frame.with_columns(nw.lit(1.0, nw.Float64).alias(name))
         )
-    of_events, account = Request(unit=request.unit, missing=request.missing), Ledger()
-    ones = (nw.lit(1.0, nw.Float64).alias(name) for name in join.counted)
-    events = replace(
-        events, frame=events.frame.with_columns(*ones) if join.counted else events.frame
-    )
-    happened = _survey(events, join, of_events, account, events=True)
+    happened = _survey(events, join, plain, account, events=True)
     layout = Layout.of(join.metrics, {**exposed.categories, **happened.categories}, request)
-    summed = {
-        measure: name
-        for measure, name in layout.names.items()
-        if measure.column in join.of_events and measure.kind != "covariate"
-    }
+    summed = {measure: name for measure, name in layout.names.items() if join.is_summed(measure)}
     own = {measure: name for measure, name in layout.names.items() if measure not in summed}
     start, time = join.times or (None, None)
-    people, rows = (
-        clean_rows(exposed, own, request, start),
-        clean_rows(happened, summed, of_events, time),
-    )
-    if summed:
-        rows = count_valued(rows, happened, layout, of_events, account)
-    people, rows = _on_one_id(people, rows)
+    rows = count_valued(clean_rows(happened, summed, plain, time), happened, layout, plain, account)
+    people, rows = _on_one_id(clean_rows(exposed, own, request, start), rows)
     exposures = hold(exposures, totals(people, own, request, repeats=True))
     ledger.leave_out("repeated exposure", stream(exposures.frame.select((ROWS - 1).sum())).item())
-    totalled = _event_totals(
-        replace(events, frame=rows), exposures.frame, summed, of_events, account
-    )
+    totalled = _event_totals(replace(events, frame=rows), exposures.frame, summed, plain, account)
     ledger.add(account)
-    if join.times and request.time is None:
-        ledger.note(
-            "time_found",
-            f"An event counts if its {time!r} is not before the unit's first {start!r}.",
-        )
-    elif request.time is None:
-        ledger.note(
-            "time_not_found",
-            "Every event counts, even one before exposure. Name the time columns with --time.",
-        )
     frame = exposures.frame.drop("rows").join(totalled, on="unit", how="left")
-    frame = frame.with_columns(
-        *(nw.col(name).fill_null(0.0) for name in summed.values()), ROWS.fill_null(0) + 1
-    )
+    zeros = (nw.col(name).fill_null(0.0) for name in summed.values())
+    frame = frame.with_columns(*zeros, ROWS.fill_null(0) + 1)
     return screen(hold(exposures, frame), exposed, layout, request, ledger)
 
 
 def _on_one_id(people: Frame, events: Frame) -> tuple[Frame, Frame]:
     """Ids of two types are compared as text, as when a CSV file meets a Parquet file."""
+    if people.implementation != events.implementation:
+        raise DataError("The exposures and --events are in different engines. Move one of them.")
     if people.collect_schema()["unit"] == events.collect_schema()["unit"]:
         return people, events
 

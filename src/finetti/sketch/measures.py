@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import narwhals.stable.v2 as nw
@@ -45,11 +45,16 @@ class Measure:
 
 @dataclass(frozen=True)
 class Layout:
-    """The working name of each measure, and the names that make up each metric."""
+    """The working name of each measure, and the names that make up each metric.
+
+    ``covariates`` gives what each covariate's working name stands for, and ``capped`` the names
+    that make up each metric that took a cap.
+    """
 
     names: Mapping[Measure, str]
     metrics: Mapping[Metric, tuple[str, ...]]
     covariates: Mapping[str, str]
+    capped: Mapping[Metric, tuple[str, ...]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -66,7 +71,7 @@ class Layout:
         return cls(
             names,
             {metric: tuple(names[m] for m in part) for metric, part in parts.items()},
-            {column: names[measure] for column, measure in covariates.items()},
+            {names[measure]: column for column, measure in covariates.items()},
         )
 
 

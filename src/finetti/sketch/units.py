@@ -39,9 +39,10 @@ class Units:
         """The group at these positions."""
         return Group(self.arms[int(arm)], None if segment is None else self.segments[int(segment)])
 
-    def changed(self, frame: Frame) -> Units:
-        """The same units with other columns."""
-        return replace(self, table=replace(self.table, frame=frame))
+    def with_columns(self, columns: Mapping[str, nw.Expr], layout: Layout) -> Units:
+        """The same units with more columns, and the layout that says what they are."""
+        frame = self.table.frame.with_columns(ROWS, **columns)
+        return replace(self, table=replace(self.table, frame=frame), layout=layout)
 
 
 def prepare_units(
@@ -187,7 +188,7 @@ def _in_one_place(frame: Frame, request: Request, ledger: Ledger, several: int) 
 
 
 def _note_varying_covariates(frame: Frame, layout: Layout, ledger: Ledger) -> None:
-    for column, name in layout.covariates.items():
+    for name, column in layout.covariates.items():
         if count := _tally(frame.filter(nw.col(f"first_{name}") != nw.col(f"last_{name}")))[0]:
             ledger.note(
                 "covariate_varies",

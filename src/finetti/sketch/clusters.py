@@ -1,0 +1,54 @@
+"""Units to clusters: every metric becomes a ratio of each cluster's totals."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from operator import and_
+
+import narwhals.stable.v2 as nw
+
+from finetti.sketch.model import Metric
+from finetti.sketch.query import Frame
+from finetti.sketch.request import Request
+from finetti.sketch.units import Units, hold
+
+
+def cluster_totals(units: Units, request: Request) -> Units:
+    """One row for each cluster in each segment. A mean's denominator is the cluster's size."""
+    frame, layout = units.table.frame, units.layout
+    weight = nw.col("count").cast(nw.Float64) if request.count else nw.lit(1.0, nw.Float64)
+    terms = {f"total_{name}": nw.col(name) * weight for name in layout.covariates}
+    terms["total_size"] = weight
+
+    def as_ratios(metrics: Mapping[Metric, tuple[str, ...]]) -> dict[Metric, tuple[str, ...]]:
+        ratios = {}
+        for metric, names in metrics.items():
+            complete = nw.when(reduce(and_, (~nw.col(name).is_null() for name in names)))
+            values = [*(nw.col(name) * weight for name in names), weight][:2]
+            ratios[metric] = tuple(f"total_{'_'.join(names)}_{j}" for j in range(2))
+            terms.update(zip(ratios[metric], map(complete.then, values), strict=True))
+        return ratios
+
+    layout = replace(layout, metrics=as_ratios(layout.metrics), capped=as_ratios(layout.capped))
+    keys = ["cluster", "arm", *(["segment"] if request.by else [])]
+    rows = (frame.filter(weight > 0) if request.count else frame).select(*keys, **terms)
+    return _summed(replace(units, layout=layout), rows, keys)
+
+
+def across_segments(clusters: Units) -> Units:
+    """One row for each cluster, however many segments it spans."""
+    return _summed(clusters, clusters.table.frame, ["cluster", "arm"])
+
+
+def _summed(units: Units, rows: Frame, keys: Sequence[str]) -> Units:
+    names = [name for name in rows.collect_schema() if name.startswith("total_")]
+    counts = {f"known_{name}": nw.col(name).count() for name in names}
+    sums = rows.group_by(*keys).agg(nw.col(*names).sum(), **counts)
+    # Polars would call a sum of no values zero.
+    columns = {name: nw.when(nw.col(f"known_{name}") > 0).then(name) for name in names}
+    # A covariate's total would carry the cluster's size, which the treatment may have changed.
+    for name in units.layout.covariates:
+        columns[name] = nw.col(f"total_{name}") / nw.col("total_size")
+    return replace(units, table=hold(units.table, sums.select(*keys, **columns), keys))
