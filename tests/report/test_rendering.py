@@ -64,7 +64,7 @@ def markdown_as_html(document):
 def test_a_label_adds_no_markup_and_loses_no_text(render, label):
     found, harmless = (Parsed(render(document_of(text))) for text in (label, "HARMLESS"))
     assert found.tags == harmless.tags
-    assert found.text == harmless.text.replace("HARMLESS", label)
+    assert found.text.replace("\u200e", "") == harmless.text.replace("HARMLESS", label)
 
 
 @pytest.mark.parametrize("label", LABELS)
@@ -89,6 +89,10 @@ def test_any_table_fits_80_columns_and_keeps_every_number(labels, columns):
     text = terminal.to_text(Document("", [table, Text(" ".join(labels)), Facts({labels[0]: "x"})]))
     assert max(map(cell_len, text.split("\n"))) <= 80
     assert all(cell in text for row in rows for cell in row[1:])
+
+
+def test_a_right_to_left_label_leaves_the_next_number_alone():
+    assert "عربى\u200e 44.9%" in html.to_fragment(Document("", [Text("عربى 44.9%")]))
 
 
 def test_colour_changes_nothing_but_colour():

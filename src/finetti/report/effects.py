@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
@@ -23,7 +24,7 @@ _CAVEATS = ("one_value_dominates", "few_events")
 def worth(
     verdict: Verdict, effect: Effect | None, level: float, units: Mapping[str, Units]
 ) -> list[str]:
-    """An effect's size in the metric's own units, unless the verdict gives no reason to trust it."""
+    """An effect's size in the metric's own units, unless the verdict is withheld."""
     if effect is None or effect.difference is None or verdict.decision == "withheld":
         return []
     spell = units[effect.metric]
@@ -43,14 +44,18 @@ def lift_figure(effect: Effect, level: float) -> Figure:
 
 
 def segment_blocks(
-    effects: Sequence[Effect], level: float, units: Units, heterogeneity: Sequence[Heterogeneity]
+    effects: Sequence[Effect],
+    level: float,
+    units: Mapping[str, Units],
+    heterogeneity: Sequence[Heterogeneity],
 ) -> Iterator[Block]:
-    """One metric's segments, an arm at a time."""
+    """The segments of each metric and arm, raw and shrunk."""
     differ = {(each.metric, each.arm): each.p_differ for each in heterogeneity}
     within = [effect for effect in effects if effect.segment is not None]
     for (metric, arm), segments in grouped(within, lambda e: (e.metric, e.arm)).items():
         yield Heading(f"{metric} by segment: {arm} against {segments[0].control}")
-        yield from _segments(segments, level, units, differ.get((metric, arm)))
+        segments.sort(key=lambda effect: _natural(str(effect.segment)))
+        yield from _segments(segments, level, units[metric], differ.get((metric, arm)))
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -121,7 +126,7 @@ def _chances_of_best(effects: Sequence[Effect]) -> Text:
     chances = {effect.arm: effect.p_best or 0.0 for effect in effects}
     chances[effects[0].control] = effects[0].p_best_control or 0.0
     ranked = sorted(chances, key=lambda arm: -chances[arm])
-    listed = ", ".join(f"{arm} {numbers.chance(chances[arm])}" for arm in ranked)
+    listed = ", ".join(f"{numbers.chance(chances[arm])} for {arm}" for arm in ranked)
     return Text(f"Chance of being best: {listed}.")
 
 
@@ -154,11 +159,11 @@ def _segments(
         + [numbers.estimate(estimates[i], spell) for estimates in columns.values()]
         for i, effect in enumerate(effects)
     ]
-    yield Table(["Segment", "Units", *columns], rows, bars=shrunk if scales else raw)
     if p_differ is not None:
         apart = [str(e.segment) for e in effects if e.shrunk and e.shrunk.differs]
         finding = f"Standing out: {', '.join(apart)}." if apart else "No segment stands out."
         yield Text(f"{finding} The chance that effects differ is {numbers.chance(p_differ)}.")
+    yield Table(["Segment", "Units", *columns], rows, bars=shrunk if scales else raw)
     remarks = [(str(effect.segment), note) for effect in effects for note in effect.notes]
     yield attributed(remarks, everyone=len(effects))
 
@@ -176,6 +181,11 @@ def attributed(remarks: Sequence[tuple[str, Note]], everyone: int) -> Notes:
         if rest := [name for names in list(messages.values())[_NOTES_OF_A_KIND:] for name in names]:
             notes.append(Note(code, f"{', '.join(rest)}: likewise; --json has their figures."))
     return Notes(notes)
+
+
+def _natural(label: str) -> list[str]:
+    """A key that puts "week 2" before "week 10"."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", label)]
 
 
 def _spread(effect: Effect) -> float:

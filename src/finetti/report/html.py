@@ -21,6 +21,7 @@ from finetti.report.plots.canvas import WIDTH
 
 # Text stays text, so the reader's own fonts draw any script; the salt makes the ids repeatable.
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "finetti"}
+_RIGHT_TO_LEFT_END = re.compile(r"[\u0590-\u08ff](?=[\W_]+\d)")
 
 
 class Bar(NamedTuple):
@@ -50,11 +51,16 @@ def _rendered(template: str, blocks: Sequence[Block], **context: str) -> str:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=lambda value: _isolated(value) if type(value) is str else value,
     )
     environment.filters |= {"image": _image, "bars": _bars, "unbroken": _unbroken}
     runs = [(kind.__name__, list(run)) for kind, run in groupby(blocks, type)]
     return environment.get_template(template).render(runs=runs, **context)
+
+
+def _isolated(text: str) -> str:
+    """Printable text in which a right-to-left label cannot capture the number that follows it."""
+    return _RIGHT_TO_LEFT_END.sub("\\g<0>\u200e", printable(text))
 
 
 def _image(figure: Figure) -> Markup:

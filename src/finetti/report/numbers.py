@@ -74,7 +74,7 @@ def lift(value: float | None, spread: float = 0.0) -> str:
         decimals = max(decimals, -_exponent(percent + 100))
     if decimals > 6 or abs(percent) >= 1e9:
         return signed(percent, 100 * spread) + "%"
-    return _plus(f"{percent:,.{decimals}f}%", value)
+    return _plus(f"{percent:z,.{decimals}f}%", round(percent, decimals))
 
 
 def chance(value: float | None, spread: float = 0.0) -> str:

@@ -76,7 +76,7 @@ def split_check(check: SampleRatio | None) -> Facts:
     if check is None:
         return Facts({})
     total = sum(check.observed.values())
-    shares = ", ".join(f"{arm} {numbers.rate(n / total)}" for arm, n in check.observed.items())
+    shares = ", ".join(f"{numbers.rate(n / total)} in {arm}" for arm, n in check.observed.items())
     plan = "the planned split" if check.planned else "an even split"
     finding = f"Fits {plan}" if check.passed else f"Does NOT fit {plan}"
     p_value = "p < 0.001" if check.p_value < 0.001 else f"p = {check.p_value:.3f}"

@@ -8,7 +8,7 @@ from functools import partial
 from finetti.analysis.compare import Comparison
 from finetti.analysis.effect import Effect
 from finetti.report import numbers, plots
-from finetti.report.document import Block, Document, Figure
+from finetti.report.document import Block, Document, Facts, Figure, Heading
 from finetti.report.effects import grouped, lift_figure, overall_blocks, segment_blocks, worth
 from finetti.report.parts import checks, units_of, verdict_lead
 from finetti.report.plots.effects import forest_height
@@ -43,18 +43,36 @@ def page(result: Comparison) -> Document:
         *([lift_figure(leading, level)] if leading else []),
         *_forest(result.effects, overall, level),
     ]
-    for metric, effects in grouped(result.effects, lambda effect: effect.metric).items():
-        whole = [effect for effect in effects if effect.segment is None]
-        blocks += overall_blocks(whole, level, units[metric])
+    for metric, effects in grouped(overall, lambda effect: effect.metric).items():
+        blocks += overall_blocks(effects, level, units[metric])
         blocks += [
             lift_figure(e, level) for e in plotted if e.metric == metric and e is not leading
         ]
-        blocks += segment_blocks(effects, level, units[metric], result.heterogeneity)
+    blocks += _discoveries(overall)
+    blocks += segment_blocks(result.effects, level, units, result.heterogeneity)
     blocks += checks(result.rows, result.notes, result.sample_ratio)
     method = _METHOD + (_SHRINKAGE if len(overall) < len(result.effects) else "")
     arms = list(dict.fromkeys(effect.arm for effect in overall))
     named = ", ".join(arms) if len(arms) <= _ARMS_IN_A_TITLE else f"{len(arms)} arms"
     return Document(f"{named} against {result.experiment.control}", blocks, method, result.settings)
+
+
+def _discoveries(overall: Sequence[Effect]) -> list[Block]:
+    """Which of many results stand, since some intervals leave out zero by chance alone."""
+    judged = [effect for effect in overall if effect.p_better is not None]
+    if len(judged) < 2:
+        return []
+    one_arm = len({effect.arm for effect in judged}) == 1
+    found = {
+        title: [
+            e.metric if one_arm else f"{e.arm} on {e.metric}" for e in judged if e.discovery == kind
+        ]
+        for title, kind in (("Wins", "win"), ("Losses", "loss"))
+    }
+    return [
+        Heading(f"All {len(judged)} results, with false discoveries controlled"),
+        Facts({title: "; ".join(names) or "none" for title, names in found.items()}),
+    ]
 
 
 def _forest(effects: Sequence[Effect], overall: Sequence[Effect], level: float) -> list[Figure]:

@@ -68,7 +68,7 @@ def ticks(axis: Axis, spell: Callable[[float], str], most: int | None = 6) -> No
     from matplotlib.ticker import MaxNLocator
 
     if most is not None:
-        axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
     axis.set_major_formatter(lambda value, _: spell(value))
 
 

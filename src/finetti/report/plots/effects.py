@@ -95,8 +95,8 @@ def intervals(
     if not ax.get_autoscalex_on():
         left, right = ax.get_xlim()
         for edge, beyond, head in ((left, lower < left, "<"), (right, upper > right, ">")):
-            at = y[beyond]
-            ax.plot(np.full_like(at, edge), at, head, color=colour, markersize=4, clip_on=False)
+            if (at := y[beyond]).size:
+                ax.plot(np.full_like(at, edge), at, head, color=colour, markersize=4, clip_on=False)
 
 
 def name_rows(ax: Axes, labels: Sequence[str], bold: Sequence[bool]) -> None:

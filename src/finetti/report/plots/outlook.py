@@ -23,7 +23,7 @@ def predictive(total: Total, *, ax: Axes | None = None) -> Axes:
     """The predictive distribution of one of a prediction's totals, less the control's."""
     if total.total_difference is None:
         raise DataError(f"There is no total of {total.metric} to plot; see the notes.")
-    label = f"With {literal(total.arm)}, less with {literal(total.control)}"
+    label = f"Change from {literal(total.control)} to {literal(total.arm)}"
     ax = canvas.axes(ax, f"Future total of {literal(total.metric, 32)}", label)
     canvas.density(ax, total.total_difference, "Prediction")
     canvas.ticks(ax.xaxis, canvas.amount)
@@ -43,7 +43,9 @@ def power(plan: Plan, *, ax: Axes | None = None) -> Axes:
     if not curves:
         raise DataError("There is no power to plot. Plan for a lift, or for a running test.")
     words = ("Power", "Units", "Chance of finding the lift")
-    ax = canvas.axes(ax, *words if plan.sizes else ("Waiting", "More units", "Chance of a verdict"))
+    ax = canvas.axes(
+        ax, *words if plan.sizes else ("Does waiting pay?", "More units", "Chance of a verdict")
+    )
     for i, (label, points) in enumerate(curves.items()):
         ax.plot(*np.transpose(points), marker="o", markersize=4, **canvas.style(i), label=label)
     ax.axhline(plan.settings["power"], color=GREY, linewidth=0.8, linestyle=":", label="Goal")
@@ -67,7 +69,9 @@ def false_alarms(checks: Sequence[MethodCheck], *, ax: Axes | None = None) -> Ax
         ax.plot(
             promised, tails.searchsorted(promised) / len(tails), **canvas.style(i), label=method
         )
-    ax.plot(promised, promised, color=GREY, linewidth=0.8, label="As promised")
+    noise = 2 * np.sqrt(promised * (1 - promised) / len(tails))
+    low, high = np.maximum(promised - noise, 0), promised + noise
+    ax.fill_between(promised, low, high, color=GREY, alpha=0.2, lw=0, label="As promised")
     canvas.ticks(ax.xaxis, canvas.percent)
     canvas.ticks(ax.yaxis, canvas.percent)
     canvas.legend(ax)

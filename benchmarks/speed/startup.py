@@ -1,0 +1,88 @@
+"""Every command as a whole process, on a small file, where start-up is most of the time."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import finetti
+from benchmarks.speed.harness import Case, python, run
+
+FINETTI = Path(sys.executable).with_name("finetti")
+
+_TEA_TASTING = """
+import polars as pl, tea_tasting as tt
+experiment = tt.Experiment({{name: tt.Mean(name) for name in {metrics!r}}}, variant={arm!r})
+data = pl.read_csv({path!r}, schema_overrides=dict.fromkeys({metrics!r}, pl.Float64))
+print(experiment.analyze(data, control={control!r}, all_variants=True))
+"""
+
+# Runs a copy of the package that has no bytecode and no compiled kernel, and never keeps any.
+_FIRST_RUN = """
+import sys
+sys.dont_write_bytecode = True
+sys.path.insert(0, {folder!r})
+from finetti.cli import main
+sys.exit(main({arguments!r}))
+"""
+
+
+def cases() -> Iterator[Case]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        finetti.datasets.shop(64_000).write_csv(shop := folder / "shop.csv")
+        if public := os.environ.get("FINETTI_TEST_DATA"):
+            hillstrom = Path(public) / "hillstrom.csv"
+            yield from _beside_a_script(
+                folder, hillstrom, "segment", "No E-Mail", ["spend", "conversion"]
+            )
+        yield from _beside_a_script(folder, shop, "variant", "old", ["revenue", "orders"])
+        yield from _every_command(folder, shop)
+
+
+def _beside_a_script(
+    folder: Path, path: Path, arm: str, control: str, metrics: list[str]
+) -> Iterator[Case]:
+    arguments = ["compare", str(path), "--arm", arm, "--control", control]
+    arguments += [f"--metric={metric}" for metric in metrics]
+    script = python(_TEA_TASTING.format(path=str(path), arm=arm, control=control, metrics=metrics))
+    bare = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(
+        Path(finetti.__file__).parent, folder / "finetti", ignore=bare, dirs_exist_ok=True
+    )
+    first = python(_FIRST_RUN.format(folder=str(folder), arguments=arguments))
+    for name, job in (("", [FINETTI, *arguments]), (", first run", first)):
+        yield Case(f"compare {path.name}{name}", job, script, "tea-tasting script", target=2)
+
+
+def _every_command(folder: Path, shop: Path) -> Iterator[Case]:
+    groups = folder / "groups.csv"
+    groups.write_text("group,n,mean,sd\nT,9000,10.6,20\nC1,9000,10,20\nC2,9000,10.2,20\n")
+    columns = [shop, "--arm", "variant", "--metric", "revenue"]
+    experiment = [*columns, "--control", "old"]
+    commands: dict[str, list[str | Path]] = {
+        "--version": [],
+        "--help": [],
+        "demo": [],
+        "describe": columns,
+        "compare --by country": experiment,
+        "compare --html": [folder / "page.html", *experiment],
+        "borrow": [groups, "--treatment", "T", "--control", "C1"],
+        "predict": [*experiment, "--population", "1000000"],
+        "decide": [*experiment, "--population", "1000000"],
+        "plan": [*experiment, "--lift", "10%"],
+        "check": experiment,
+        "sketch": [*columns, "--output", folder / "shop.sketch"],
+    }
+    baseline = python("import numpy, polars")
+    for name, arguments in commands.items():
+        job = [FINETTI, *name.split(), *arguments]
+        yield Case(name, job, baseline, "importing NumPy and Polars", repeats=2)
+
+
+if __name__ == "__main__":
+    run(cases())
