@@ -173,7 +173,7 @@ def test_a_terminal_gets_colour_unless_it_asks_for_none(monkeypatch, printed, no
 def test_a_slow_job_shows_progress_on_a_terminal(monkeypatch):
     ours, theirs = pty.openpty()
     monkeypatch.setenv("TERM", "xterm")
-    with open(theirs, "w") as terminal, open(ours, "rb", buffering=0) as screen:
+    with os.fdopen(theirs, "w") as terminal, os.fdopen(ours, "rb", buffering=0) as screen:
         monkeypatch.setattr(sys, "stderr", terminal)
         with Bar() as bar:
             bar("Reading [red]", 1, 4)
@@ -185,6 +185,7 @@ def test_a_slow_job_shows_progress_on_a_terminal(monkeypatch):
 
 def test_a_small_comparison_loads_no_heavy_library():
     heavy = {"scipy", "numba", "pandas", "pyarrow", "matplotlib", "jinja2", "rich.console"}
-    code = f"import sys, finetti.cli as c; sys.exit(c.main({SHOP}) or sorted({heavy} & {{*sys.modules}}) or 0)"
+    code = f"import sys, finetti.cli\nassert finetti.cli.main({SHOP}) == 0\n"
+    code += f"assert not (found := {heavy} & set(sys.modules)), found"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

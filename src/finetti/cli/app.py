@@ -49,14 +49,28 @@ def run(arguments: Sequence[str]) -> None:
     try:
         app(list(arguments))
     except CycloptsError as error:
-        error.verbose = False
-        command = " ".join(["finetti", *(word for word in arguments[:1] if word in COMMANDS)])
-        raise OptionError(f"{error} See '{command} --help'.") from error
+        raise OptionError(_usage_message(error, arguments)) from error
+
+
+def _usage_message(error: CycloptsError, arguments: Sequence[str]) -> str:
+    from finetti.data.database import public_url
+
+    error.verbose = False
+    message = str(error)
+    for url in (word for word in arguments if "://" in word):
+        message = message.replace(url, public_url(url))
+    command = " ".join(["finetti", *(word for word in arguments[:1] if word in COMMANDS)])
+    return f"{message} See '{command} --help'."
 
 
 def _options_file(app: App, commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
     """Fill in what the command line left out: from the command's table, then from the top level."""
     paths = [token.value for each in arguments if each.name == "--config" for token in each.tokens]
     for path in paths:
-        for own_table in (True, False):
-            Toml(path, must_exist=True, use_commands_as_keys=own_table)(app, commands, arguments)
+        sources = [Toml(path, must_exist=True, use_commands_as_keys=own) for own in (True, False)]
+        try:
+            _ = sources[0].config
+        except CycloptsError as error:
+            raise OptionError(f"Cannot read {path} as TOML: {error.__cause__}.") from error
+        for source in sources:
+            source(app, commands, arguments)
