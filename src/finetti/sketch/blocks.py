@@ -122,7 +122,7 @@ def _with_whole_covariates(units: Units, request: Request, ledger: Ledger) -> Un
 
     A sketch meant for merging always has that column, since another shard may need it.
     """
-    lacks = {name: nw.col(name).is_null().cast(nw.Float64) for name in units.layout.covariates}
+    lacks = {name: nw.col(name).is_null().cast(nw.Int32) for name in units.layout.covariates}
     lacking = stream(units.table.frame.select(**lacks).select(nw.all().sum())).row(0, named=True)
     columns, covariates = {}, {}
     for name, column in units.layout.covariates.items():

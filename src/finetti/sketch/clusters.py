@@ -18,15 +18,15 @@ from finetti.sketch.units import Units, hold
 def cluster_totals(units: Units, request: Request) -> Units:
     """One row for each cluster in each segment. A mean's denominator is the cluster's size."""
     frame, layout = units.table.frame, units.layout
-    weight = nw.col("count").cast(nw.Float64) if request.count else nw.lit(1.0, nw.Float64)
-    terms = {f"total_{name}": nw.col(name) * weight for name in layout.covariates}
+    weight = nw.col("count").cast(nw.Float64) if request.count else nw.lit(1, nw.Int64)
+    terms = {f"total_{name}": nw.col(name).cast(nw.Float64) * weight for name in layout.covariates}
     terms["total_size"] = weight
 
     def as_ratios(metrics: Mapping[Metric, tuple[str, ...]]) -> dict[Metric, tuple[str, ...]]:
         ratios = {}
         for metric, names in metrics.items():
             complete = nw.when(reduce(and_, (~nw.col(name).is_null() for name in names)))
-            values = [*(nw.col(name) * weight for name in names), weight][:2]
+            values = [*(nw.col(name).cast(nw.Float64) * weight for name in names), weight][:2]
             ratios[metric] = tuple(f"total_{'_'.join(names)}_{j}" for j in range(2))
             terms.update(zip(ratios[metric], map(complete.then, values), strict=True))
         return ratios

@@ -175,9 +175,7 @@ def _joined(
 ) -> Units:
     plain, account = Request(unit=request.unit, missing=request.missing), Ledger()
     for name in join.counted:
-        events = replace(
-            events, frame=events.frame.with_columns(nw.lit(1.0, nw.Float64).alias(name))
-        )
+        events = replace(events, frame=events.frame.with_columns(nw.lit(1, nw.Int32).alias(name)))
     happened = _survey(events, join, plain, account, events=True)
     layout = Layout.of(join.metrics, {**exposed.categories, **happened.categories}, request)
     summed = {measure: name for measure, name in layout.names.items() if join.is_summed(measure)}

@@ -31,10 +31,12 @@ class Measure:
         cell = nw.col(self.column)
         value = cell
         if self.kind == "any":
-            value = (cell != 0).cast(nw.Float64)
+            value = (cell != 0).cast(nw.Int32)
         elif self.kind == "share":
             coding = found.categories[self.column]
-            value = (coding.numbered() == coding.labels.index(str(self.category))).cast(nw.Float64)
+            value = (coding.numbered(found.frame) == coding.labels.index(str(self.category))).cast(
+                nw.Int32
+            )
         for column in (self.column, self.partner):
             if column is not None and found.missing.get(column):
                 kept = nw.when(~is_absent(found.frame, column)).then(value)

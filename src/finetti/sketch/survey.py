@@ -15,6 +15,7 @@ from finetti.data.labels import arm_text, fold_spellings, label_text
 from finetti.data.table import Table
 from finetti.errors import DataError
 from finetti.sketch import bins, query
+from finetti.sketch.dialects import looked_up
 from finetti.sketch.ledger import NO_ARM, Ledger
 from finetti.sketch.model import NULL_SEGMENT, ONLY_ARM
 from finetti.sketch.query import Frame
@@ -49,15 +50,14 @@ class Coding:
         places = {label: place for place, label in enumerate(sorted(set(kept.values())))}
         return cls(column, tuple(places), {raw: places[kept[t]] for raw, t in texts.items()})
 
-    def numbered(self) -> nw.Expr:
+    def numbered(self, frame: Frame) -> nw.Expr:
         """Each row's position among the labels; null where it has none."""
         if self.column is None or not self.codes:
             return nw.lit(0 if self.labels else None, nw.Int32)
         column = nw.col(self.column)
         if isinstance(next(iter(self.codes)), str):
             column = column.cast(nw.String)
-        old, new = list(self.codes), list(self.codes.values())
-        return column.replace_strict(old, new, default=None, return_dtype=nw.Int32)
+        return looked_up(frame, column, self.codes, nw.lit(None, nw.Int32), nw.Int32)
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def survey(
         ledger.leave_out(reason, int(found.filter(f"absent{place}")["rows"].sum()))
         found, frame = found.filter(~pl.col(f"absent{place}")), frame.filter(~absent[place])
     if request.arm is not None and NO_ARM in ledger.left_out:
-        frame = frame.filter(~arms.numbered().is_null())
+        frame = frame.filter(~arms.numbered(frame).is_null())
     ledger.check_rows_remain(table.name)
     if request.count is not None and (bad := int(found["bad_counts"].sum())):
         raise bad_counts(table, request.count, bad)
@@ -146,7 +146,7 @@ def _counts(
         count = nw.col(request.count).cast(nw.Float64)
         count = nw.when(count.is_between(0.0, bins.LARGEST_COUNT)).then(count).otherwise(0.5)
         flags["bad_counts"] = count != count.floor()
-    columns = keys | {name: flag.cast(nw.Int64) for name, flag in flags.items()}
+    columns = keys | {name: flag.cast(nw.Int32).cast(nw.Int64) for name, flag in flags.items()}
     rows = table.frame.select(**columns) if columns else table.frame
     sums = [nw.len().alias("rows"), *(nw.col(name).sum() for name in flags)]
     counted = rows.group_by(*keys).agg(*sums) if keys else rows.select(*sums)

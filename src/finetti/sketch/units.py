@@ -75,8 +75,8 @@ def clean_rows(
     return found.frame.select(
         **{name: nw.col(column) for name, column in kept.items() if column is not None},
         **{name: measure.of_rows(found, request.missing) for measure, name in measures.items()},
-        arm=found.arms.numbered(),
-        segment=found.segments.numbered(),
+        arm=found.arms.numbered(found.frame),
+        segment=found.segments.numbered(found.frame),
         rows=nw.lit(1, nw.Int64),
     )
 
@@ -95,7 +95,7 @@ def count_valued(
     present = set(rows.collect_schema())
     numbers = [name for names in layout.metrics.values() for name in names if name in present]
     valued = nw.any_horizontal((~nw.col(name).is_null() for name in numbers), ignore_nulls=True)
-    rows = rows.with_columns(rows=valued.cast(nw.Int64))
+    rows = rows.with_columns(rows=valued.cast(nw.Int32).cast(nw.Int64))
     ledger.leave_out(NO_VALUE, stream(rows.filter(ROWS == 0).select(nw.len())).item())
     return rows
 

@@ -1,0 +1,47 @@
+"""The two places where one Narwhals expression does not serve every engine."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals.stable.v2 as nw
+from narwhals.typing import IntoDType
+
+Frame = nw.LazyFrame[Any]
+
+_EVERY_ROW = 2**62
+
+
+def looked_up(
+    frame: Frame, key: nw.Expr, table: Mapping[Any, Any], default: nw.Expr, dtype: IntoDType
+) -> nw.Expr:
+    """Each row's entry in ``table``, or ``default`` where it has none.
+
+    Polars has a hash table for this. SQL engines get a binary search, because ``replace_strict``
+    builds them a map that is slow to search, and that PostgreSQL before version 16 rejects.
+    """
+    if not table:
+        return default
+    if frame.implementation.is_polars():
+        return key.replace_strict(dict(table), default=default, return_dtype=dtype)
+
+    def search(keys: list[Any]) -> nw.Expr:
+        if len(keys) == 1:
+            return nw.when(key == nw.lit(keys[0])).then(nw.lit(table[keys[0]])).otherwise(default)
+        left, right = keys[: len(keys) // 2], keys[len(keys) // 2 :]
+        # Engines do not sort text as Python does.
+        is_left = key.is_in(left) if isinstance(left[0], str) else key < nw.lit(right[0])
+        return nw.when(is_left).then(search(left)).otherwise(search(right))
+
+    return search(sorted(table)).cast(dtype)
+
+
+def computed_once(frame: Frame) -> Frame:
+    """The same rows, with each column computed once however often later steps use it.
+
+    PostgreSQL copies a column's formula into every use, unless a LIMIT stands between them.
+    """
+    is_ibis = frame.implementation.is_ibis()
+    is_postgres = is_ibis and frame.to_native().get_backend().name == "postgres"
+    return frame.head(_EVERY_ROW) if is_postgres else frame
