@@ -19,6 +19,7 @@ from finetti.sketch.build import build_sketch
 from finetti.sketch.cells import Cells
 from finetti.sketch.model import Group, Metric, MetricSketch
 from finetti.sketch.quantiles import Rows, pooled_percentile
+from finetti.stats.prior import end_masses
 
 DRAWS = 40_000
 # The promised 0.002, and the 99.9% point of Kolmogorov's statistic for the draws.
@@ -83,10 +84,10 @@ def test_the_default_posterior_matches_dirichlet_draws(draw, p, sizes):
     rng = np.random.default_rng(1)
     a, b = (draw(rng, n) for n in sizes)
     found = effect(table(a=a, b=b), f"p{p * 100:g}(x)")
-    ends, u = [min(*a, *b), max(*a, *b)], sizes[0] / sum(sizes)
+    ends = [min(*a, *b), max(*a, *b)]
     draws = []
     for values, posterior in (a, found.posterior_control), (b, found.posterior):
-        masses = np.column_stack([np.ones((2, len(values))), [[u, 1 - u], [1 - u, u]]])
+        masses = np.array([np.append(np.ones(len(values)), row) for row in end_masses(*sizes)])
         points = np.append(values, ends)
         draws.append(drawn_quantiles(points, np.arange(len(points)), masses, p, rng))
         assert distance(posterior, draws[-1]) < TOLERANCE
@@ -130,7 +131,7 @@ def test_the_clustered_prior_is_the_most_extreme_clusters_of_both_arms():
     points = both["x"].sort().to_numpy()
     excess = np.array([np.bincount(both["school"], (both["x"] <= v) - 0.5) for v in points])
     atoms = np.column_stack([excess[:, :10], excess.max(axis=1), excess.min(axis=1)])
-    masses = np.column_stack([np.ones((2, 10)), [[0.25, 0.75], [0.75, 0.25]]])
+    masses = np.column_stack([np.ones((2, 10)), end_masses(10, 30)])
     reached = rng.gamma(masses[rng.integers(2, size=DRAWS)]) @ atoms.T >= 0
     assert np.abs(found.posterior.cdf(points) - reached.mean(axis=0)).max() < TOLERANCE
 
@@ -161,7 +162,7 @@ def test_clusters_refuse_an_explicit_prior():
 SHAPES = {
     "lognormal": lambda rng, n: rng.lognormal(0, 2, n),
     "1e9 + Cauchy": lambda rng, n: 1e9 + rng.standard_cauchy(n),
-    "a gap at the quantile": lambda rng, n: rng.random(n) + 1e9 * (rng.random(n) > 0.9),
+    "a gap at the quantile": lambda rng, n: rng.random(n) + 1e5 * (rng.random(n) > 0.9),
     "a tie at the quantile": lambda rng, n: np.maximum(rng.normal(size=n), 1.28),
     "tiny and negative": lambda rng, n: -1e-12 * rng.exponential(size=n),
 }

@@ -97,8 +97,12 @@ def with_ties(groups: Sequence[Ranks], origin: float = 0.0) -> list[Ranks]:
     """
     edges = np.hstack([[ranks.low, ranks.high] for ranks in groups])
     points, index = np.unique(edges, return_inverse=True)
-    is_new = np.diff(points, prepend=-np.inf) > 4 * np.spacing(np.abs(points) + origin)
-    edges = points[is_new][is_new.cumsum() - 1][index]
+    slack = 4 * np.spacing(np.abs(points) + origin)
+    is_new = np.diff(points, prepend=-np.inf) > slack
+    run = is_new.cumsum() - 1
+    first, last = points[is_new][run], points[np.roll(is_new, -1)][run]
+    # A longer run of near neighbours is not one value, but data as dense as floats allow.
+    edges = np.where(last - first <= 2 * slack, first, points)[index]
     parts = np.split(edges, np.cumsum([len(ranks.count) for ranks in groups])[:-1], axis=1)
     return [replace(r, low=low, high=high) for r, (low, high) in zip(groups, parts, strict=True)]
 
