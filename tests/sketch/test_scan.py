@@ -354,6 +354,12 @@ def test_the_same_rows_give_the_same_bits_on_any_number_of_threads(scanner, monk
                 assert_same(ours[group], first[group], 0)
 
 
+def test_few_bins_give_the_same_bits_on_every_run():
+    rng = np.random.default_rng(13)
+    columns = {"x": rng.uniform(-1, 1, 20_000).round() * rng.uniform(1, 1.1, 20_000)}
+    assert len({scanned(columns).cells[0][ALL].mean.tobytes() for _ in range(10)}) == 1
+
+
 def test_the_kernel_makes_room_for_values_of_every_size(monkeypatch):
     monkeypatch.setattr(scan_module, "KERNEL_VALUES", 0)
     x = 2.0 ** np.arange(-150, 150, 0.25)

@@ -106,5 +106,5 @@ def cell_key(group: Any, lead_bin: Any, size: Any) -> Any:
 
 def split_key(key: Ints) -> tuple[Ints, Ints]:
     """The group and the lead's bin of each key."""
-    group, lead_bin = np.divmod(key // SIZES, BINS)
-    return group, lead_bin - BINS // 2
+    group = key // (BINS * SIZES)
+    return group, key // SIZES - group * BINS - BINS // 2

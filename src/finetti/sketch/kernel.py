@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -20,7 +21,7 @@ from numpy.typing import NDArray
 from finetti import progress
 from finetti.sketch import pilot
 from finetti.sketch.bins import Labels, Roles
-from finetti.sketch.kernel_loops import FULL, STRIP, add_rows, number_groups
+from finetti.sketch.kernel_loops import FULL, LANES, STRIP, add_rows, number_groups
 from finetti.sketch.tally import Plan, Tally, check_groups, labels_of
 from finetti.stats.arrays import Floats
 
@@ -44,7 +45,7 @@ def tally(
     if first is None:
         first = frame.clear().collect()
     if all(plan.shared is None for plan in plans):
-        head = partial(_tally_batch, first.head(_PILOT_ROWS), roles=roles)
+        head = partial(_tally_pilot, first.head(_PILOT_ROWS), roles=replace(roles, segment=None))
         plans = [pilot.from_pilot(found) for found in pilot.settled(head, plans)]
     held: list[list[Tally]] = []
     done = 0
@@ -55,6 +56,10 @@ def tally(
         done += rows
         progress.report("Scanning rows", done, size and max(size, done))
     return _totals(held, roles)
+
+
+def _tally_pilot(rows: pl.DataFrame, plans: Sequence[Plan], roles: Roles) -> list[Tally]:
+    return _totals([_tally_batch(rows, plans, roles)], roles)
 
 
 def _totals(held: Sequence[Sequence[Tally]], roles: Roles) -> list[Tally]:
@@ -95,7 +100,7 @@ def _tally_batch(batch: pl.DataFrame, plans: Sequence[Plan], roles: Roles) -> li
             sums = np.empty((len(keys), block.products.stop))
             used = add_rows(*rows, scratch, table, sums)
             room *= 4
-        tallies.append(Tally(plan, groups, keys[:used], sums[:used]))
+        tallies.append(Tally(plan, groups, keys[:used] // LANES, sums[:used]))
     return tallies
 
 
@@ -108,7 +113,7 @@ def _number_groups(batch: pl.DataFrame, roles: Roles) -> tuple[list[Labels], NDA
     if not roles.labels:
         return [(None, None)], np.zeros(batch.height, np.uint32)
     labels = pl.DataFrame([batch[name] for name in roles.labels])
-    hashes = _read_only(_hashes(labels).to_numpy())
+    hashes = _hashes(labels)
     numbers = np.empty(batch.height, np.uint32)
     room, used = 1024, FULL
     while used == FULL:
@@ -121,13 +126,13 @@ def _number_groups(batch: pl.DataFrame, roles: Roles) -> tuple[list[Labels], NDA
     return groups, numbers
 
 
-def _hashes(labels: pl.DataFrame) -> pl.Series:
-    column = labels.to_series().to_physical()
+def _hashes(labels: pl.DataFrame) -> NDArray[np.uint64]:
+    column = labels.to_series()
     if labels.width > 1:
-        return labels.hash_rows()
-    if column.dtype == pl.Int64 and not column.has_nulls():
-        return column.reinterpret(signed=False)
-    return column.hash()
+        column = labels.hash_rows()
+    elif column.dtype != pl.Int64 or column.has_nulls():
+        column = column.to_physical().hash()
+    return _read_only(column.to_numpy().view(np.uint64))
 
 
 def _hash_table(room: int, key_type: type[Any]) -> tuple[NDArray[np.uint32], np.uint64, Any]:

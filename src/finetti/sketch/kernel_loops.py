@@ -35,6 +35,8 @@ from finetti.sketch.bins import (
 
 FULL = -1
 STRIP = 512
+# The centre's bin often takes most rows, so it has several copies whose additions can overlap.
+LANES = 8
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 # The loops allocate nothing, so they do without Numba's reference counts.
@@ -49,20 +51,43 @@ _helper: Any = njit(
 _cell_key = _helper(cell_key)
 
 
+def _lanewise(combine):
+    """A function of (array, start, terms) that combines terms into the array as one vector.
+
+    Numba would store each number on its own, and stores are what the kernel waits for.
+    """
+
+    def typed(_, array, start, terms):
+        def emit(context, builder, _, arguments):
+            vector = ir.Constant(ir.VectorType(ir.DoubleType(), len(terms)), None)
+            for lane in range(len(terms)):
+                term = builder.extract_value(arguments[2], lane)
+                vector = builder.insert_element(vector, term, ir.IntType(32)(lane))
+            data = context.make_array(array)(context, builder, arguments[0]).data
+            place = builder.bitcast(builder.gep(data, [arguments[1]]), vector.type.as_pointer())
+            builder.store(combine(builder, builder.load(place, align=8), vector), place, align=8)
+
+        return types.void(array, types.intp, terms), emit
+
+    return intrinsic(typed)
+
+
+_add = _lanewise(lambda builder, a, b: builder.fadd(a, b))
+_keep_least = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+
+
 @intrinsic
-def _add_together(_, array, start, terms):
-    """``array[start : start + len(terms)] += terms`` as one vector instruction."""
+def _prefetch(_, array, place):
+    """Start loading a value from memory. It is harmless past the array's end."""
 
     def emit(context, builder, _, arguments):
-        vector = ir.Constant(ir.VectorType(ir.DoubleType(), len(terms)), None)
-        for lane in range(len(terms)):
-            term = builder.extract_value(arguments[2], lane)
-            vector = builder.insert_element(vector, term, ir.IntType(32)(lane))
         data = context.make_array(array)(context, builder, arguments[0]).data
-        place = builder.bitcast(builder.gep(data, [arguments[1]]), vector.type.as_pointer())
-        builder.store(builder.fadd(builder.load(place, align=8), vector), place, align=8)
+        word, address = ir.IntType(32), builder.gep(data, [arguments[1]])
+        signature = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
+        builder.call(prefetch, [address, word(0), word(3), word(1)])
 
-    return types.void(array, types.intp, terms), emit
+    return types.void(array, types.intp), emit
 
 
 @_helper
@@ -157,17 +182,17 @@ def _find_cells(cells, slots, shift, keys, used):
 
 
 @_helper
-def _add_leads(sums, cells, leads, values, weights):
+def _add_leads(sums, cells, leads, values, weights, coming):
+    """Update the sums from LOW to ROWS, in their order. HIGH is kept negated."""
     for row in range(len(cells)):
         cell, lead, weight = sums[np.uint64(cells[row])], leads[row], weights[row]
-        if not cell[LOW] <= lead <= cell[HIGH]:
-            cell[LOW] = lead if lead < cell[LOW] else cell[LOW]
-            cell[HIGH] = lead if lead > cell[HIGH] else cell[HIGH]
+        _keep_least(cell, LOW, (lead, -lead))
+        _prefetch(coming, row)
         s1 = weight * lead
         s2 = s1 * lead
         s3 = s2 * lead
-        _add_together(cell, S1, (s1, s2, s3, s3 * lead))
-        _add_together(cell, COUNT, (weight, weight if values[row] == 0 else 0.0, 1.0, 0.0))
+        _add(cell, S1, (s1, s2, s3, s3 * lead))
+        _add(cell, COUNT, (weight, weight if values[row] == 0 else 0.0, 1.0, 0.0))
 
 
 @_helper
@@ -194,7 +219,8 @@ def _fill_keys(cells, groups, denominators, is_ratio):
     """Replace each lead's bin in ``cells`` by its cell's key."""
     for row in range(len(cells)):
         size = _signed_bin(denominators[row], BINS_PER_DOUBLING) if is_ratio else 0
-        cells[row] = _cell_key(np.int64(groups[row]), cells[row], size)
+        lane = row & (LANES - 1) if cells[row] == 0 else 0
+        cells[row] = _cell_key(np.int64(groups[row]), cells[row], size) * LANES + lane
 
 
 @_helper
@@ -202,7 +228,7 @@ def _empty(sums):
     for cell in range(len(sums)):
         for place in range(sums.shape[1]):
             sums[cell, place] = 0.0
-        sums[cell, LOW], sums[cell, HIGH] = np.inf, -np.inf
+        sums[cell, LOW] = sums[cell, HIGH] = np.inf
 
 
 @_loop
@@ -232,8 +258,10 @@ def add_rows(columns, counts, numbers, fits, is_ratio, missing_is_zero, scratch,
         _fill_keys(cells, groups, x[int(k > 1)], is_ratio)
         known, used = used, _find_cells(cells, slots, shift, keys, used)
         _empty(sums[known:used])
-        _add_leads(sums, cells, u[0], x[0], weights)
+        _add_leads(sums, cells, u[0], x[0], weights, columns[0][stop:])
         _add_others(sums, cells, u, weights, k)
         for j in range(k if flaws else 0):
             _add_flaws(sums, cells, columns[j][start:stop], FIXED + j, FIXED + k + j)
+    for cell in range(used):
+        sums[cell, HIGH] = -sums[cell, HIGH]
     return used

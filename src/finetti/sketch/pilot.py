@@ -60,8 +60,8 @@ def _improved(tally: Tally) -> Plan | None:
 def from_pilot(tally: Tally) -> Plan:
     """The plan for a whole table, from a tally of some of its rows.
 
-    Groups that the pilot saw little of take the median of all groups' fits, which one huge value
-    cannot move far.
+    Groups that the pilot did not see, or saw little of, take the median of its groups' fits, so
+    a huge value in a third arm does not spoil theirs.
     """
     binned = tally.binned
     if not binned.groups:

@@ -55,7 +55,7 @@ def distinct(frame: Frame, block: Block, roles: Roles) -> Frame:
 
 
 def fetch(frame: Frame) -> pl.DataFrame:
-    """Run a query. Polars' in-memory engine adds in row order, so its sums are reproducible."""
+    """Run a query. Polars uses its in-memory engine, which can add in row order."""
     native = frame.to_native()
     if isinstance(native, pl.LazyFrame):
         return native.collect(engine="in-memory")
@@ -86,6 +86,10 @@ def _one_pass(frame: Frame, plans: Sequence[Plan], roles: Roles) -> list[Tally]:
     lead = nw.col("lead")
     sums = [nw.col(*(f"t{place}" for place in terms)).sum(), nw.len().alias(f"t{bins.ROWS}")]
     ends = [lead.min().alias(f"t{bins.LOW}"), lead.max().alias(f"t{bins.HIGH}")]
+    if frame.implementation.is_polars():
+        # Polars shares out a GROUP BY of plain sums among its threads as they come free, which
+        # changes the last digits from run to run. With a median in it, it adds in row order.
+        ends.append(nw.col("bin").median().alias("unused"))
     grouped = rows.group_by(*_labels(roles), *stack, *(name for name in keys if name != "lead"))
     return _tallies(fetch(grouped.agg(*sums, *ends)), plans, roles)
 

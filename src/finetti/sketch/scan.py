@@ -27,6 +27,8 @@ KERNEL_VALUES = 1_000_000
 # Past this size, an integer may lose digits as a float.
 _EXACT_INTEGERS = 2**52
 
+_Names = dict[Labels, Group | None]
+
 
 @dataclass(frozen=True, eq=False)
 class Scan:
@@ -89,11 +91,12 @@ def scan(
         if origin:
             frame, scanned[b] = _less_origin(frame, scanned[b], origin)
             (tallies[b],) = _tally(table, frame, [scanned[b]], roles, settle=not distinct)
-    account = _account(table, blocks, tallies, roles)
+    names = {labels: _group(labels, roles) for labels in tallies[0].groups}
+    account = _account(table, blocks, tallies, names, roles)
     cells = [
         _distinct_cells(frame, tally, roles) if distinct else tally.binned for tally in tallies
     ]
-    groups = (_by_group(*each, roles) for each in zip(cells, origins, strict=True))
+    groups = (_by_group(*each, names) for each in zip(cells, origins, strict=True))
     return replace(account, cells=tuple(groups))
 
 
@@ -144,10 +147,11 @@ def _group(labels: Labels, roles: Roles) -> Group | None:
     return Group(arm, None if roles.segment is None else label_text(labels[1]) or NULL_SEGMENT)
 
 
-def _account(table: Table, blocks: Sequence[Block], tallies: Sequence[Tally], roles: Roles) -> Scan:
+def _account(
+    table: Table, blocks: Sequence[Block], tallies: Sequence[Tally], groups: _Names, roles: Roles
+) -> Scan:
     """Everything in a scan but its cells."""
     missing, infinite, dropped = {}, {}, []
-    groups = {labels: _group(labels, roles) for labels in tallies[0].groups}
     for block, tally in zip(blocks, tallies, strict=True):
         number, lead_bin = bins.split_key(tally.keys)
         has_arm = np.array([groups[labels] is not None for labels in tally.groups], bool)[number]
@@ -192,13 +196,13 @@ def _distinct_cells(frame: query.Frame, tally: Tally, roles: Roles) -> Binned:
     return Binned(groups, tally.plan.fits(groups), run_starts(number[order]), cells)
 
 
-def _by_group(binned: Binned, origin: int, roles: Roles) -> dict[Group, Cells]:
+def _by_group(binned: Binned, origin: int, groups: _Names) -> dict[Group, Cells]:
     cells = _from_origin(binned.cells, origin) if origin else binned.cells
     arrays = [getattr(cells, field.name) for field in fields(Cells)]
     edges = [*binned.starts.tolist(), len(cells.count)]
     parts: dict[Group, list[Cells]] = {}
     for g, labels in sorted(enumerate(binned.groups), key=lambda pair: repr(pair[1])):
-        if (group := _group(labels, roles)) is not None:
+        if (group := groups[labels]) is not None:
             rows = slice(edges[g], edges[g + 1])
             parts.setdefault(group, []).append(Cells(*[array[rows] for array in arrays]))
     return {group: Cells.merge(parts[group]) for group in sorted(parts)}

@@ -17,6 +17,7 @@ from finetti.stats.arrays import Floats, Ints
 
 # A variance below this share of the raw sum of squares is rounding error.
 _ROUNDING = 1e-13
+_TOTALLED_BY: dict[int, np.ufunc] = {bins.LOW: np.minimum, bins.HIGH: np.maximum}
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,18 +59,15 @@ class Tally:
         renumbered = []
         for part in parts:
             new = np.array([numbers.setdefault(g, len(numbers)) for g in part.groups], np.int64)
-            old, rest = np.divmod(part.keys, bins.BINS * bins.SIZES)
-            renumbered.append(new[old] * (bins.BINS * bins.SIZES) + rest)
-        keys = np.concatenate(renumbered)
-        order = np.argsort(keys, kind="stable")
-        keys, rows = keys[order], np.concatenate([part.sums for part in parts]).take(order, axis=0)
-        starts = run_starts(keys)
-        sums = rows
-        if len(starts) < len(keys):
-            sums = np.add.reduceat(rows, starts)
-            sums[:, bins.LOW] = np.minimum.reduceat(rows[:, bins.LOW], starts)
-            sums[:, bins.HIGH] = np.maximum.reduceat(rows[:, bins.HIGH], starts)
-        return cls(parts[0].plan, list(numbers), keys[starts], sums)
+            old, _ = bins.split_key(part.keys)
+            renumbered.append(part.keys + (new[old] - old) * (bins.BINS * bins.SIZES))
+        keys, cell = np.unique(np.concatenate(renumbered), return_inverse=True)
+        terms = np.concatenate([part.sums for part in parts]).T
+        sums = np.zeros((len(terms), len(keys)))
+        sums[bins.LOW], sums[bins.HIGH] = np.inf, -np.inf
+        for place, term in enumerate(terms):
+            _TOTALLED_BY.get(place, np.add).at(sums[place], cell, term)
+        return cls(parts[0].plan, list(numbers), keys, sums.T)
 
     @cached_property
     def binned(self) -> Binned:
@@ -79,7 +77,7 @@ class Tally:
         group = group[used]
         starts = run_starts(group)
         fits = self.plan.fits(self.groups)
-        cells = _cells(self.plan.block, np.ascontiguousarray(self.sums[used].T), fits[group])
+        cells = _cells(self.plan.block, self.sums.T.compress(used, axis=1), fits[group])
         present = group[starts]
         return Binned([self.groups[g] for g in present.tolist()], fits[present], starts, cells)
 
