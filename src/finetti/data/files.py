@@ -15,6 +15,7 @@ from typing import IO, Any
 from urllib.parse import unquote
 
 import polars as pl
+from narwhals.exceptions import NarwhalsError
 
 from finetti.data.delimited import delimited_part
 from finetti.data.header import match_header
@@ -29,6 +30,7 @@ _UNPACKERS: dict[bytes, Callable[[Path], Any]] = {
     b"BZh91AY": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
+_STREAM_END = b"\xff\xff\xff\xff\0\0\0\0"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -71,10 +73,13 @@ class Opener:
         if start.startswith(b"ARROW1"):
             return [self._typed(pl.scan_ipc(path, glob=False, hive_partitioning=False), name)]
         if start.startswith(b"\xff\xff\xff\xff"):
-            return [self._typed(pl.read_ipc_stream(path).lazy(), name)]
+            return [self._typed(_arrow_stream(path), name)]
         path = self._as_utf8(path, name)
-        if _first_bytes(path).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
-            return [json_lines_part(path, name, self.ask)]
+        start = b"".join(_first_bytes(path).removeprefix(codecs.BOM_UTF8).split())
+        if start.startswith(b"[{"):
+            raise DataError(f"{name} is one JSON array. Save it as JSON Lines, an object per line.")
+        if start.startswith(b'{"'):
+            return [json_lines_part(path, name, self.ask, self.scratch)]
         return [delimited_part(path, name, self.ask, self.scratch)]
 
     def _copy(self, stream: IO[bytes]) -> Path:
@@ -114,6 +119,13 @@ class Opener:
         return Part(name, header, pick(rows, header), size)
 
 
+def _arrow_stream(path: Path) -> pl.LazyFrame:
+    content = path.read_bytes()
+    if not content.endswith(_STREAM_END):  # Polars would give the batches that did arrive.
+        raise EOFError("the Arrow stream has no end marker")
+    return pl.read_ipc_stream(content).lazy()
+
+
 def _first_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(64)
@@ -138,7 +150,7 @@ def explained(name: str) -> Iterator[None]:
         raise DataError(f"{name} is damaged or cut off ({error}). Fetch it again.") from error
     except OSError as error:
         raise DataError(f"Cannot read {name}: {error.strerror or error}.") from error
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, NarwhalsError) as error:
         if "invalid utf-8" in str(error).lower():
             raise not_utf8(name) from error
         raise DataError(f"Cannot read {name}: {str(error).partition(chr(10))[0]}") from error

@@ -87,6 +87,8 @@ def _series(name: str, values: Any, source: str) -> pl.Series:
         return _series(name, values.to_native(), source)
     if nw.dependencies.is_pandas_series(values) or nw.dependencies.is_pandas_index(values):
         return _from_pandas(name, values, source)
+    if hasattr(values, "__arrow_array__"):
+        values = values.__arrow_array__()
     if hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
         return _from_arrow(name, values)
     if isinstance(values, list | tuple | np.ma.MaskedArray):
@@ -109,11 +111,9 @@ def _from_pandas(name: str, values: Any, source: str) -> pl.Series:
             labels = labels.cast(pl.Enum(labels))
         codes = pl.Series(array.codes)
         return labels.gather(codes.replace(-1, None) if values.hasnans else codes)
-    if hasattr(array, "__arrow_array__"):
-        return _from_arrow(name, array.__arrow_array__())
     if getattr(array, "tz", None):
         array = array.tz_convert(None)
-    return _series(name, np.asarray(array), source)
+    return _series(name, array, source)
 
 
 def _from_arrow(name: str, values: Any) -> pl.Series:

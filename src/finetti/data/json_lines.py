@@ -1,7 +1,7 @@
 """Files with one JSON object on each line."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,25 +14,35 @@ from finetti.data.table import Ask
 from finetti.errors import DataError
 
 
-def json_lines_part(path: Path, name: str, ask: Ask) -> Part:
+def json_lines_part(path: Path, name: str, ask: Ask, scratch: Callable[[], Path]) -> Part:
     """The wanted keys as text, so that no sample of rows decides their type."""
     try:
         header = _header(path, name, ask, HEADER_ROWS)
     except MissingColumnError:
         header = _header(path, name, ask, None)  # A key may first appear on any line.
-    keys = {each: header.names[at] for each, at in header.positions.items()}
-    rows = pl.scan_ndjson(path, schema=dict.fromkeys(keys.values(), pl.String))
-    rows = rows.select(pl.col(key).alias(each) for each, key in keys.items())
     try:
-        size = rows.select(pl.nth(0).is_null().count()).collect(engine="streaming").item()
+        rows, size = _scanned(path, header)
     except pl.exceptions.ComputeError:
-        _header(path, name, ask, None)  # Polars does not say which line is at fault.
-        raise
+        # Python's parser names a bad line, and knows the NaN that Python itself writes.
+        copy = scratch()
+        with copy.open("w") as file:
+            file.writelines(json.dumps(row) + "\n" for _, row in _objects(path, name))
+        rows, size = _scanned(copy, header)
 
     def place(row: int) -> str:
         return f"line {next(islice(_objects(path, name), row, None))[0]:,}"
 
     return Part(name, header, rows, size, place)
+
+
+def _scanned(path: Path, header: Header) -> tuple[pl.LazyFrame, int]:
+    """The lazy rows, and their number, which is found by parsing every one."""
+    keys = {each: header.names[at] for each, at in header.positions.items()}
+    with path.open("rb") as file:  # A path would be taken as a glob.
+        rows = pl.scan_ndjson(file, schema=dict.fromkeys(keys.values(), pl.String))
+    rows = rows.select(pl.col(key).alias(each) for each, key in keys.items())
+    size = rows.select(pl.nth(0).count() + pl.nth(0).null_count()).collect(engine="streaming")
+    return rows, size.item()
 
 
 def _header(path: Path, name: str, ask: Ask, rows: int | None) -> Header:
@@ -46,7 +56,7 @@ def _objects(path: Path, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
             if not line.strip():
                 continue
             try:
-                row = json.loads(line)
+                row = json.loads(line, parse_constant=str)
             except (ValueError, RecursionError):
                 row = None
             if not isinstance(row, dict):

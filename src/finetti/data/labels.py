@@ -41,7 +41,7 @@ def arm_text(raw: object) -> str | None:
 
 def folded(text: str) -> str:
     """What is left of a name or label without case, spacing, or a whole number's ".0"."""
-    text = " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     whole = _WHOLE_FLOAT.fullmatch(text)
     return whole[1] if whole else text
 

@@ -88,16 +88,12 @@ def _consume_parts(
     # A column has one convention, so the files must agree on which columns look plain.
     schemas = {str(p.strict_rows.collect_schema()) for p in texts if p.strict_rows is not None}
     if decimal != "," and len(schemas) == 1:
-        with suppress(pl.exceptions.ComputeError):
+        with suppress(pl.exceptions.ComputeError, nw.exceptions.ComputeError):
             return consume(table(strict=True))
     return consume(table(strict=False))
 
 
 def _is_remote(source: Any) -> bool:
-    if isinstance(source, pl.DataFrame | pl.LazyFrame) or nw.dependencies.is_pandas_dataframe(
-        source
-    ):
-        return False
     frame = nw.from_native(source, pass_through=True)
     return isinstance(frame, nw.LazyFrame) and not frame.implementation.is_polars()
 

@@ -1,0 +1,23 @@
+"""Shorthands for tests of the data layer."""
+
+from finetti.data.read import read
+from finetti.data.table import Wanted
+
+ARM_AND_VALUE = Wanted(labels=("arm",), numbers=("value",))
+
+
+def table_of(source, wanted=ARM_AND_VALUE, **options):
+    """Every wanted column of ``source``, in the wanted order."""
+    found = read(source, wanted, options, lambda table: table.frame.collect().to_native())
+    return found.select(name for name in wanted.names if name in found.columns)
+
+
+def rows_of(source, wanted=ARM_AND_VALUE, **options):
+    return table_of(source, wanted, **options).rows()
+
+
+def saved(folder, content, name="rows.csv"):
+    path = folder / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
