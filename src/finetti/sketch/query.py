@@ -15,10 +15,10 @@ import polars as pl
 from finetti import limits
 from finetti.sketch import bins
 from finetti.sketch.bins import Block, Labels, Roles
+from finetti.sketch.dialects import Frame as Frame
+from finetti.sketch.dialects import computed_once, looked_up
 from finetti.sketch.tally import Plan, Tally, check_groups, labels_of
 from finetti.stats.arrays import Floats, Ints
-
-Frame = nw.LazyFrame[Any]
 
 # (x**h - 1) / h is the logarithm to within 1e-5 for this h. It needs no guard at zero, and it
 # stays in floats on PostgreSQL, where Ibis takes logarithms in decimals.
@@ -28,8 +28,9 @@ _PROBE_ROWS = 50_000
 
 def tally(frame: Frame, plans: Sequence[Plan], roles: Roles) -> list[Tally]:
     """Tally each plan. Single columns share one pass, and each wider block takes its own."""
-    singles = [plan for plan in plans if plan.block.width == 1]
-    passes = [[plan] for plan in plans if plan.block.width > 1] + ([singles] if singles else [])
+    # Ibis unpivots through JSON on PostgreSQL, which is slow and garbles the names.
+    singles = [p for p in plans if p.block.width == 1 and not frame.implementation.is_ibis()]
+    passes = [[plan] for plan in plans if plan not in singles] + ([singles] if singles else [])
     found = {part.plan: part for shared in passes for part in _one_pass(frame, shared, roles)}
     return [found[plan] for plan in plans]
 
@@ -108,7 +109,8 @@ def _stacked(frame: Frame, blocks: Sequence[Block], roles: Roles) -> Frame:
     if len(blocks) == 1:
         values = {f"v{j}": nw.col(name).cast(nw.Float64) for j, name in enumerate(names)}
         return frame.select(**shared, **values)
-    values = {f"b{j}": nw.col(name).cast(nw.Float64) for j, name in enumerate(names)}
+    # DuckDB's unpivot drops nulls.
+    values = {f"b{j}": nw.col(c).cast(nw.Float64).fill_null(math.nan) for j, c in enumerate(names)}
     rows = frame.select(**shared, **values)
     return rows.unpivot(list(values), index=list(shared), variable_name="block", value_name="v0")
 
@@ -140,14 +142,15 @@ def _with_lead(rows: Frame, plans: Sequence[Plan], roles: Roles) -> Frame:
     k = plans[0].block.width
     values = [nw.col(f"x{j}") for j in range(k)]
     if any(plan.own for plan in plans):
-        rows = _with_fits(rows, plans, roles)
+        rows = computed_once(_with_fits(rows, plans, roles))
         lead = values[0]
         for j in range(1, k):
             lead = lead - nw.col(f"fit{k + j - 1}") * values[j]
         values = [value - nw.col(f"fit{j}") for j, value in enumerate([lead, *values[1:]])]
         # PostgreSQL raises an error where a power or a product underflows.
         values = [nw.when(u.abs() >= limits.SMALLEST_SPREAD).then(u).otherwise(0.0) for u in values]
-    return rows.with_columns(**{f"u{j}": value for j, value in enumerate(values)})
+        return computed_once(rows.with_columns(**{f"u{j}": u for j, u in enumerate(values)}))
+    return computed_once(rows).with_columns(**{f"u{j}": u for j, u in enumerate(values)})
 
 
 def _with_fits(rows: Frame, plans: Sequence[Plan], roles: Roles) -> Frame:
@@ -163,11 +166,13 @@ def _with_fits(rows: Frame, plans: Sequence[Plan], roles: Roles) -> Frame:
             numbers = [
                 n * (len(codes) + 1) + codes[x] for n, x in zip(numbers, labels, strict=True)
             ]
-    return rows.with_columns(number=number).with_columns(
-        nw.col("number")
-        .replace_strict(numbers, column.tolist(), default=0.0, return_dtype=nw.Float64)
-        .alias(f"fit{j}")
-        for j, column in enumerate(fits.T)
+    # Not a literal zero, beside which PostgreSQL would keep the fits as decimals.
+    zero = nw.col("x0") * 0
+    return computed_once(rows.with_columns(number=number)).with_columns(
+        looked_up(
+            rows, nw.col("number"), dict(zip(numbers, fit, strict=True)), zero, nw.Float64
+        ).alias(f"fit{j}")
+        for j, fit in enumerate(fits.T.tolist())
     )
 
 
@@ -177,10 +182,8 @@ def _coded(rows: Frame, name: str, labels: Sequence[Any]) -> tuple[nw.Expr, dict
     column, known = nw.col(name), list(codes)[1:]
     if known and isinstance(known[0], str):
         column = column.cast(nw.String)
-    code = nw.lit(len(codes), nw.Int64)
-    if known:
-        numbers = list(range(1, len(codes)))
-        code = column.replace_strict(known, numbers, default=len(codes), return_dtype=nw.Int64)
+    other = nw.lit(len(codes), nw.Int64)
+    code = looked_up(rows, column, {label: codes[label] for label in known}, other, nw.Int64)
     is_null = column.is_null()
     if rows.collect_schema()[name].is_float():
         is_null = column.is_nan().fill_null(True)
@@ -215,7 +218,7 @@ def _terms(block: Block, roles: Roles) -> dict[int, nw.Expr]:
     u = [nw.col(f"u{j}") for j in range(block.width)]
     square = u[0] * u[0]
     terms = {bins.S1: u[0], bins.S2: square, bins.S3: square * u[0], bins.S4: square * square}
-    terms[bins.ZEROS] = (nw.col("x0") == 0).cast(nw.Float64)
+    terms[bins.ZEROS] = (nw.col("x0") == 0).cast(nw.Int32)
     terms |= dict(enumerate(u[1:], block.others.start))
     products = (u[i] * u[j] for i, j in zip(*block.pairs, strict=True))
     terms |= dict(enumerate(products, block.products.start))
@@ -224,8 +227,8 @@ def _terms(block: Block, roles: Roles) -> dict[int, nw.Expr]:
         terms = {place: term * weight for place, term in terms.items()} | {bins.COUNT: weight}
     for j in range(block.width):
         missing, finite = nw.col(f"missing{j}"), nw.col(f"finite{j}")
-        terms[block.missing.start + j] = missing.cast(nw.Float64)
-        terms[block.infinite.start + j] = (~(missing | finite)).cast(nw.Float64)
+        terms[block.missing.start + j] = missing.cast(nw.Int32)
+        terms[block.infinite.start + j] = (~(missing | finite)).cast(nw.Int32)
     return terms
 
 

@@ -91,7 +91,8 @@ def scan(
         if origin:
             frame, scanned[b] = _less_origin(frame, scanned[b], origin)
             (tallies[b],) = _tally(table, frame, [scanned[b]], roles, settle=not distinct)
-    names = {labels: _group(labels, roles) for labels in tallies[0].groups}
+    seen = {labels for tally in tallies for labels in tally.groups}
+    names = {labels: _group(labels, roles) for labels in seen}
     account = _account(table, blocks, tallies, names, roles)
     cells = [
         _distinct_cells(frame, tally, roles) if distinct else tally.binned for tally in tallies
