@@ -169,9 +169,11 @@ def test_huge_integers_keep_their_digits_through_a_survey():
 
 
 @both_paths
-def test_an_empty_table_is_refused(path):
+def test_a_table_with_no_usable_row_is_refused(path):
     with pytest.raises(DataError, match="no rows"):
         build_sketch(ROWS.clear(), {"metrics": "x", **path})
+    with pytest.raises(DataError, match=r"Every row.*no arm \(1\)"):
+        build_sketch(ROWS.tail(1), {"metrics": "x", **path})
 
 
 @pytest.mark.parametrize(

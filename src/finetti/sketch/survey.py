@@ -94,9 +94,9 @@ def survey(
     for place, reason in enumerate(required):
         ledger.leave_out(reason, int(found.filter(f"absent{place}")["rows"].sum()))
         found, frame = found.filter(~pl.col(f"absent{place}")), frame.filter(~absent[place])
+    ledger.check_rows_remain(table.name)
     if request.arm is not None and NO_ARM in ledger.left_out:
         frame = frame.filter(~arms.numbered(frame).is_null())
-    ledger.check_rows_remain(table.name)
     if request.count is not None and (bad := int(found["bad_counts"].sum())):
         raise bad_counts(table, request.count, bad)
     missing = {}
