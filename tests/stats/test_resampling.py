@@ -20,6 +20,7 @@ ONE_IN_TEN = Atoms(np.array([0.0, 1.0]), np.array([9.0, 1.0]))
 
 @pytest.fixture(params=["numpy", "compiled"])
 def either_loop(request, monkeypatch):
+    monkeypatch.setattr(resampling, "_BLOCK", 37)
     monkeypatch.setattr(resampling, "_WORTH_COMPILING", 0 if request.param == "compiled" else 1e99)
 
 
@@ -27,17 +28,18 @@ def drawn(atoms, method, draws, seed=0, **options):
     return resample_means(atoms, method, draws, np.random.default_rng(seed), **options)
 
 
-def revenue(distinct, *, ratio=False):
+def revenue(distinct, *, ratio=False, most=3):
     """Many zeros, then values that few units share."""
     rng = np.random.default_rng(1)
     values = np.r_[0, np.sort(rng.lognormal(0, 1.5, distinct))]
-    counts = np.r_[100.0, rng.integers(1, 4, distinct)]
+    counts = np.r_[100.0, rng.integers(1, most + 1, distinct)]
     return Atoms(values, counts, rng.integers(1, 5, distinct + 1) + values**0.5 if ratio else None)
 
 
 @pytest.mark.parametrize("ratio", [False, True])
-def test_the_bayesian_bootstrap_agrees_with_the_exact_method(either_loop, ratio):
-    atoms = revenue(2100, ratio=ratio)
+@pytest.mark.parametrize("most", [2, 70])
+def test_the_bayesian_bootstrap_agrees_with_the_exact_method(either_loop, ratio, most):
+    atoms = revenue(300, ratio=ratio, most=most)
     assert cdf_gap(drawn(atoms, "bayesian-bootstrap", 8000), dirichlet_means([atoms])[0].cdf) < 2.2
 
 
@@ -55,10 +57,11 @@ def test_a_mixture_of_priors_is_a_mixture_of_betas(either_loop, method):
 
 
 @pytest.mark.parametrize("ratio", [False, True])
-def test_the_bootstrap_agrees_with_resampling_the_rows(either_loop, ratio):
-    atoms = revenue(1100, ratio=ratio)
+@pytest.mark.parametrize("most", [3, 12])
+def test_the_bootstrap_agrees_with_resampling_the_rows(either_loop, ratio, most):
+    atoms = revenue(200, ratio=ratio, most=most)
     rows = np.repeat(np.arange(len(atoms.values)), atoms.masses.astype(int))
-    assert len(rows) - 100 > resampling_kernels.BLOCK
+
     picked = np.random.default_rng(2).choice(rows, (4000, len(rows)))
     below = atoms.denominators[picked].sum(axis=1) if ratio else len(rows)
     slow = atoms.values[picked].sum(axis=1) / below
@@ -78,6 +81,20 @@ def test_the_bootstrap_is_not_the_dirichlet_process(either_loop, reference):
     expected = 200_000 * np.diff([0, *laws["bootstrap"].cdf(range(5)), 1])
     assert stats.chisquare(np.bincount(np.minimum(ones, 5).astype(int)), expected).pvalue > 1e-4
     assert cdf_gap(drawn(ONE_IN_TEN, "bayesian-bootstrap", 200_000), laws["dp"].cdf) < 2.2
+
+
+@pytest.mark.parametrize("margin", [4, 0], ids=["usual", "often overshooting"])
+def test_repeated_values_are_resampled_as_a_multinomial(monkeypatch, margin):
+    monkeypatch.setattr(resampling, "_WORTH_COMPILING", 0)
+    monkeypatch.setattr(resampling, "_POISSON_MARGIN", margin)
+    counts, draws = np.array([1, 30, 30, 699, 2000]), 100_000
+    # Values that are powers of 1,000 spell each one's count in the resample's total.
+    totals = drawn(Atoms(np.array([1, 1e3, 1e6, 1e9, 0]), 1.0 * counts), "bootstrap", draws) * 2760
+    found = np.round(totals).astype(int)[:, None] // 1000 ** np.arange(4) % 1000
+    for part in ([0], [1], [3], [1, 2], [0, 1, 2, 3]):
+        chances = stats.binom.cdf(np.arange(1000), 2760, counts[part].sum() / 2760)
+        seen = np.bincount(found[:, part].sum(axis=1), minlength=1000).cumsum() / draws
+        assert np.abs(seen - chances).max() * draws**0.5 < 2.2
 
 
 def test_a_resample_with_nothing_to_divide_by_is_drawn_again(either_loop):
@@ -148,10 +165,9 @@ def test_each_break_takes_a_beta_share_of_what_is_left():
     assert cdf_gap(pieces / (1 - pieces.cumsum() + pieces), stats.beta(1, 2000).cdf) < 2.2
 
 
-@given(st.integers(0, 2**64 - 1))
-def test_the_compiled_logarithm_matches_numpys(bits):
-    expected = -np.log1p(-(bits >> 12) / 2**52)
-    assert resampling_kernels.exponential(np.uint64(bits)) == pytest.approx(expected, abs=1e-13)
+@given(st.floats(1e-100, 1))
+def test_the_compiled_logarithm_matches_numpys(u):
+    assert resampling_kernels.minus_log(u) == pytest.approx(-np.log(u), rel=0, abs=1e-13)
 
 
 def test_the_compiled_generator_is_splitmix64():

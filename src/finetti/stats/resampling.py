@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from finetti import limits, progress
 from finetti.errors import DataError, OptionError
-from finetti.stats.arrays import Floats
+from finetti.stats.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from finetti.stats.atoms import Atoms
@@ -32,12 +32,16 @@ WORK = limits.Limit(
     2 * 10**12, "steps (draws × values)", "Ask for fewer --draws, or use --method exact."
 )
 
-# A step is one row in a compiled loop. These are what NumPy's samplers cost, in steps. A value
-# that fewer units share than its sampler costs is cheaper to resample row by row.
-_GAMMA_STEPS, _BINOMIAL_STEPS, _STICK_STEPS = 16, 64, 64
+# What each kind of random number costs, where a step is one unit in a compiled loop.
+_POISSON_STEPS, _GAMMA_STEPS, _BINOMIAL_STEPS, _STICK_STEPS = 4, 64, 128, 64
+# A Poisson table starts from exp(-count), which must not underflow.
+_MOST_TABULATED = 700
+# Poisson counts aim this many standard deviations short, so that they seldom overshoot.
+_POISSON_MARGIN = 4
 _WORTH_COMPILING = 2 * 10**6
-_BATCH_STEPS = 2**24
+_BATCH_STEPS = 2**25
 _STICKS_AT_ONCE = 2**18
+_BLOCK = 2048
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,7 @@ def resample_means(
         raise OptionError("--draws must be at least 1.")
     stop = Event()
     sampler = _sampler(atoms, method, draws, stop)
+    WORK.check(sampler.steps * draws, f"Resampling {draws:,} times")
     size = max(1, int(_BATCH_STEPS / sampler.steps))
     entropy = rng.integers(2**63, size=2).tolist()
 
@@ -129,7 +134,7 @@ def _sampler(atoms: Atoms, method: Resampling, draws: int, stop: Event) -> _Samp
     if not (masses @ np.abs(below) > 0).all():
         raise DataError("There is nothing to resample: no value has both mass and a denominator.")
     if method == "stick-breaking":
-        return _stick_breaking(columns, masses, draws, stop)
+        return _stick_breaking(columns, masses, stop)
     if method == "bayesian-bootstrap":
         return _bayesian_bootstrap(columns, masses, draws)
     if method != "bootstrap":
@@ -139,22 +144,33 @@ def _sampler(atoms: Atoms, method: Resampling, draws: int, stop: Event) -> _Samp
     return _bootstrap(columns, masses, draws, is_ratio)
 
 
-def _check_work(steps: float, draws: int) -> None:
-    WORK.check(steps * draws, f"Resampling {draws:,} times")
+@dataclass(frozen=True)
+class _Split:
+    """Common values for NumPy's samplers, and rare ones in blocks of one count for the loops."""
 
+    common: Floats
+    masses: Floats
+    rare: Floats
+    edges: Ints
+    counts: Ints
 
-def _split(
-    columns: Floats, masses: Floats, cost: int, draws: int
-) -> tuple[Floats, Floats, Floats, float]:
-    """The rows of rare values; the other values' columns and masses; and the steps in a draw."""
-    counts = masses[0]
-    rare = (counts < cost) & (counts % 1 == 0) & (masses == counts).all(axis=0)
-    if int(rare.sum()) * draws < _WORTH_COMPILING:
-        rare[:] = False
-    steps = float(counts[rare].sum() + cost * (~rare).sum())
-    _check_work(steps, draws)
-    rows = np.repeat(columns, np.where(rare, counts, 0).astype(np.int64), axis=1)
-    return rows, columns[:, ~rare], masses[:, ~rare], steps
+    @classmethod
+    def of(cls, columns: Floats, masses: Floats, least_common: int, draws: int) -> _Split:
+        counts = masses[0]
+        is_rare = (counts < least_common) & (counts % 1 == 0) & (masses == counts).all(axis=0)
+        if int(is_rare.sum()) * draws < _WORTH_COMPILING:
+            is_rare[:] = False
+        order = np.flatnonzero(is_rare)[counts[is_rare].argsort(kind="stable")]
+        changes = np.flatnonzero(np.diff(counts[order], append=-1)) + 1
+        edges = np.union1d(np.arange(0, len(order) + 1, _BLOCK), changes)
+        each = counts[order[edges[:-1]]].astype(np.int64)
+        rare = columns.take(order, axis=1)
+        return cls(columns[:, ~is_rare], masses[:, ~is_rare], rare, edges, each)
+
+    @property
+    def sizes(self) -> Ints:
+        """The units in each block."""
+        return self.counts * np.diff(self.edges)
 
 
 def _keys(draws: int, rng: np.random.Generator) -> NDArray[np.uint64]:
@@ -168,46 +184,58 @@ def _totals(weights: Floats, columns: Floats) -> Floats:
 
 
 def _bayesian_bootstrap(columns: Floats, masses: Floats, draws: int) -> _Sampler:
-    rows, common, shapes, steps = _split(columns, masses, _GAMMA_STEPS, draws)
+    split = _Split.of(columns, masses, _GAMMA_STEPS, draws)
 
     def totals(count: int, rng: np.random.Generator) -> Floats:
-        result = _totals(rng.standard_gamma(shapes[rng.integers(len(shapes), size=count)]), common)
-        if rows.size:
+        shapes = split.masses[rng.integers(len(masses), size=count)]
+        result = _totals(rng.standard_gamma(shapes), split.common)
+        if split.rare.size:
             from finetti.stats.resampling_kernels import weighted_totals
 
-            result += weighted_totals(rows, _keys(count, rng))
+            result += weighted_totals(split.rare, split.edges, _keys(count, rng), split.counts)
         return result
 
-    return _Sampler(totals, steps)
+    return _Sampler(totals, _GAMMA_STEPS * split.masses.shape[1] + split.sizes.sum())
 
 
 def _bootstrap(columns: Floats, masses: Floats, draws: int, is_ratio: bool) -> _Sampler:
-    rows, common, (counts,), steps = _split(columns, masses, _BINOMIAL_STEPS, draws)
-    units, sizes = int(masses.sum()), counts
-    if rows.size:
-        from finetti.stats.resampling_kernels import BLOCK, resampled_totals
-
-        # A block of rows is drawn like one common value, and then within itself.
-        blocks = np.diff(np.arange(0, rows.shape[1], BLOCK), append=rows.shape[1])
-        sizes = np.concatenate([counts, blocks])
+    split = _Split.of(columns, masses, _MOST_TABULATED, draws)
+    units, rare_units = int(masses.sum()), int(split.sizes.sum())
+    chances = np.append(split.masses, rare_units) / units
 
     def totals(count: int, rng: np.random.Generator) -> Floats:
-        picks = rng.multinomial(units, sizes / units, size=count)
-        result = _totals(picks[:, : len(counts)].astype(float), common)
-        if rows.size:
-            in_blocks = np.ascontiguousarray(picks[:, len(counts) :])
-            result += resampled_totals(rows, _keys(count, rng), in_blocks, is_ratio)
-        return result
+        picks = rng.multinomial(units, chances, size=count)
+        result = _totals(picks[:, :-1].astype(float), split.common)
+        return result + _rare_totals(split, picks[:, -1], is_ratio, rng) if rare_units else result
 
-    return _Sampler(totals, steps)
+    rare_steps = min(rare_units, _POISSON_STEPS * split.rare.shape[1])
+    return _Sampler(totals, _BINOMIAL_STEPS * len(chances) + rare_steps)
 
 
-def _stick_breaking(columns: Floats, masses: Floats, draws: int, stop: Event) -> _Sampler:
+def _rare_totals(split: _Split, picks: Ints, is_ratio: bool, rng: np.random.Generator) -> Floats:
+    """The totals of ``picks[draw]`` units taken at random from those with rare values.
+
+    Independent Poisson counts are multinomial given their sum. So where values repeat, most picks
+    are made that way, a value at a time, and only the shortfall one by one. That is exact.
+    """
+    from finetti.stats.resampling_kernels import poisson_totals, resampled_totals
+
+    units, start = split.sizes.sum(), np.zeros((len(picks), 3))
+    if units > _POISSON_STEPS * split.rare.shape[1]:
+        rates = split.counts.astype(float) * max(0.0, 1 - _POISSON_MARGIN / math.sqrt(units))
+        start = poisson_totals(split.rare, split.edges, _keys(len(picks), rng), rates)
+        start[start[:, 2] > picks] = 0
+    rest = rng.multinomial(picks - start[:, 2].astype(np.int64), split.sizes / units)
+    keys = _keys(len(picks), rng)
+    totals: Floats = resampled_totals(split.rare, split.edges, keys, rest, is_ratio)
+    return totals + start[:, :2]
+
+
+def _stick_breaking(columns: Floats, masses: Floats, stop: Event) -> _Sampler:
     alphas = masses.sum(axis=1)
     edges = np.cumsum(masses / alphas[:, None], axis=1)[:, :-1]
     # Each draw also pays Python's overhead, about that of a thousand sticks.
     steps = _STICK_STEPS * (1000 - alphas.max() * math.log(STICK_TOLERANCE))
-    _check_work(steps, draws)
 
     def totals(count: int, rng: np.random.Generator) -> Floats:
         result = np.zeros((count, 2))

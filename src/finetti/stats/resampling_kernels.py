@@ -2,10 +2,12 @@
 
 Each draw has a random 64-bit key, and its i-th random number is a hash of the key and i
 (SplitMix64). No number depends on the one before, so the loops compile to vector instructions.
-Rows are visited a block at a time, for all draws, so that they are read from memory once.
+Values come in blocks, between ``edges``, within which they all have the same count. A block is
+visited once for all draws, while it is in the cache.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -13,15 +15,24 @@ from numpy.typing import NDArray
 
 from finetti.stats.arrays import Floats, Ints
 
-BLOCK = 2048
+Keys = NDArray[np.uint64]
 
 _ONE = np.uint64(np.float64(1).view(np.uint64))
 _ROOT_HALF = np.int64(np.float64(np.sqrt(0.5)).view(np.int64))
+_GUIDE_BITS = 10
 _LOG_2 = float(np.log(2))
 
-_compiled: Any = numba.njit(
-    nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"}
-)
+F = TypeVar("F", bound=Callable[..., object])
+
+
+def _compiled(function: F) -> F:
+    # Sums may be reordered, or they could not use vector instructions.
+    options: dict[str, Any] = {
+        "nogil": True,
+        "cache": True,
+        "fastmath": {"reassoc", "contract", "nsz"},
+    }
+    return cast(F, numba.njit(function, error_model="numpy", **options))
 
 
 @_compiled
@@ -34,14 +45,19 @@ def random_bits(key: np.uint64, position: int) -> np.uint64:
 
 
 @_compiled
-def exponential(bits: np.uint64) -> float:
-    """``-log(u)`` to 1e-13, for the ``u`` in (0, 1] that the top 52 bits spell.
+def _uniform(bits: np.uint64) -> float:
+    """The number in (0, 1] that the top 52 bits spell."""
+    return float(2.0 - np.uint64((bits >> np.uint64(12)) | _ONE).view(np.float64))
+
+
+@_compiled
+def minus_log(u: float) -> float:
+    """``-log(u)``, to 1e-13.
 
     The C library's logarithm does not vectorise. Here u = m * 2**e with m near 1, and
     log(m) = 2 * artanh((m - 1) / (m + 1)), whose series is short.
     """
-    uniform = 2.0 - np.uint64((bits >> np.uint64(12)) | _ONE).view(np.float64)
-    word = np.float64(uniform).view(np.int64)
+    word = np.float64(u).view(np.int64)
     exponent = (word - _ROOT_HALF) >> 52
     mantissa = np.int64(word - (exponent << 52)).view(np.float64)
     s = (mantissa - 1) / (mantissa + 1)
@@ -52,15 +68,24 @@ def exponential(bits: np.uint64) -> float:
 
 
 @_compiled
-def weighted_totals(rows: Floats, keys: NDArray[np.uint64]) -> Floats:
-    """For each key, the totals of both columns of ``rows`` (2, n) under Exponential(1) weights."""
+def weighted_totals(columns: Floats, edges: Ints, keys: Keys, counts: Ints) -> Floats:
+    """For each key, both columns' totals under Gamma weights of shape ``counts[block]``.
+
+    Such a weight is minus the log of a product of that many uniform numbers.
+    """
     totals = np.zeros((len(keys), 2))
-    for start in range(0, rows.shape[1], BLOCK):
-        top, bottom = rows[0, start : start + BLOCK], rows[1, start : start + BLOCK]
+    for block, count in enumerate(counts):
+        start, stop = edges[block], edges[block + 1]
+        top, bottom = columns[0, start:stop], columns[1, start:stop]
+        products = np.empty(len(top))
         for draw, key in enumerate(keys):
+            products[:] = 1.0
+            for unit in range(count):
+                for row in range(len(top)):
+                    products[row] *= _uniform(random_bits(key, (unit << 32) + start + row))
             above = below = 0.0
             for row in range(len(top)):
-                weight = exponential(random_bits(key, start + row))
+                weight = minus_log(products[row])
                 above += weight * top[row]
                 below += weight * bottom[row]
             totals[draw, 0] += above
@@ -69,24 +94,63 @@ def weighted_totals(rows: Floats, keys: NDArray[np.uint64]) -> Floats:
 
 
 @_compiled
-def resampled_totals(rows: Floats, keys: NDArray[np.uint64], picks: Ints, both: bool) -> Floats:
-    """For each key, the totals of ``picks[draw, block]`` rows taken at random from each block.
+def resampled_totals(columns: Floats, edges: Ints, keys: Keys, picks: Ints, both: bool) -> Floats:
+    """For each key, the totals of ``picks[draw, block]`` values taken at random from each block.
 
     Unless ``both``, the second column is all ones and need not be read.
     """
     totals = np.zeros((len(keys), 2))
     words = np.empty(picks.max() // 2 + 1, np.uint64)
     for block in range(picks.shape[1]):
-        start = block * BLOCK
-        top, bottom = rows[0, start : start + BLOCK], rows[1, start : start + BLOCK]
+        start, stop = edges[block], edges[block + 1]
         for draw, key in enumerate(keys):
             count = picks[draw, block]
             for word in range(count // 2 + 1):
                 words[word] = random_bits(key, (block << 32) + word)
             chosen = words.view(np.uint32)[:count]
-            totals[draw, 0] += _gathered(top, chosen)
-            totals[draw, 1] += _gathered(bottom, chosen) if both else count
+            totals[draw, 0] += _gathered(columns[0, start:stop], chosen)
+            totals[draw, 1] += _gathered(columns[1, start:stop], chosen) if both else count
     return totals
+
+
+@_compiled
+def poisson_totals(columns: Floats, edges: Ints, keys: Keys, rates: Floats) -> Floats:
+    """For each key, both columns' totals under Poisson(``rates[block]``) weights, and theirs."""
+    totals = np.zeros((len(keys), 3))
+    for block, rate in enumerate(rates):
+        start, stop = edges[block], edges[block + 1]
+        top, bottom = columns[0, start:stop], columns[1, start:stop]
+        bounds, guide = _poisson_table(rate)
+        for draw, key in enumerate(keys):
+            above = below = units = 0.0
+            for row in range(len(top)):
+                bits = random_bits(key, start + row)
+                weight = guide[bits >> np.uint64(64 - _GUIDE_BITS)]
+                while bounds[weight] <= bits >> np.uint64(11):
+                    weight += np.uint64(1)
+                above += weight * top[row]
+                below += weight * bottom[row]
+                units += weight
+            totals[draw, 0] += above
+            totals[draw, 1] += below
+            totals[draw, 2] += units
+    return totals
+
+
+@_compiled
+def _poisson_table(rate: float) -> tuple[Keys, Keys]:
+    """The CDF in 53-bit integers, and where to start searching it for each few leading bits."""
+    bounds = np.empty(int(rate + 10 * np.sqrt(rate) + 25), np.uint64)
+    guide = np.empty(2**_GUIDE_BITS, np.uint64)
+    chance, total, filled = np.exp(-rate), 0.0, 0
+    for value in range(len(bounds)):
+        total = total + chance if value < len(bounds) - 1 else 1.0
+        chance *= rate / (value + 1)
+        bounds[value] = total * 2.0**53
+        while filled < min(total * len(guide), len(guide)):
+            guide[filled] = value
+            filled += 1
+    return bounds, guide
 
 
 @_compiled
