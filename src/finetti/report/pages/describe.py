@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from finetti.analysis.describe import ArmSummary, Description
 from finetti.report import numbers, plots
-from finetti.report.document import Block, Document, Figure, Heading, Lead, Notes, Table
+from finetti.report.document import Block, Document, Figure, Heading, Lead, Table, Text
 from finetti.report.effects import attributed, grouped
-from finetti.report.parts import Units, row_account, units_of
+from finetti.report.parts import Units, checks, units_of
 from finetti.stats.central_limit import NEGLIGIBLE
-from finetti.stats.likelihood import Bernoulli
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _PLOTTED_METRICS = 8
 _PLOTTED_ARMS = 12
 _METHOD = (
     "Intervals are equal-tailed, from a Dirichlet-process posterior that assumes no shape for the "
-    "data. Kurtosis is excess kurtosis, and noise is the SD as a multiple of the mean. A mean of n "
-    "values has their skewness divided by the root of n, and their kurtosis divided by n. It "
+    "data. Kurtosis is excess kurtosis. A mean of n values "
+    "has their skewness divided by the root of n, and their kurtosis divided by n. It "
     f"counts as Gaussian once both are within {NEGLIGIBLE}, and n is at least 30."
 )
 
@@ -36,7 +39,7 @@ def page(result: Description) -> Document:
             blocks += _figures(metric, overall[:_PLOTTED_ARMS], level)
         if within := [arm for arm in found if arm.segment is not None]:
             blocks += [Heading(f"{metric} by segment"), *_tables(within, level, units[metric])]
-    blocks += [Heading("Checks"), row_account(result.rows), Notes(result.notes)]
+    blocks += checks(result.rows, result.notes)
     return Document("Description", blocks, _METHOD, result.settings)
 
 
@@ -58,13 +61,24 @@ def _lead(overall: Sequence[ArmSummary]) -> Lead:
 
 
 def _figures(metric: str, arms: Sequence[ArmSummary], level: float) -> Iterator[Figure]:
-    if rates := {a.arm: Bernoulli(a.successes, a.n) for a in arms if a.successes is not None}:
-        draw = partial(plots.likelihood, rates, title=metric)
-        yield Figure("How well each true rate would explain the data.", draw)
-        yield Figure("A parabola here means that a Gaussian fits.", partial(draw, log=True))
-    elif bands := {a.arm: band for a in arms if a.sd and (band := a.cdf_band(level=level))}:
+    # Both plots need SciPy, which a readout in the terminal should not wait for.
+    def likelihoods(*, log: bool, ax: Axes) -> Axes:
+        from finetti.stats.likelihood import Bernoulli
+
+        rates = {a.arm: Bernoulli(a.successes, a.n) for a in arms if a.successes is not None}
+        return plots.likelihood(rates, log=log, title=metric, ax=ax)
+
+    def bands(*, ax: Axes) -> Axes:
+        found = {a.arm: band for a in arms if a.sd and (band := a.cdf_band(level=level))}
+        return plots.cdf_bands(found, title=metric, ax=ax)
+
+    if any(arm.successes is not None for arm in arms):
+        caption = "How well each true rate would explain the data."
+        yield Figure(caption, partial(likelihoods, log=False))
+        yield Figure("A parabola here means that a Gaussian fits.", partial(likelihoods, log=True))
+    elif any(arm.sd and arm.cells for arm in arms):
         caption = f"The distribution of values, with pointwise {numbers.level(level)} bands."
-        yield Figure(caption, partial(plots.cdf_bands, bands, title=metric), 3.4)
+        yield Figure(caption, bands, 3.4)
 
 
 def _some(n: int, thing: str) -> str:
@@ -77,44 +91,55 @@ def _label(arm: ArmSummary) -> str:
 
 def _tables(arms: Sequence[ArmSummary], level: float, units: Units) -> Iterator[Block]:
     label = "Arm" if arms[0].segment is None else "Segment, arm"
-    tables = [
-        (["Units", "Observed", f"{numbers.level(level)} interval"], lambda a: _level(a, units)),
-        (["Zeros", "SD", "Noise", "Skewness", "Kurtosis"], _shape),
-        (["Maximum", "Its variance", "Top 1%'s variance", "Gaussian from n"], _tail),
-    ]
-    for columns, cells in tables:
-        rows = [[_label(arm), *cells(arm)] for arm in arms]
-        if any(cell != numbers.ABSENT for row in rows for cell in row[1:]):
-            yield Table([label, *columns], rows)
+    widths = [arm.posterior.upper - arm.posterior.lower for arm in arms if arm.posterior]
+    spread = min(filter(None, widths), default=0.0)
+    for figures in (partial(_level, level=level, units=units, spread=spread), _shape, _tail):
+        found = [figures(arm) for arm in arms]
+        if any(cell != numbers.ABSENT for row in found for cell in row.values()):
+            rows = [[_label(arm), *row.values()] for arm, row in zip(arms, found, strict=True)]
+            yield Table([label, *found[0]], rows)
     yield attributed([(_label(arm), note) for arm in arms for note in arm.notes], len(arms))
 
 
-def _level(arm: ArmSummary, units: Units) -> list[str]:
-    spread = arm.posterior.upper - arm.posterior.lower if arm.posterior else 0.0
-    interval = numbers.interval(arm.posterior, units.value)
-    return [numbers.count(arm.n), units.value(arm.observed, spread), interval]
+def _level(arm: ArmSummary, level: float, units: Units, spread: float) -> dict[str, str]:
+    return {
+        "Units": numbers.count(arm.n),
+        "Observed": units.value(arm.observed, spread),
+        f"{numbers.level(level)} interval": numbers.interval(arm.posterior, units.value),
+        "Gaussian from n": numbers.count(arm.gaussian_n),
+    }
 
 
-def _shape(arm: ArmSummary) -> list[str]:
-    spread = map(numbers.number, (arm.sd, arm.noise_to_signal))
-    return [numbers.rate(arm.share_zero), *spread, _moment(arm.skewness), _moment(arm.kurtosis)]
+def _shape(arm: ArmSummary) -> dict[str, str]:
+    return {
+        "Zeros": numbers.rate(arm.share_zero),
+        "SD": numbers.number(arm.sd),
+        "SD/mean": numbers.number(arm.noise_to_signal),
+        "Skewness": _moment(arm.skewness),
+        "Kurtosis": _moment(arm.kurtosis),
+    }
 
 
-def _tail(arm: ArmSummary) -> list[str]:
-    shares = map(numbers.rate, (arm.variance_in_largest, arm.variance_in_top_percent))
-    return [numbers.number(arm.maximum, arm.sd or 0.0), *shares, numbers.count(arm.gaussian_n)]
+def _tail(arm: ArmSummary) -> dict[str, str]:
+    if arm.successes is not None:
+        return {}
+    return {
+        "Largest": numbers.trimmed(numbers.number(arm.maximum, (arm.sd or 0.0) / 10)),
+        "Variance in largest": numbers.rate(arm.variance_in_largest),
+        "Variance in top 1%": numbers.rate(arm.variance_in_top_percent),
+    }
 
 
 def _moment(value: float | None) -> str:
     return numbers.ABSENT if value is None else f"{value:z,.2f}"
 
 
-def _central_limit(arms: Sequence[ArmSummary]) -> list[Table]:
+def _central_limit(arms: Sequence[ArmSummary]) -> list[Block]:
     """Equation 9 for the arm whose mean is the slowest to become Gaussian."""
     slowest = max(arms, key=lambda arm: arm.gaussian_n or 0)
     rows = [
         [numbers.count(row.n), _moment(row.skewness), _moment(row.kurtosis)]
         for row in slowest.central_limit
     ]
-    columns = [f"Mean of n like {slowest.arm}", "Skewness", "Kurtosis"]
-    return [Table(columns, rows, labels=0)] if rows else []
+    words = Text(f"How the mean of n values like those of {slowest.arm} nears a Gaussian:")
+    return [words, Table(["n", "Skewness", "Kurtosis"], rows, labels=0)] if rows else []
