@@ -157,7 +157,7 @@ class Fit:
     @property
     def covariance(self) -> Floats | None:
         """The estimates' covariance in repeated sampling: the inverse of ``information``."""
-        return None if self.information is None else np.linalg.inv(self.information)
+        return None if self.information is None else np.linalg.inv(self.information).astype(float)
 
     @property
     def standard_error(self) -> Floats | None:
@@ -186,7 +186,7 @@ def maximum_likelihood(log_likelihood: Callable[..., float], start: ArrayLike) -
     point = np.atleast_1d(as_numbers(start, "The starting values"))
     with np.errstate(all="ignore"):
         if not np.isfinite(log_likelihood(*point)):
-            raise DataError(f"The log-likelihood is not finite at {start}. Start somewhere else.")
+            raise DataError(f"The log-likelihood is not finite at {point}. Start somewhere else.")
         function = _minus_infinity_outside(log_likelihood)
         # Each search is in units that suit where the last one ended.
         for _ in range(3):
