@@ -228,7 +228,8 @@ def test_bins_alone_give_bounds_that_hold_the_exact_interval(p):
     )
     for fine, coarse in zip(exact, bounds, strict=True):
         low, high = coarse.posterior.quantile([0.025, 0.975])
-        assert low <= fine.posterior.quantile(0.025) < fine.posterior.quantile(0.975) <= high
+        lower, upper = fine.posterior.quantile([0.025, 0.975])
+        assert low <= lower < coarse.posterior.quantile(0.5) < upper <= high
         assert high < 1.5 * low
         assert not fine.notes
     assert "quantile_bounds" in codes(bounds[0])

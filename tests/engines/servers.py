@@ -23,7 +23,7 @@ import polars as pl
 LOOPBACK = "127.0.0.1"
 PASSWORD = "s3cr3t/#@?'word"
 
-_names = (f"t{number}" for number in itertools.count())
+_names = (f"rows_{number}" for number in itertools.count())
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ def simulated_rows():
             "coded": school % 2,
             "flag": school % 2 == 1,
             "untidy": np.array(["control", "new", "Control ", "it's 100%", ""])[user % 5],
+            "wave": np.array(["control", "new", "may", "june"])[user % 4],
             "user": [f"u{number}" for number in user],
             "school": school,
             "country": pl.Series(np.array(["de", "fr", "?"])[user % 3]).replace("?", None),
@@ -104,6 +105,32 @@ COMPARISONS = {
 @pytest.mark.parametrize("options", COMPARISONS.values(), ids=COMPARISONS)
 def test_comparisons_agree(table, options):
     assert_same_answer(finetti.compare, table, **options)
+
+
+COMMANDS = {
+    "describe": {"metrics": ["revenue", "p90(revenue)"]},
+    "borrow": {"metrics": ["revenue"], "arm": "wave", "treatment": "new", "pool": ["may", "june"]},
+    "predict": {"metrics": ["revenue"], "population": 10_000, "seed": 0},
+    "decide": {"metrics": ["revenue"], "population": 10_000, "seed": 0},
+    "plan": {"metrics": ["bought"], "seed": 0},
+    "check": {"metrics": ["rating"], "runs": 100, "seed": 0},
+}
+
+
+@pytest.mark.parametrize(("name", "options"), COMMANDS.items(), ids=COMMANDS)
+def test_other_commands_agree(table, name, options):
+    assert_same_answer(getattr(finetti, name), table, **options)
+
+
+def test_a_sketch_made_in_the_engine_serves_later(table, tmp_path):
+    options = {"arm": "variant", "metrics": ["revenue", "p50(rating)"]}
+    finetti.sketch(table, output=tmp_path / "saved.sketch", **options)
+    found = finetti.compare(tmp_path / "saved.sketch").to_dict()
+    assert_agree(found["effects"], finetti.compare(ROWS, **options).to_dict()["effects"])
+
+
+def test_many_segments_are_looked_up(table):
+    assert_same_answer(finetti.compare, table, metrics=["offset"], by="school", arm="bought")
 
 
 def test_the_answer_is_that_of_plain_arithmetic(table):

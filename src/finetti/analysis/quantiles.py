@@ -80,7 +80,9 @@ def _posterior(
                 "An explicit --prior describes one value for each unit, so it cannot be used "
                 "with --cluster. Use --prior default or --prior none."
             )
-        return clustered_quantile_posterior(ranks, compared=compared, end_masses=masses)
+        return clustered_quantile_posterior(
+            ranks, probability, compared=compared, end_masses=masses
+        )
     values = np.array([min(a.low.min() for a in compared), max(a.high.max() for a in compared)])
     if not isinstance(prior, str):
         atoms = prior.atoms()

@@ -81,13 +81,21 @@ class Ranks:
         return bound(self.low), bound(self.high)
 
     def observed(self, probability: float) -> float:
-        """The least value with this share of rows at or below it, or the middle of its bounds.
+        """The least value with this share of rows at or below it.
+
+        Where that lies inside bins of several values, they are taken to be evenly spread.
 
         >>> values = np.array([1.0, 2.0, 7.0])
         >>> Ranks(values, values, np.array([5.0, 4.0, 1.0])).observed(0.9)
         2.0
         """
-        return sum(self.at_rank(target_rank_share(probability) * self.rows)) / 2
+        rank = target_rank_share(probability) * self.rows
+        low, high = self.at_rank(rank)
+        if low == high:
+            return low
+        points, width = np.linspace(low, high, 257)[:, None], self.high - self.low
+        shares = np.divide(points - self.low, width, 1.0 * (points >= self.low), where=width > 0)
+        return float(points[(shares.clip(0, 1) @ self.count)[:-1].searchsorted(rank), 0])
 
 
 def with_ties(groups: Sequence[Ranks], origin: float = 0.0) -> list[Ranks]:
@@ -138,7 +146,8 @@ def quantile_posterior(
     """
     from scipy.special import betainc
 
-    points = np.unique(np.concatenate([ranks.low, ranks.high, prior_values]))
+    observed = ranks.observed(probability)
+    points = np.unique(np.concatenate([ranks.low, ranks.high, prior_values, [observed]]))
     prior = np.array([_cumulative(prior_values, masses, points) for masses in prior_masses])
 
     def cdf(places: Floats) -> Floats:
@@ -151,11 +160,11 @@ def quantile_posterior(
 
     upper = cdf(ranks.low)
     lower = upper if np.array_equal(ranks.low, ranks.high) else cdf(ranks.high)
-    return _between(points, lower, upper)
+    return _between(points, lower, upper, observed)
 
 
 def clustered_quantile_posterior(
-    ranks: Ranks, *, compared: Sequence[Ranks], end_masses: Floats
+    ranks: Ranks, probability: float, *, compared: Sequence[Ranks], end_masses: Floats
 ) -> QuantilePosterior:
     """The posterior when whole clusters carry the weights: ``P(sum(g * excess) >= 0)``.
 
@@ -188,7 +197,8 @@ def clustered_quantile_posterior(
 
     upper = cdf(lambda arm: arm.low)
     exact = all(np.array_equal(arm.low, arm.high) for arm in compared)
-    return _between(points, upper if exact else cdf(lambda arm: arm.high), upper)
+    lower = upper if exact else cdf(lambda arm: arm.high)
+    return _between(points, lower, upper, ranks.observed(probability))
 
 
 def _excesses(ranks: Ranks) -> Excesses:
@@ -201,9 +211,9 @@ def _cumulative(places: Floats, masses: Floats, points: Floats) -> Floats:
     return np.bincount(points.searchsorted(places), masses, len(points)).cumsum(dtype=float)
 
 
-def _between(points: Floats, lower: Floats, upper: Floats) -> QuantilePosterior:
-    """The most spread-out CDF between two bounds, whose intervals hold those of any other."""
-    chances = np.maximum.accumulate(np.clip(0.5, lower, upper))
+def _between(points: Floats, lower: Floats, upper: Floats, centre: float) -> QuantilePosterior:
+    """A CDF between two bounds: as spread out as they allow beyond its quartiles, else centred."""
+    chances = np.maximum.accumulate(np.clip(np.where(points < centre, 0.25, 0.75), lower, upper))
     weights = np.diff(chances, prepend=0.0)
     kept = weights > 1e-15
     return QuantilePosterior(
