@@ -133,3 +133,8 @@ def test_labels_match_across_types_and_spellings():
 def test_versions_and_padded_codes_stay_apart():
     labels = dict.fromkeys(["1.1", "1.10", "07", "7"], 1)
     assert fold_spellings(labels) == ({label: label for label in labels}, [])
+
+
+def test_a_name_that_polars_would_expand_is_refused():
+    with pytest.raises(DataError, match="Rename"):
+        rows_of({"^x$": [1], "x": [2]}, Wanted(numbers=("^x$",)))

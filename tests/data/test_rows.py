@@ -99,3 +99,7 @@ def test_a_line_number_counts_titles_blanks_and_cells_of_two_lines(
 def test_in_a_single_column_a_blank_line_is_a_missing_value_and_a_comma_is_decimal(tmp_path):
     path = saved(tmp_path, 'value\n1,5\n\n2\n""\n\n\n')
     assert rows_of(path, Wanted(numbers=("value",))) == [(1.5,), (None,), (2,), (None,)]
+
+
+def test_a_stray_carriage_return_costs_no_row(tmp_path):
+    assert rows_of(saved(tmp_path, "arm,value,note\na,32\r,x\nb,\r2,y\n")) == [("a", 32), ("b", 2)]

@@ -48,6 +48,8 @@ def match_header(names: Sequence[str], ask: Ask, source: str) -> Header:
     wanted = ask(names)
     positions = {}
     for name in wanted.names:
+        if name == "*" or (name.startswith("^") and name.endswith("$")):
+            raise DataError(f"Polars takes the name {name!r} for a pattern. Rename the column.")
         fits = fitting(name, names)
         if len(fits) > 1:
             found = " and ".join(spell_cell(names[at]) for at in fits)

@@ -8,7 +8,7 @@ import polars as pl
 from finetti.data.table import Origin
 from finetti.errors import DataError
 
-MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n")
+MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n")
 _TRUE, _FALSE = ("true", "yes"), ("false", "no")
 
 _CURRENCY = r"(?:[a-z]{0,2}\$|\p{Sc})"
@@ -21,7 +21,7 @@ def _pattern(mark: str) -> str:
     groups = r"(?:,[0-9]{3})+|(?:,[0-9]{2})+,[0-9]{3}" if mark == "." else r"(?:\.[0-9]{3})+"
     whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:{groups}|(?:[{_SPACERS}][0-9]{{3}})+)"
     size = f"(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:e[-+]?[0-9]+)?"
-    amount = rf"(?:{_CURRENCY}\s*{size}|{size}\s*(?:{_CURRENCY}|%)?|inf|infinity)"
+    amount = rf"(?:{_CURRENCY}\s*{size}|{size}\s*[\p{{Sc}}%]?|inf|infinity)"
     return rf"^(?:[-+]?{amount}|\(\s*{amount}\s*\)|{_CURRENCY}\s*(?:[-+]{size}|\({size}\)))$"
 
 

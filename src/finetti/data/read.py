@@ -94,6 +94,11 @@ def _consume_parts(
 
 
 def _is_remote(source: Any) -> bool:
+    if isinstance(source, nw.DataFrame | nw.LazyFrame):
+        source = source.to_native()
+    # Wrapping a pandas frame takes time, and fails if two columns share a name.
+    if nw.dependencies.is_pandas_dataframe(source):
+        return False
     frame = nw.from_native(source, pass_through=True)
     return isinstance(frame, nw.LazyFrame) and not frame.implementation.is_polars()
 
