@@ -152,7 +152,9 @@ def _account(
     table: Table, blocks: Sequence[Block], tallies: Sequence[Tally], groups: _Names, roles: Roles
 ) -> Scan:
     """Everything in a scan but its cells."""
-    missing, infinite, dropped = {}, {}, []
+    missing: dict[str, int] = {}
+    infinite: dict[str, int] = {}
+    dropped = []
     for block, tally in zip(blocks, tallies, strict=True):
         number, lead_bin = bins.split_key(tally.keys)
         has_arm = np.array([groups[labels] is not None for labels in tally.groups], bool)[number]
