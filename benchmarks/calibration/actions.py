@@ -1,4 +1,4 @@
-"""Whether predictions cover, gains are unbiased, plans have their power and daily looks are safe."""
+"""Whether predictions cover, gains are unbiased, plans have power and daily looks are safe."""
 
 import numpy as np
 import polars as pl

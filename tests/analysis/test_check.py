@@ -65,6 +65,7 @@ def test_what_cannot_be_checked_says_why():
         (summary(control=(100, 1, 1), new=(100, 1, 1)), "moments_only"),
         (conversions(control=(0, 50), new=(0, 50)), "no_variation"),
         ({"all": np.tile([-1.0, 1.0], 50)}, "no_lift"),
+        ({"all": np.arange(50) + 4 * 10**18}, "far_from_zero"),
     ]:
         found = check(data).checks[0]
         assert (found.calibrated, found.notes[0].code) == (None, code)

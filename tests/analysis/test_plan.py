@@ -109,6 +109,13 @@ def test_the_value_of_more_data_matches_the_beta_binomial():
     )
 
 
+def test_a_running_test_of_large_values_keeps_their_digits():
+    arms = {"control": np.arange(100) % 5, "new": np.arange(100) % 5 + (np.arange(100) < 20)}
+    far = {arm: values + 4 * 10**18 for arm, values in arms.items()}
+    plain, shifted = (plan(data, more=500, seed=0).extensions[0] for data in (arms, far))
+    assert shifted.p_settled == pytest.approx(plain.p_settled, abs=5 * plain.error)
+
+
 def test_a_running_test_says_how_many_more():
     result = plan(**IHGA, lower_is_better="hospitalizations", seed=0)
     more = result.units_to_settle["treatment"]

@@ -29,6 +29,7 @@ from finetti.stats.trials import Arm
 
 BATCH = 250
 _LARGEST_LIFT = 100.0
+_LEAST_NOISE = 1e-11
 _TWO_ARMS = ("control", "treatment")
 # Below these effective sizes, the simulation's shortcut moves error rates by a point or more.
 _ENOUGH_FOR_A_MEAN, _ENOUGH_FOR_A_RATIO = 30, 100
@@ -40,6 +41,7 @@ _NOT_SIMULATED = {
     "quantile": "Quantiles cannot be simulated from a sketch. Use the column's mean.",
     "no_variation": "The units do not vary, so there is nothing to simulate. Use more of them.",
     "no_lift": "The metric is zero, so it has no lift.",
+    "far_from_zero": "The values vary too little for their size. Subtract a constant from them.",
 }
 
 
@@ -187,13 +189,16 @@ def baseline_of(metric: MetricSketch, arms: Sequence[str], settings: Settings) -
     if evidence is None or not evidence.varies or evidence.samples[0].observed is None:
         return _obstacle("no_variation")
     (atoms,) = unit_atoms(evidence)
+    sizes = 1.0 if atoms.denominators is None else atoms.denominators
+    atoms = replace(atoms, values=atoms.values + evidence.origin * sizes)
     baseline = Baseline(name, atoms, name in settings.lower_is_better, evidence.moments_only)
-    is_zero = abs(baseline.mean) <= 1e-15 * np.abs(atoms.values).max()
-    return _obstacle("no_lift") if is_zero else baseline
+    if abs(baseline.mean) <= 1e-15 * np.abs(atoms.values).max():
+        return _obstacle("no_lift")
+    return baseline if baseline.moment(2) > _LEAST_NOISE**2 else _obstacle("far_from_zero")
 
 
 def unit_atoms(evidence: Evidence) -> list[Atoms]:
-    """Each arm's units, measured from zero. Those of a summary table are taken to be Gaussian."""
+    """Each arm's units, from the origin. Those of a summary table are taken to be Gaussian."""
     found = []
     for sample in evidence.samples:
         if evidence.moments_only:
@@ -202,13 +207,7 @@ def unit_atoms(evidence: Evidence) -> list[Atoms]:
             found.append(Atoms(values, sample.n * weights / weights.sum()))
         else:
             found.append(sample.atoms)
-    return [from_zero(atoms, evidence.origin) for atoms in found]
-
-
-def from_zero(atoms: Atoms, origin: float) -> Atoms:
-    """Atoms that were measured from ``origin``."""
-    sizes = 1.0 if atoms.denominators is None else atoms.denominators
-    return replace(atoms, values=atoms.values + origin * sizes)
+    return found
 
 
 def simulated_prior(settings: Settings, *, moments_only: bool) -> Prior | None:

@@ -10,7 +10,6 @@ import numpy as np
 
 from finetti.analysis.baseline import (
     batches,
-    from_zero,
     simulated_prior,
     simulation_error,
     unit_atoms,
@@ -85,7 +84,7 @@ class Running:
         for count in batches(runs):
             arms = []
             for seen, units in zip(unit_atoms(evidence), added, strict=True):
-                urn = seen if extra is None else seen + from_zero(extra, evidence.origin)
+                urn = seen if extra is None else seen + extra
                 arms.append(_with_future(seen, urn, units, count, rng))
             yield Trials(arms[0], arms[1], prior)
 

@@ -142,7 +142,7 @@ def future_totals(
             residuals = atoms.values - sample.estimate * atoms.denominators
             values = sample.estimate * share + residuals * math.sqrt(share / size)
             atoms, mean = Atoms(values, atoms.masses), Affine(mean, 0.0, share)
-        totals.append(urn_total(atoms, count, draws=settings.draws, rng=rng, mean=mean))
+        totals.append(urn_total(mean, count, atoms, draws=settings.draws, rng=rng))
     return totals
 
 

@@ -13,6 +13,7 @@ from finetti.stats.distribution import Distribution, Normal, Table
 _NUMBERS_AT_ONCE = 2**20
 # Once this many units are expected off the heaviest node, a total no longer shows single values.
 _SMOOTH = 100
+_FEWEST_DRAWS = 500
 _KNOTS = 1 / (1 + np.exp(-np.linspace(-12, 12, 401)))
 
 
@@ -27,12 +28,7 @@ def urn_counts(
 
 
 def urn_total(
-    atoms: Atoms,
-    units: int,
-    *,
-    draws: int,
-    rng: np.random.Generator,
-    mean: Distribution | None = None,
+    mean: Distribution, units: int, atoms: Atoms, *, draws: int, rng: np.random.Generator
 ) -> Table:
     """The law of the total of ``units`` draws from a Pólya urn, at a cost that ignores ``units``.
 
@@ -48,16 +44,20 @@ def urn_total(
     Examples
     --------
     >>> coin = Atoms(np.array([0.0, 1.0]), np.ones(2))  # every total of 9 flips is as likely
-    >>> urn_total(coin, 9, draws=10_000, rng=np.random.default_rng(0)).quantile(0.25)
+    >>> uniform = Table(coin.values, coin.values)
+    >>> urn_total(uniform, 9, coin, draws=9999, rng=np.random.default_rng(0)).quantile(0.25)
     2.0
     """
     reduced = atoms.reduced()
     masses = reduced.components[0]
     smooth = units * (1 - masses.max() / masses.sum()) >= _SMOOTH
-    means, totals = _means_and_totals(reduced if smooth else atoms, units, draws, rng)
-    if mean is None or (not smooth and _is_mean_of(mean, atoms)):
-        return Table.discrete(totals)
+    if not smooth and _is_mean_of(mean, atoms):
+        return Table.discrete(_means_and_totals(atoms, units, draws, rng)[1])
+    # Only the units' own share of the variance is simulated, so fewer draws give the same accuracy.
+    needed = min(max(round(draws * masses.sum() / (masses.sum() + units)), _FEWEST_DRAWS), draws)
+    means, totals = _means_and_totals(reduced if smooth else atoms, units, needed, rng)
     deviations = (totals - units * means)[means.argsort()]
+    deviations = (deviations - deviations.mean())[np.arange(draws) * needed // draws]
     return _polyline(units * _strata(mean, draws) + deviations)
 
 
