@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from unittest import mock
 
 import finetti
 from benchmarks.speed.harness import Case, python, run
@@ -21,19 +21,13 @@ data = pl.read_csv({path!r}, schema_overrides=dict.fromkeys({metrics!r}, pl.Floa
 print(experiment.analyze(data, control={control!r}, all_variants=True))
 """
 
-# Runs a copy of the package that has no bytecode and no compiled kernel, and never keeps any.
-_FIRST_RUN = """
-import sys
-sys.dont_write_bytecode = True
-sys.path.insert(0, {folder!r})
-from finetti.cli import main
-sys.exit(main({arguments!r}))
-"""
-
 
 def cases() -> Iterator[Case]:
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory() as name, mock.patch.dict(os.environ):
         folder = Path(name)
+        # Every library has its bytecode after the first of a case's runs, as after pip install.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
         finetti.datasets.shop(64_000).write_csv(shop := folder / "shop.csv")
         if public := os.environ.get("FINETTI_TEST_DATA"):
             hillstrom = Path(public) / "hillstrom.csv"
@@ -50,13 +44,12 @@ def _beside_a_script(
     arguments = ["compare", str(path), "--arm", arm, "--control", control]
     arguments += [f"--metric={metric}" for metric in metrics]
     script = python(_TEA_TASTING.format(path=str(path), arm=arm, control=control, metrics=metrics))
-    bare = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(
-        Path(finetti.__file__).parent, folder / "finetti", ignore=bare, dirs_exist_ok=True
-    )
-    first = python(_FIRST_RUN.format(folder=str(folder), arguments=arguments))
-    for name, job in (("", [FINETTI, *arguments]), (", first run", first)):
-        yield Case(f"compare {path.name}{name}", job, script, "tea-tasting script", target=2)
+    peer = "tea-tasting script"
+    yield Case(f"compare {path.name}", [FINETTI, *arguments], script, peer, target=2)
+    # With nowhere to find or keep bytecode, every run is like the first on a fresh machine.
+    cold = [sys.executable, "-B", "-X", f"pycache_prefix={folder / 'empty'}"]
+    ours, theirs = [*cold, FINETTI, *arguments], [*cold, *script[1:]]
+    yield Case(f"compare {path.name}, first run", ours, theirs, peer, target=2, repeats=2)
 
 
 def _every_command(folder: Path, shop: Path) -> Iterator[Case]:
@@ -81,7 +74,7 @@ def _every_command(folder: Path, shop: Path) -> Iterator[Case]:
     baseline = python("import numpy, polars")
     for name, arguments in commands.items():
         job = [FINETTI, *name.split(), *arguments]
-        yield Case(name, job, baseline, "importing NumPy and Polars", repeats=2)
+        yield Case(name, job, baseline, "importing NumPy and Polars", repeats=3)
 
 
 if __name__ == "__main__":

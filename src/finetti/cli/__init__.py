@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -16,6 +18,8 @@ PIPE_CLOSED = 141
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
+    if arguments is None:
+        _spare_the_collector()
     try:
         # Imported here so that Ctrl-C during start-up is as quiet as at any other time.
         from finetti.cli.app import run
@@ -33,6 +37,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _refuse("There is not enough memory. Ask for fewer metrics, segments or draws.")
     return 0
+
+
+def _spare_the_collector() -> None:
+    """Imports make many objects and no garbage. Sifting them took a fifth of a short run."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _refuse(message: str) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,7 +9,6 @@ from finetti.analysis.effect import SampleRatio, Verdict
 from finetti.notes import Note
 from finetti.report import numbers
 from finetti.report.document import Block, Facts, Heading, Lead, Notes, Tone
-from finetti.sketch.cells import Cells
 from finetti.sketch.model import MetricSketch, RowCount, Sketch
 
 _TONES: dict[str, Tone] = {"ship": "good", "do not ship": "bad", "withheld": "warning"}
@@ -33,20 +31,9 @@ def units_of(sketch: Sketch) -> dict[str, Units]:
 
 
 def _units(metric: MetricSketch) -> Units:
-    if _is_rate(metric):
+    if metric.is_rate:
         return RATE
     return Units(per=" per unit" if metric.metric.kind == "mean" and not metric.is_ratio else "")
-
-
-def _is_rate(metric: MetricSketch) -> bool:
-    if metric.metric.kind != "mean" or metric.is_ratio or not metric.groups:
-        return metric.metric.kind in ("any", "share")
-    cells = Cells.merge(metric.groups.values())
-    mean, comoment = cells.moments()
-    ones = cells.n - cells.zeros.sum()
-    # Values that are not zero are all one just when they, and their squares, sum to their count.
-    sums = cells.n * mean[0], cells.n * mean[0] ** 2 + comoment[0, 0]
-    return ones > 0 and all(math.isclose(total, ones) for total in sums)
 
 
 def verdict_lead(verdict: Verdict, *details: str) -> Lead:

@@ -1,0 +1,32 @@
+"""Redraws the README's picture from real output: ``python -m tests.report.picture``."""
+
+import base64
+import io
+import tempfile
+from pathlib import Path
+
+from PIL import Image
+
+from finetti.cli import main
+from tests.report import browser
+
+_WIDTH = 940
+# From the simulated shop's heading to the end of its first table.
+_BOUNDS = """
+const lead = document.querySelectorAll('.lead')[1];
+let table = lead;
+while (table.className != 'table') table = table.nextElementSibling;
+return [lead.previousElementSibling.previousElementSibling.offsetTop - 16,
+        table.offsetTop + table.offsetHeight + 8];
+"""
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, browser.chromium() as window:
+        main(["demo", "--html", str(page := Path(folder) / "demo.html")])
+        browser.visit(window, page, _WIDTH)
+        top, bottom = window.execute_script(_BOUNDS)
+        clip = {"x": 0, "y": top, "width": _WIDTH, "height": bottom - top, "scale": 1}
+        request = {"clip": clip, "captureBeyondViewport": True}
+        shot = window.execute_cdp_cmd("Page.captureScreenshot", request)["data"]
+    picture = Image.open(io.BytesIO(base64.b64decode(shot))).convert("RGB").quantize(256)
+    picture.save(Path(__file__).parents[2] / "docs" / "readout.png", optimize=True)
