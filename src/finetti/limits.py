@@ -33,6 +33,10 @@ RUNS = Limit(1_000_000, "simulation runs", "Ask for fewer.")
 DISTINCT_VALUES = Limit(
     50_000_000, "distinct values to fetch", "Use --method exact, which moves no rows."
 )
+RESAMPLING_STEPS = Limit(
+    2 * 10**12, "steps (draws × values)", "Ask for fewer --draws, or use --method exact."
+)
+NUMBERS_HELD = Limit(200_000_000, "numbers to hold at once", "Ask for fewer draws or sticks.")
 
 # Fourth powers of values between these magnitudes stay within a 64-bit float.
 LARGEST_VALUE = 1e60

@@ -8,8 +8,6 @@ from finetti import limits
 from finetti.errors import DataError, OptionError
 from finetti.stats.arrays import Floats
 
-HELD = limits.Limit(200_000_000, "numbers to hold at once", "Ask for fewer draws or sticks.")
-
 
 def as_numbers(values: Any, what: str) -> Floats:
     """``values`` as finite floats, or an error that calls them ``what``."""
@@ -42,7 +40,7 @@ def as_size(n: float, what: str) -> int:
 def draw_count(n: int, width: float = 1) -> int:
     """``n`` as a number of draws that fit in memory, at ``width`` numbers each."""
     limits.DRAWS.check(n, "The request")
-    HELD.check(n * width, "The request")
+    limits.NUMBERS_HELD.check(n * width, "The request")
     return as_size(n, "The number of draws")
 
 

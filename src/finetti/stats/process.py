@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from finetti import progress
+from finetti import limits, progress
 from finetti.errors import DataError, OptionError
 from finetti.stats.arrays import Floats, Seed
 from finetti.stats.atoms import Atoms
 from finetti.stats.band import Band
-from finetti.stats.checks import HELD, as_counts, as_numbers, draw_count
+from finetti.stats.checks import as_counts, as_numbers, draw_count
 from finetti.stats.contour import log_odds_positive
 from finetti.stats.distribution import Distribution, Table
 from finetti.stats.mean import DirichletMean, dirichlet_means
@@ -244,5 +244,7 @@ def _pieces(alpha: float, tolerance: float, rng: np.random.Generator) -> Floats:
     if not 0 < tolerance < 1:
         raise OptionError(f"The tolerance must be between 0 and 1, such as 1e-6, not {tolerance}.")
     # Sorting and pooling keep several arrays of this length.
-    HELD.check(-4 * alpha * math.log(tolerance), f"Stick-breaking with alpha = {alpha:g}")
+    limits.NUMBERS_HELD.check(
+        -4 * alpha * math.log(tolerance), f"Stick-breaking with alpha = {alpha:g}"
+    )
     return np.concatenate(list(break_stick(alpha, tolerance, rng)))

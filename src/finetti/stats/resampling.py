@@ -28,10 +28,6 @@ Resampling = Literal["bayesian-bootstrap", "bootstrap", "stick-breaking"]
 # The share of the stick that may be left unbroken.
 STICK_TOLERANCE = 1e-6
 
-WORK = limits.Limit(
-    2 * 10**12, "steps (draws × values)", "Ask for fewer --draws, or use --method exact."
-)
-
 # What each kind of random number costs, where a step is one unit in a compiled loop.
 _POISSON_STEPS, _GAMMA_STEPS, _BINOMIAL_STEPS, _STICK_STEPS = 4, 64, 128, 64
 # A Poisson table starts from exp(-count), which must not underflow.
@@ -82,7 +78,7 @@ def resample_means(
         raise OptionError("--draws must be at least 1.")
     stop = Event()
     sampler = _sampler(atoms, method, draws, stop)
-    WORK.check(sampler.steps * draws, f"Resampling {draws:,} times")
+    limits.RESAMPLING_STEPS.check(sampler.steps * draws, f"Resampling {draws:,} times")
     size = max(1, int(_BATCH_STEPS / sampler.steps))
     entropy = rng.integers(2**63, size=2).tolist()
 
