@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import select
 import signal
 import subprocess
 import sys
@@ -94,7 +95,7 @@ def test_the_command_line_overrides_the_commands_table_which_overrides_the_top(p
     ("arguments", "words"),
     [
         (["compre"], "compare"),
-        (["compare"], "--help"),
+        (["compare"], "Name the file"),
         ([*SHOP, "--metrc", "x"], "--metric"),
         ([*SHOP, "--level", "high"], "--level"),
         ([*SHOP, "--missing", "skip"], "drop"),
@@ -179,6 +180,7 @@ def test_a_slow_job_shows_progress_on_a_terminal(monkeypatch):
             bar("Reading [red]", 1, 4)
             shown = b""
             while b"25%" not in shown:
+                assert select.select([screen], [], [], 60)[0], "Nothing was drawn."
                 shown += screen.read(4096)
     assert b"Reading [red]" in shown
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from cyclopts import App, ArgumentCollection, CycloptsError
+from cyclopts import App, ArgumentCollection, CycloptsError, MissingArgumentError
 from cyclopts.config import Toml
 
 from finetti.errors import OptionError
@@ -56,7 +56,8 @@ def _usage_message(error: CycloptsError, arguments: Sequence[str]) -> str:
     from finetti.data.database import public_url
 
     error.verbose = False
-    message = str(error)
+    no_data = isinstance(error, MissingArgumentError) and "--data" in str(error)
+    message = "Name the file that holds the data." if no_data else str(error)
     for url in (word for word in arguments if "://" in word):
         message = message.replace(url, public_url(url))
     command = " ".join(["finetti", *(word for word in arguments[:1] if word in COMMANDS)])

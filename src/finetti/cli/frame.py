@@ -112,7 +112,7 @@ def _rendered(result: Result, page: Callable[[], Document], form: str) -> str:
 
 
 def _print(text: str) -> None:
-    encoding = sys.stdout.encoding
+    encoding = sys.stdout.encoding or "utf-8"
     try:
         sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
         sys.stdout.flush()

@@ -117,6 +117,7 @@ def _differences(
         ]
         for suffix, effects in shown
         for effect in effects
+        if effect.difference
     ]
     interval = f"{numbers.level(level)} interval"
     return Table(["Arm", "Difference", interval, "Expected loss if shipped", "If not"], rows)

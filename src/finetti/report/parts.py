@@ -46,7 +46,7 @@ def verdict_lead(verdict: Verdict, *details: str) -> Lead:
 
 def shading(level: float) -> str:
     """The caption of a plotted posterior."""
-    return f"The shaded part is the {numbers.level(level)} interval, and the line is the median."
+    return f"The median, with the {numbers.level(level)} interval shaded."
 
 
 def checks(

@@ -70,7 +70,7 @@ def _discoveries(overall: Sequence[Effect]) -> list[Block]:
         for title, kind in (("Wins", "win"), ("Losses", "loss"))
     }
     return [
-        Heading(f"All {len(judged)} results, with false discoveries controlled"),
+        Heading("Wins and losses, with false discoveries controlled"),
         Facts({title: "; ".join(names) or "none" for title, names in found.items()}),
     ]
 

@@ -33,7 +33,7 @@ def lift(effect: Effect, *, ax: Axes | None = None) -> Axes:
         raise DataError(f"There is no posterior of {effect.metric} to plot; see the notes.")
     scale = "Lift" if effect.lift else "Difference"
     within = "" if effect.segment is None else f" in {literal(effect.segment)}"
-    against = f"{scale} of {literal(effect.arm)} against {literal(effect.control)}"
+    against = f"{scale}: {literal(effect.arm)} against {literal(effect.control)}"
     ax = canvas.axes(ax, literal(effect.metric, 40) + within, against)
     edges = canvas.density(ax, estimate, "Posterior")
     if gaussian := effect.gaussian_lift if effect.lift else effect.gaussian_difference:
