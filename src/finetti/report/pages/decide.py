@@ -25,7 +25,7 @@ def page(result: Decision) -> Document:
     details = [] if best is first else [_gain(best, first)]
     details.append(
         f"The chance that it is truly best is {numbers.chance(best.p_best)}. Perfect information "
-        f"would be worth {_loss(result.value_of_information, result)}, which no further data can beat."
+        f"would be worth {_loss(result.value_of_information, result)}, and more data less."
     )
     evidence = verdict_lead(result.verdict)
     lead = Lead(f"Best action: {result.best}", details, "neutral" if best is first else "good")
