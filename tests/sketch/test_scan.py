@@ -12,11 +12,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import finetti
 from finetti import limits, progress
 from finetti.data.table import Table
 from finetti.errors import DataError, LimitError
 from finetti.sketch import kernel, query
 from finetti.sketch import scan as scan_module
+from finetti.sketch.build import build_sketch
 from finetti.sketch.cells import Cells
 from finetti.sketch.model import NULL_SEGMENT, ONLY_ARM, Group
 from finetti.sketch.scan import Block, scan
@@ -196,6 +198,25 @@ def test_several_columns_keep_their_co_moments(scanner, block, far):
     columns["z"] += far
     cells = scanned(columns, [block]).cells[0][ALL]
     assert_moments(cells, *(columns[name] for name in block.columns))
+
+
+@pytest.mark.parametrize("n", [20, 50, 2_000])
+@pytest.mark.parametrize(("metric", "adjust"), [("x/y", None), ("x", "z"), ("x/y", "z")])
+def test_bins_of_several_columns_give_the_posterior_of_the_rows(scanner, metric, adjust, n):
+    rng = np.random.default_rng(n)
+    habit = rng.lognormal(0, 1, n)
+    views = rng.poisson(2 * habit)
+    before = rng.poisson(2 * habit) * rng.lognormal(3, 1, n)
+    rows = pl.DataFrame({"x": rng.binomial(views, 0.1), "y": views, "z": before})
+    rows = rows.with_columns(arm=np.arange(n) % 2)
+    options = {"arm": "arm", "metrics": metric, "adjust": adjust}
+    ours, exact = (
+        finetti.compare(build_sketch(rows, options, distinct=distinct)).effects[0].difference
+        for distinct in (False, True)
+    )
+    chances = np.linspace(0.025, 0.975, 5)
+    points = exact.distribution.quantile(chances)
+    np.testing.assert_allclose(ours.distribution.cdf(points), chances, atol=0.002)
 
 
 def test_each_group_is_binned_on_its_own_residual(scanner):

@@ -19,12 +19,14 @@ from finetti.stats.arrays import Ints
 EDGE = 1.1
 EXPONENT_BIAS = 1023
 BINS_PER_DOUBLING = 4
+# A second column's size is binned more coarsely: this many neighbouring bins count as one.
+BINS_PER_SIZE = 2
 
 # Bins for rows that add nothing to the cells. A lead's bin is smaller than these.
 LEFT_OUT, NO_UNITS, BAD_COUNT = 2048, 2049, 2050
 LARGEST_COUNT = 2.0**53
 
-# A cell's key packs its group, its lead's bin and its denominator's doubling, in that order.
+# A cell's key packs its group, its lead's bin and its second column's size, in that order.
 SIZES = 2048
 BINS = 8192
 
@@ -55,6 +57,14 @@ class Block:
     def width(self) -> int:
         """The number of columns, k."""
         return len(self.columns)
+
+    @property
+    def has_sizes(self) -> bool:
+        """Whether rows are also binned on the size of the second column, less its centre.
+
+        Units that share a bin then stay close together when the slopes are later changed.
+        """
+        return self.width > 1 and not self.is_joint
 
     @property
     def missing(self) -> slice:
@@ -100,7 +110,7 @@ class Roles:
 
 
 def cell_key(group: Any, lead_bin: Any, size: Any) -> Any:
-    """One integer that sorts cells by group, then lead, then denominator."""
+    """One integer that sorts cells by group, then lead, then size."""
     return (group * BINS + lead_bin + BINS // 2) * SIZES + size + SIZES // 2
 
 

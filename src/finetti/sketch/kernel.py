@@ -91,10 +91,10 @@ def _tally_batch(batch: pl.DataFrame, plans: Sequence[Plan], roles: Roles) -> li
     for plan in plans:
         block, fits = plan.block, plan.fits(groups).T.copy()
         columns = tuple(_floats(batch[name]) for name in block.columns)
-        rows = columns, counts, numbers, fits, block.is_ratio, roles.missing_is_zero
+        rows = columns, counts, numbers, fits, block.has_sizes, roles.missing_is_zero
         x, u = np.empty((2, block.width, STRIP))
         scratch = x, u, np.ones(STRIP), np.empty(STRIP, np.int64)
-        room, used = len(groups) * _CELLS_PER_GROUP * (8 if block.is_ratio else 1), FULL
+        room, used = len(groups) * _CELLS_PER_GROUP * (8 if block.has_sizes else 1), FULL
         while used == FULL:
             table = _, _, keys = _hash_table(min(room, batch.height) + STRIP, np.int64)
             sums = np.empty((len(keys), block.products.stop))

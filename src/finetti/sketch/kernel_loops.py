@@ -20,7 +20,7 @@ from numba.extending import intrinsic
 from finetti.limits import LARGEST_VALUE, SMALLEST_SPREAD
 from finetti.sketch.bins import (
     BAD_COUNT,
-    BINS_PER_DOUBLING,
+    BINS_PER_SIZE,
     COUNT,
     EDGE,
     FIXED,
@@ -215,10 +215,10 @@ def _add_flaws(sums, cells, values, missing, infinite):
 
 
 @_helper
-def _fill_keys(cells, groups, denominators, is_ratio):
+def _fill_keys(cells, groups, seconds, has_sizes):
     """Replace each lead's bin in ``cells`` by its cell's key."""
     for row in range(len(cells)):
-        size = _signed_bin(denominators[row], BINS_PER_DOUBLING) if is_ratio else 0
+        size = _signed_bin(seconds[row], BINS_PER_SIZE) if has_sizes else 0
         lane = row & (LANES - 1) if cells[row] == 0 else 0
         cells[row] = _cell_key(np.int64(groups[row]), cells[row], size) * LANES + lane
 
@@ -232,7 +232,7 @@ def _empty(sums):
 
 
 @_loop
-def add_rows(columns, counts, numbers, fits, is_ratio, missing_is_zero, scratch, table, sums):
+def add_rows(columns, counts, numbers, fits, has_sizes, missing_is_zero, scratch, table, sums):
     """Add each row to its cell's sums. Returns the number of cells, or FULL.
 
     ``counts`` is empty if each row is one unit, and ``fits`` has a column for each group.
@@ -255,7 +255,7 @@ def add_rows(columns, counts, numbers, fits, is_ratio, missing_is_zero, scratch,
         for j in range(k if flaws else 0):
             _leave_out(columns[j][start:stop], missing_is_zero, cells)
         _check_counts(counts[start:stop], weights, cells)
-        _fill_keys(cells, groups, x[int(k > 1)], is_ratio)
+        _fill_keys(cells, groups, u[int(k > 1)], has_sizes)
         known, used = used, _find_cells(cells, slots, shift, keys, used)
         _empty(sums[known:used])
         _add_leads(sums, cells, u[0], x[0], weights, columns[0][stop:])

@@ -199,8 +199,8 @@ def _keys(block: Block, roles: Roles) -> dict[str, nw.Expr]:
     if roles.count is not None:
         lead_bin = nw.when(nw.col("weight") >= 0).then(lead_bin).otherwise(bins.BAD_COUNT)
     keys = {"lead": lead, "bin": lead_bin}
-    if block.is_ratio:
-        keys["size"] = _signed_bin(nw.col("x1"), bins.BINS_PER_DOUBLING)
+    if block.has_sizes:
+        keys["size"] = _signed_bin(nw.col("u1"), bins.BINS_PER_SIZE)
     return keys
 
 
@@ -243,7 +243,7 @@ def number_groups(result: pl.DataFrame, roles: Roles) -> tuple[list[Labels], Int
 def _tallies(result: pl.DataFrame, plans: Sequence[Plan], roles: Roles) -> list[Tally]:
     block = plans[0].block
     groups, group = number_groups(result, roles)
-    size = result["size"].to_numpy() if block.is_ratio else 0
+    size = result["size"].to_numpy() if block.has_sizes else 0
     keys = bins.cell_key(group, result["bin"].to_numpy(), size)
     sums: Floats = np.empty((result.height, block.products.stop))
     for place in range(block.products.stop):
