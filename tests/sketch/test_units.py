@@ -169,10 +169,12 @@ def test_an_id_given_as_the_arm_is_refused():
         build_sketch(rows, {"arm": "id", "unit": "user", "metrics": "x"})
 
 
-def test_streamed_totals_match_totals_in_row_order(monkeypatch):
+@pytest.mark.parametrize("rows_per_pass", [5000, 2000])
+def test_streamed_totals_are_right_in_one_pass_or_several(monkeypatch, rows_per_pass):
     rng = np.random.default_rng(0)
     user, x = rng.integers(500, size=5000), rng.exponential(size=5000)
     monkeypatch.setattr(units, "_IN_ORDER_ROWS", 0)
+    monkeypatch.setattr(units, "_ROWS_PER_PASS", rows_per_pass)
     sketch = build_sketch({"user": user, "x": x}, {"unit": "user", "metrics": "x"})
     assert_moments(sketch.metrics[0].cells("all"), np.bincount(user, x)[np.unique(user)])
 

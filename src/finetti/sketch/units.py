@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import narwhals.stable.v2 as nw
+import polars as pl
 
 from finetti.data.table import Table
 from finetti.sketch.ledger import NO_VALUE, Ledger
@@ -17,6 +19,8 @@ from finetti.sketch.survey import Survey, stream, survey
 
 # Up to this many rows, totals are added in row order, so that a seeded run repeats to the last bit.
 _IN_ORDER_ROWS = 5_000_000
+# Totalling rows in no order takes about 35 bytes for each, so larger tables take several passes.
+_ROWS_PER_PASS = 50_000_000
 
 ROWS = nw.col("rows")
 
@@ -148,6 +152,11 @@ def hold(table: Table, totalled: Frame, keys: Sequence[str] = ("unit",)) -> Tabl
         return replace(table, frame=totalled)
     if table.size is not None and table.size <= _IN_ORDER_ROWS:
         held = fetch(totalled.sort(*keys))
+    elif table.size is not None and table.size > _ROWS_PER_PASS and "unit" in keys:
+        passes, rows = math.ceil(table.size / _ROWS_PER_PASS), totalled.to_native()
+        # Polars moves each filter ahead of the GROUP BY, so a pass holds only its own units' rows.
+        parts = (rows.filter(pl.col("unit").hash() % passes == each) for each in range(passes))
+        held = pl.concat([stream(nw.from_native(part)) for part in parts])
     else:
         held = stream(totalled)
     return replace(table, frame=nw.from_native(held.lazy()), size=held.height)
