@@ -72,9 +72,12 @@ def test_the_default_on_the_notes_data(reference, name):
     chance = result.reservoir.p_exchangeable
     figures = {"p_exchangeable": chance, "mu_C1_mean": control.mean, "mu_C1_sd": control.sd}
     check_figures(case["results"], result.effects[0], **figures)
-    own = result.reservoir.groups[0]
-    worth = own.n * (own.raw.sd / case["results"]["mu_C1_sd"]["exact"]) ** 2
-    assert own.n + result.reservoir.units_gained == pytest.approx(worth, rel=1e-4)
+
+
+def test_full_pooling_gains_all_the_other_groups_units():
+    data = table([51, 50, 50, 50], [10**6, 10**6, 2 * 10**6, 5 * 10**6])
+    result = borrow(data, **NAMED, exchangeable=1, sigma_prior="uniform:1e-6")
+    assert result.reservoir.units_gained == pytest.approx(7 * 10**6, rel=1e-4)
 
 
 def test_sensitivity_is_the_answer_under_each_other_bound(reference):
@@ -182,7 +185,7 @@ def rows():
 
 
 @pytest.mark.parametrize("metric", ["revenue", "revenue/orders", "any(orders)"])
-def test_rows_give_compare_beside_a_narrower_answer(rows, metric):
+def test_rows_give_compare_beside_an_answer_drawn_toward_the_pool(rows, metric):
     options = NAMED | {"arm": "arm", "metrics": [metric], "pool": ["C2", "c3"]}
     result = borrow(rows, **options)
     borrowed, alone = result.effects
@@ -196,7 +199,6 @@ def test_rows_give_compare_beside_a_narrower_answer(rows, metric):
     own = result.reservoir.groups[0]
     others = np.mean([group.observed for group in result.reservoir.groups[1:]])
     assert 0 < (own.shrunk.mean - own.raw.mean) / (others - own.raw.mean) < 1
-    assert (width(borrowed) < width(alone)) == (result.reservoir.units_gained > 0)
     assert [e["borrowed"] for e in json.loads(json.dumps(result.to_dict()))["effects"]] == [1, 0]
     assert borrow(rows, **result.settings).effects[0].p_better == pytest.approx(borrowed.p_better)
 

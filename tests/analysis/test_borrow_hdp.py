@@ -121,3 +121,12 @@ def test_too_few_draws_withhold_the_verdict_and_a_seed_repeats_them():
     assert few.verdict.decision == "withheld"
     assert "--draws" in few.verdict.reason
     assert ends(borrow(data, **few.settings)) == pytest.approx(ends(few), abs=1e-9)
+
+
+def test_controls_with_no_events_or_on_a_far_larger_scale():
+    zeros = dict.fromkeys(["C1", *POOL], np.zeros(1000)) | {"T": 1.0 * (np.arange(1000) < 20)}
+    apart = groups(gaussian)
+    apart["C2"] *= 1e9
+    for data in (zeros, apart):
+        result = borrow(data, **OPTIONS, draws=2000)
+        assert ends(result) == pytest.approx(ends(result, 1), abs=0.05 * width(result, 1))

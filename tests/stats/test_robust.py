@@ -40,9 +40,11 @@ def test_gaussians_give_the_closed_form_however_narrow_the_predictive(location, 
     assert found.posterior.mean == pytest.approx(p * location / (1 + scale**2), abs=1e-2)
 
 
-def test_the_prior_chance_falls_with_the_stake_and_with_skewness():
-    even = safe_chance(1, 1, 0.5)
-    assert even == 0.5 > safe_chance(1, 1, 0) > safe_chance(3, 1, 0) > safe_chance(3, 1, 0, -1)
+def test_the_prior_chance_falls_with_the_stake_skewness_and_few_units():
+    vague, sharp = gaussian(0, 0.5), gaussian(0, 0.01)
+    assert safe_chance(1, 1, vague) == 0.5 > safe_chance(1, 1, sharp) > safe_chance(3, 1, sharp)
+    assert safe_chance(1, 1, vague, skewness=-1) < 0.25
+    assert safe_chance(1, 1, vague, units=5) < 0.25
 
 
 def test_student_and_mix():

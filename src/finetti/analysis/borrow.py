@@ -185,7 +185,10 @@ def _effect(alone: Effect, fit: Fit) -> Effect:
     # As in compare, gains centre on the data and not on the default prior's pull.
     moved = fit.control.table.mean - own.estimate
     centre = treatment.sample.estimate - own.sample.estimate - moved
-    blank = replace(alone, notes=(), uncapped=None, gaussian_lift=None, gaussian_difference=None)
+    about_data = tuple(n for n in alone.notes if n.code not in ("no_lift", "gaussian_disagrees"))
+    blank = replace(
+        alone, notes=about_data, uncapped=None, gaussian_lift=None, gaussian_difference=None
+    )
     default = controls.settings.prior == "default"
     return with_contrast(
         blank, contrast, controls.settings.level, centre=centre if default else None

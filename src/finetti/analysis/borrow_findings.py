@@ -44,8 +44,8 @@ class Reservoir:
     Attributes
     ----------
     units_gained
-        The units that the own control would need to add to be as precise alone; below zero if
-        borrowing lost precision.
+        The units that the own control would need to add for as narrow an interval alone; below
+        zero if borrowing widened it.
     prior_exchangeable, p_exchangeable
         The chance that the own control is like the others, before and after the data.
     sigma
@@ -94,9 +94,7 @@ def describe_reservoir(fit: Fit) -> Reservoir:
         )
     )
     return Reservoir(
-        units_gained=round(
-            own.sample.n * ((own.posterior.table.sd / fit.control.table.sd) ** 2 - 1)
-        ),
+        units_gained=_units_gained(fit),
         prior_exchangeable=fit.prior_exchangeable,
         p_exchangeable=fit.p_exchangeable,
         sigma_prior=str(fit.sigma_prior),
@@ -131,7 +129,7 @@ def remarks(fit: Fit, reservoir: Reservoir) -> Iterator[Note]:
             f"Group {reservoir.conflict!r} conflicts with the other control groups. If something "
             "made it different, leave it out of --pool.",
         )
-    if reservoir.conflict == own or fit.p_exchangeable < _UNLIKELY * fit.prior_exchangeable:
+    elif reservoir.conflict or fit.p_exchangeable < _UNLIKELY * fit.prior_exchangeable:
         guarded = fit.prior_exchangeable < 1
         effect = "so little is borrowed" if guarded else "so prefer the unborrowed effect"
         yield Note(
@@ -155,6 +153,14 @@ def distrust(sampling: Sampling | None) -> Note | None:
         f"The draws cannot be trusted: R-hat is {sampling.r_hat:.3f} and they are worth "
         f"{sampling.effective_draws:,.0f} independent ones. Ask for more with --draws.",
     )
+
+
+def _units_gained(fit: Fit) -> int:
+    """Judged by the intervals' widths, since a far tail of little chance can set a variance."""
+    own, level = fit.controls.own, fit.controls.settings.level
+    alone, borrowed = (Estimate.of(each, level) for each in (own.posterior, fit.control))
+    ratio = (alone.upper - alone.lower) / (borrowed.upper - borrowed.lower)
+    return round(own.sample.n * (ratio**2 - 1))
 
 
 def _conflicts(controls: Controls) -> list[float | None]:

@@ -112,7 +112,7 @@ class Fit(ABC):
             return 1.0
         own, treatment = self.controls.own, self.controls.treatment
         return self.borrower.exchangeable or safe_chance(
-            own.error, treatment.error, self.predictive.sd, own.skewness
+            own.error, treatment.error, self.predictive, skewness=own.skewness, units=own.sample.n
         )
 
     @property
@@ -262,4 +262,6 @@ def _group(place: int, fit: RandomEffects) -> NormalMixture:
 
 def _smoothed(draws: Floats) -> Table:
     """The draws' distribution as a continuous table of a fixed size."""
-    return Table(np.interp(_KNOTS, np.linspace(0, 1, len(draws)), np.sort(draws)), _KNOTS)
+    values = np.interp(_KNOTS, np.linspace(0, 1, len(draws)), np.sort(draws))
+    # A slight slope keeps the density finite where draws pile up at zero.
+    return Table(values + 1e-12 * np.ptp(values) * _KNOTS, _KNOTS)

@@ -25,7 +25,7 @@ _LEAST_CONCENTRATION = 1e-3
 # Past this multiple of the prior's typical concentration, groups are as good as identical.
 _MOST_CONCENTRATION = 1e5
 # Past this concentration, differences of log-gammas start to lose their digits.
-_PRECISE_CONCENTRATION = 1e12
+_PRECISE_CONCENTRATION = 1e11
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +59,9 @@ class Classes:
 
     @property
     def sd(self) -> float:
-        """The SD of one unit, over all groups."""
-        shares = self.counts.sum(axis=0) / self.counts.sum()
+        """The SD of one unit, over all groups and the prior."""
+        masses = self.counts.sum(axis=0) + self.prior
+        shares = masses / masses.sum()
         between = shares @ (self.values - shares @ self.values) ** 2
         return math.sqrt(between + self.residual_variance)
 
@@ -161,8 +162,8 @@ class _Target:
     def log_density(self, log_alpha: Floats, base: Floats) -> Floats:
         from scipy.special import gammaln
 
-        classes, alpha = self.classes, np.exp(log_alpha)
-        sigma = classes.sd / np.sqrt(alpha)
+        classes, alpha = self.classes, self._precise(log_alpha)
+        sigma = classes.sd * np.exp(-log_alpha / 2)
         total: Floats = self.sigma_prior.log_density(sigma) + np.log(sigma)
         total += np.log(base) @ classes.prior
         masses = alpha[:, None] * base
@@ -179,7 +180,7 @@ class _Target:
         from scipy.special import digamma, polygamma
 
         counts, prior = self.classes.counts[:, None], self.classes.prior
-        alpha = np.exp(log_alpha)[:, None]
+        alpha = self._precise(log_alpha)[:, None]
         tables = (alpha * counts / (alpha + counts.sum(axis=2, keepdims=True))).sum(axis=0) + prior
         for _ in range(_MODE_STEPS):
             masses = alpha * tables / tables.sum(axis=1, keepdims=True)
@@ -215,8 +216,12 @@ class _Target:
     def _range(self) -> tuple[float, float]:
         typical = (self.classes.sd / self.sigma_prior.scale) ** 2
         least = typical if self.sigma_prior.family == "uniform" else _LEAST_CONCENTRATION
-        most = min(_MOST_CONCENTRATION * max(typical, 1.0), _PRECISE_CONCENTRATION)
-        return math.log(least), math.log(max(most, 100 * typical))
+        return math.log(least), math.log(_MOST_CONCENTRATION * max(typical, 1.0))
+
+    def _precise(self, log_alpha: Floats) -> Floats:
+        """Alpha, held where it so dwarfs the groups that the likelihood has levelled off."""
+        most = max(_PRECISE_CONCENTRATION, 100 * float(self.classes.sizes.max()))
+        return np.minimum(np.exp(log_alpha), most)
 
 
 def tightest_classes(count: Floats, mean: Floats, most: int) -> Ints:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +13,6 @@ from finetti.stats.normal_mixture import NormalMixture
 
 # A control unlike the others has a flat prior, as high as a uniform one this many errors wide.
 _FLAT_WIDTH = 10
-# Even odds keep 92% coverage at the worst conflict only up to this stake.
-_SAFE_STAKE = 0.45
 
 
 @dataclass(frozen=True)
@@ -25,21 +24,29 @@ class Robust:
 
 
 def safe_chance(
-    own_error: float, treatment_error: float, predictive_sd: float, skewness: float = 0.0
+    own_error: float,
+    treatment_error: float,
+    predictive: NormalMixture,
+    *,
+    skewness: float = 0.0,
+    units: float = math.inf,
 ) -> float:
     """The prior chance of being exchangeable: a half, or less where a half would not cover.
 
     The stake is the share of the difference's variance that trusting the other groups would
     remove. Coverage at the worst conflict depends on little but that, the ``skewness`` of the own
-    control's posterior, and the prior odds. These are ``(0.45 / stake)**2 / (1 + 4 * skewness**2)``
-    and never above 1; the constants come from simulation.
+    control's posterior, its ``units``, and the prior odds. The odds against are
+    ``max(1, 8 * stake - 2.6 + 4 * skewness**2 + 20 / units)``, which was fitted by simulation to
+    keep a 95% interval's coverage above 92%.
 
-    >>> safe_chance(1, 1, 0.5), round(safe_chance(3, 1, 0), 3), round(safe_chance(3, 1, 0, 1), 3)
-    (0.5, 0.2, 0.048)
+    >>> exact = NormalMixture(np.zeros(1), np.full(1, 1e-9), np.ones(1))
+    >>> safe_chance(1, 2, exact), round(safe_chance(3, 1, exact), 3)
+    (0.5, 0.179)
     """
     own = own_error**2
-    stake = own / (own + treatment_error**2) * own / (own + predictive_sd**2)
-    return 1 / (1 + max(1.0, (stake / _SAFE_STAKE) ** 2 * (1 + 4 * skewness**2)))
+    shrinkage = float(predictive.weights @ (own / (own + predictive.scales**2)))
+    stake = shrinkage * own / (own + treatment_error**2)
+    return 1 / (1 + max(1.0, 8 * stake - 2.6 + 4 * skewness**2 + 20 / units))
 
 
 def table_skewness(table: Table) -> float:

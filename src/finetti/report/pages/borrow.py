@@ -12,7 +12,8 @@ from finetti.analysis.effect import Effect
 from finetti.analysis.result import Estimate
 from finetti.report import numbers, plots
 from finetti.report.document import Block, Document, Facts, Figure, Heading, Notes, Table, Text
-from finetti.report.parts import Units, row_account, shading, split_check, units_of, verdict_lead
+from finetti.report.effects import worth
+from finetti.report.parts import Units, checks, shading, units_of, verdict_lead
 from finetti.report.plots.controls import shrinkage_height
 
 _BOUNDS_SHOWN = 9
@@ -32,21 +33,23 @@ def page(result: Borrowing) -> Document:
     borrowed, alone = result.effects
     settings, reservoir = result.settings, result.reservoir
     level = f"{numbers.level(settings['level'])} interval"
-    units = units_of(result.experiment.sketch)[borrowed.metric]
+    spellings = units_of(result.experiment.sketch)
+    units = spellings[borrowed.metric]
+    size = worth(result.verdict, borrowed, settings["level"], spellings)
     blocks: list[Block] = [
-        verdict_lead(result.verdict, *([_gain(borrowed, reservoir)] if reservoir else [])),
+        verdict_lead(result.verdict, *size, *([_gain(borrowed, reservoir)] if reservoir else [])),
         Heading(borrowed.metric + (" (lower is better)" if borrowed.lower_is_better else "")),
         *_effects(borrowed, alone, level, units),
         Notes(list(dict.fromkeys(borrowed.notes + alone.notes))),
         *_figures(result),
-        *(_groups(reservoir, level, units) if reservoir else [Text(", ".join(result.pool))]),
+        *(
+            _groups(reservoir, level, units)
+            if reservoir
+            else [Facts({"Pool": ", ".join(result.pool)})]
+        ),
         *(_sensitivity(result, reservoir, level, units) if reservoir else []),
         *(_calibration(result.calibration) if result.calibration else []),
-        Heading("Checks"),
-        split_check(result.sample_ratio),
-        *(_sampling(reservoir) if reservoir else []),
-        row_account(result.rows),
-        Notes(result.notes),
+        *checks(result.rows, result.notes, result.sample_ratio),
     ]
     method = _METHODS[settings["model"]] + _METHODS[settings["against"]]
     return Document(f"{borrowed.arm} against {borrowed.control}", blocks, method, settings)
@@ -119,6 +122,11 @@ def _groups(reservoir: Reservoir, level: str, units: Units) -> Iterator[Block]:
             f"{numbers.chance(reservoir.p_exchangeable)}, from "
             f"{numbers.chance(reservoir.prior_exchangeable)} before the data"
         )
+    if run := reservoir.sampling:
+        facts["Sampler"] = (
+            f"R-hat {run.r_hat:.3f}; {numbers.count(run.draws)} draws are worth "
+            f"{numbers.count(run.effective_draws)} independent ones"
+        )
     yield Facts(facts)
 
 
@@ -146,7 +154,7 @@ def _calibration(calibration: Calibration) -> Iterator[Block]:
     sigmas = f"of {low:g}" if low == high else f"from {low:g} to {high:g}"
     yield Heading(f"Coverage against the reservoir under uniform:A, for sigma {sigmas}")
     step = max(len(calibration.coverage) // _BOUNDS_SHOWN, 1)
-    marks = {calibration.safe: " (safe)", calibration.best: " (best)"}
+    marks = {calibration.safe: " (safe)", calibration.best: " (closest)"}
     rows = [
         [f"{row.bound:g}{marks.get(row.bound, '')}", *map(_span, row.least, row.most)]
         for index, row in enumerate(calibration.coverage)
@@ -158,7 +166,8 @@ def _calibration(calibration: Calibration) -> Iterator[Block]:
 
 
 def _span(least: float, most: float) -> str:
-    return f"{least:.1%}" if least == most else f"{100 * least:.1f}-{most:.1%}"
+    low, high = numbers.chance(least), numbers.chance(most)
+    return high if low == high else f"{low.removesuffix('%')}-{high}"
 
 
 def _advice(calibration: Calibration) -> str:
@@ -166,13 +175,9 @@ def _advice(calibration: Calibration) -> str:
     if calibration.works:
         return f"A = {best} covers best. Use --against reservoir --sigma-prior uniform:{best}."
     miss = 100 * min(row.miss for row in calibration.coverage)
-    advice = f"No A works at every level: the best, {best}, misses by {miss:.1f} points."
+    finding = f"No A works at every level: even the closest misses by {miss:.1f} points."
     if calibration.safe is None:
-        return advice
-    return f"{advice} A = {calibration.safe:g} is the least that errs only toward wide intervals."
-
-
-def _sampling(reservoir: Reservoir) -> Iterator[Block]:
-    if run := reservoir.sampling:
-        draws = f"{numbers.count(run.draws)} draws are worth {numbers.count(run.effective_draws)}"
-        yield Facts({"Sampler": f"R-hat {run.r_hat:.3f}; {draws} independent ones."})
+        return finding
+    return (
+        f"{finding} Use A = {calibration.safe:g}, the least that errs only toward wide intervals."
+    )
