@@ -8,6 +8,7 @@ from scipy import integrate, stats
 from finetti.analysis.borrow import borrow
 from finetti.analysis.compare import compare
 from finetti.analysis.decide import decide
+from finetti.analysis.sketch import sketch
 from finetti.datasets import shop
 from finetti.errors import DataError, OptionError
 from tests.analysis.acting import IHGA, conversions, revenue, summary
@@ -129,6 +130,16 @@ def test_any_actions_under_a_risk_averse_utility():
         exact = -np.exp(-2 * share * 0.4 + (2 * share) ** 2 * 0.5 / 2)
         assert action.expected_utility == pytest.approx(exact, abs=4 * action.monte_carlo_error)
     assert result.best == "0.4"
+
+
+def test_a_saved_sketch_keeps_the_correlation(tmp_path):
+    users, path = shop(1000), tmp_path / "users.sketch"
+    columns = {"arm": "variant", "metrics": ["revenue", "orders"]}
+    sketch(users, output=path, **columns)
+    options = {"control": "old", "seed": 0}
+    options["utility"] = lambda arm, draws: draws[arm]["revenue"] - 40 * draws[arm]["orders"]
+    saved, rows = decide(path, **options), decide(users, **columns, **options)
+    assert saved.value_of_information == pytest.approx(rows.value_of_information, rel=0.05)
 
 
 def test_correlation_is_never_silently_lost():
