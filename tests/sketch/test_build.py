@@ -130,6 +130,13 @@ def test_a_percentile_cap_is_of_non_zero_values_pooled_over_arms():
     assert_moments(sketched.uncapped.cells("b"), x[1::2])
 
 
+def test_a_total_line_changes_neither_the_cap_nor_what_is_a_rate():
+    rows = {"arm": [*"aabb", "Total"], "x": [1, 2, 3, 4, 10], "bought": [0, 1, 1, 1, 3]}
+    x, bought = build_sketch(rows, {"metrics": ["x", "bought"], "cap": "p75"}).metrics
+    assert (x.cap, x.is_rate) == (3, False)
+    assert (bought.cap, bought.is_rate) == (None, True)
+
+
 def test_a_capped_ratio_of_equal_orders_is_unchanged():
     orders = np.array([0, 1, 2, 3, 40, 1, 2, 500])
     rows = {"arm": list("aaaabbbb"), "revenue": 20 * orders, "orders": orders}

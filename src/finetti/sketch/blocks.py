@@ -174,9 +174,7 @@ def _ranks(units: Units, sketched: MetricSketch, request: Request) -> dict[Group
     rows = Rows(
         units.table.frame.filter(~nw.col(value).is_null()),
         value,
-        arm="arm",
-        segment="segment" if request.by else None,
         count="count" if request.count else None,
         cluster="cluster" if request.cluster else None,
     )
-    return rank_groups(rows, sketched.metric.probability or 0.0, sketched.groups, units.group)
+    return rank_groups(rows, sketched, units.arms, units.segments if request.by else ())

@@ -10,6 +10,7 @@ from finetti.sketch.grammar import percentile
 from finetti.sketch.ledger import Ledger
 from finetti.sketch.model import Metric
 from finetti.sketch.quantiles import Rows, pooled_percentile
+from finetti.sketch.query import Frame
 from finetti.sketch.request import Request
 from finetti.sketch.survey import stream
 from finetti.sketch.units import Units
@@ -24,11 +25,12 @@ def cap_units(units: Units, request: Request, ledger: Ledger) -> tuple[Units, di
     caps, capped = {}, {}
     columns: dict[str, nw.Expr] = {}
     found: dict[str, float | None] = {}
+    pooled = _without_lone_arms(units.table.frame, request)
     for place, (metric, names) in enumerate(units.layout.metrics.items()):
         if metric.kind not in ("mean", "ratio"):
             continue
         if names[0] not in found:
-            found[names[0]] = _cap_of(units, names[0], request)
+            found[names[0]] = _cap_of(pooled, names[0], request)
         cap = found[names[0]]
         if cap is None or (cap <= 0 and metric.kind == "ratio"):
             continue
@@ -46,10 +48,18 @@ def cap_units(units: Units, request: Request, ledger: Ledger) -> tuple[Units, di
     return units.with_columns(columns, replace(units.layout, capped=capped)), caps
 
 
-def _cap_of(units: Units, name: str, request: Request) -> float | None:
+def _without_lone_arms(frame: Frame, request: Request) -> Frame:
+    """An arm of one unit, such as a Total line, must not move the others' cap."""
+    size = nw.col("count").sum() if request.count else nw.len()
+    sizes = stream(frame.group_by("arm").agg(size=size))
+    lone = [arm for arm, n in sizes.iter_rows() if n == 1]
+    return frame.filter(~nw.col("arm").is_in(lone)) if 0 < len(lone) < sizes.height else frame
+
+
+def _cap_of(frame: Frame, name: str, request: Request) -> float | None:
     """None for a column of zeros and ones, which has no outliers."""
     value = nw.col(name)
-    frame = units.table.frame.filter(~value.is_null())
+    frame = frame.filter(~value.is_null())
     if stream(frame.filter((value != 0) & (value != 1)).select(name).head(1)).is_empty():
         return None
     if not isinstance(request.cap, str):

@@ -47,7 +47,7 @@ def _summed(units: Units, rows: Frame, keys: Sequence[str]) -> Units:
     counts = {f"known_{name}": nw.col(name).count() for name in names}
     sums = rows.group_by(*keys).agg(nw.col(*names).sum(), **counts)
     # Polars would call a sum of no values zero.
-    columns = {name: nw.when(nw.col(f"known_{name}") > 0).then(name) for name in names}
+    columns: dict[str, nw.Expr] = {n: nw.when(nw.col(f"known_{n}") > 0).then(n) for n in names}
     # A covariate's total would carry the cluster's size, which the treatment may have changed.
     for name in units.layout.covariates:
         columns[name] = nw.col(f"total_{name}") / nw.col("total_size")

@@ -78,7 +78,9 @@ class MetricSketch:
         """Whether the metric is a share, or the mean of a column of zeros and ones."""
         if self.metric.kind != "mean" or self.is_ratio or not self.groups:
             return self.metric.kind in ("any", "share")
-        cells = Cells.merge(self.groups.values())
+        # An arm of one unit, such as a Total line, has no say.
+        arms = [cells for cells in self._arms.values() if cells.n > 1]
+        cells = Cells.merge(arms or self._arms.values())
         mean, comoment = cells.moments()
         ones = cells.n - cells.zeros.sum()
         # Non-zero values are all one just when they, and their squares, sum to their count.
