@@ -145,7 +145,10 @@ def test_the_answer_is_that_of_plain_arithmetic(table):
 
 def test_narrowing_passes_agree(table, monkeypatch):
     monkeypatch.setattr("finetti.sketch.quantiles._ROWS_TO_SORT", 10)
-    assert_same_answer(finetti.compare, table, metrics=["p90(revenue)", "price"], cap="p90")
+    monkeypatch.setattr("finetti.sketch.quantiles._SMALL_GROUP", 500)
+    assert_same_answer(
+        finetti.compare, table, metrics=["p90(revenue)", "price"], cap="p90", by="country"
+    )
 
 
 def test_events_are_joined_in_the_engine(engine):

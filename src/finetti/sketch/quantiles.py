@@ -1,23 +1,25 @@
 """The further passes that a quantile needs, as GROUP BYs that run where the rows are.
 
-The sketch says which window of values can hold the quantile. While that window holds many rows, a
-pass cuts it into equal slices and keeps those that matter. The last pass ranks the distinct values
+The sketch says which window of values can hold each group's quantile. While they hold many rows, a
+pass cuts them into equal slices and keeps what matters. The last pass ranks the distinct values
 left and returns them in bins that are single values near the quantile and widen away from it.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import product
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 
+from finetti import limits
 from finetti.sketch.cells import Cells
-from finetti.sketch.model import Group
+from finetti.sketch.dialects import computed_once, looked_up
+from finetti.sketch.model import Group, MetricSketch
 from finetti.sketch.query import Frame, fetch
 from finetti.stats.arrays import Floats
 from finetti.stats.atoms import two_point_rule
@@ -30,6 +32,8 @@ _BINS_PER_SD = 400
 # The window's half-width in ranks: standard deviations, plus room for an explicit prior's mass.
 _REACH_SDS, _REACH_ROWS = 8, 1_000
 _SLICES = 512
+# A window would hold much of a group this small, so it is not worth looking one up.
+_SMALL_GROUP = 10_000
 # Sorting this many rows costs less than another pass over a large table.
 _ROWS_TO_SORT = 1_000_000
 # Clusters are pooled into this many classes, the largest alone or in pairs.
@@ -42,51 +46,45 @@ _BIN = (nw.col("low").min(), nw.col("high").max(), _COUNT.sum())
 
 @dataclass(frozen=True)
 class Rows:
-    """Clean rows, and which of their columns mean what.
-
-    Values are finite numbers, arms and clusters are not null, and each label has one spelling.
-    """
+    """Clean rows, and which of their columns mean what. Values are finite and ids are not null."""
 
     frame: Frame
     value: str
-    arm: str | None = None
-    segment: str | None = None
     count: str | None = None
     cluster: str | None = None
 
-    def renamed(self) -> Frame:
-        """The rows that count, under this module's own names."""
-        labels = {"arm": self.arm, "segment": self.segment, "cluster": self.cluster}
+    def grouped(self, number: nw.Expr) -> Frame:
+        """The rows that count, under this module's own names, each with its group's number."""
         value = nw.col(self.value).cast(nw.Float64)
         # Not a literal 1.0, which PostgreSQL would add up as a decimal.
         count = nw.col(self.count).cast(nw.Float64) if self.count else value * 0 + 1
-        named = {name: nw.col(column) for name, column in labels.items() if column}
-        frame = self.frame.select(value=value, count=count, **named)
+        cluster = {"cluster": nw.col(self.cluster)} if self.cluster else {}
+        frame = self.frame.select(value=value, count=count, group=number, **cluster)
         return frame.filter(_COUNT > 0) if self.count else frame
 
 
 def rank_groups(
-    rows: Rows,
-    probability: float,
-    groups: Mapping[Group, Cells],
-    group_of: Callable[..., Group],
+    rows: Rows, sketch: MetricSketch, arms: Sequence[str], segments: Sequence[str]
 ) -> dict[Group, Ranks]:
-    """The bins that fix one quantile in each arm (segment None) and in each of its segments.
+    """The bins that fix a quantile in each arm (segment None) and in each of its segments.
 
-    ``groups`` holds the cells of the same rows, and goes unused with clusters. ``group_of`` names
-    the group of a raw arm label, or of a raw arm label and a raw segment label.
+    The rows' columns ``arm`` and, if there are segments, ``segment`` hold positions in those lists.
     """
-    frame, found = rows.renamed(), {}
-    for keys in [["arm"], ["arm", "segment"]] if rows.segment else [["arm"]]:
+    probability, arm = sketch.metric.probability, nw.col("arm")
+    assert probability is not None
+    levels = [(arm, [Group(label) for label in arms])]
+    if segments:
+        groups = [Group(*labels) for labels in product(arms, segments)]
+        levels.append((arm * len(segments) + nw.col("segment"), groups))
+    found = {}
+    for number, groups in levels:
         if rows.cluster:
-            ranked = _clustered_ranks(frame, keys, probability)
+            ranked = _clustered_ranks(rows.grouped(number), probability)
         else:
-            parts: dict[Group, list[Cells]] = {}
-            for group, cells in groups.items():
-                parts.setdefault(Group(*group[: len(keys)]), []).append(cells)
-            known = [ranks_of(Cells.merge(part)) for part in parts.values()]
-            ranked = _refined_ranks(frame, keys, probability, known)
-        found |= {group_of(*labels): ranks for labels, ranks in ranked.items()}
+            cells = {g: sketch.cells(*group) for g, group in enumerate(groups)}
+            known = {g: ranks_of(each) for g, each in cells.items() if each is not None}
+            ranked = _refined_ranks(rows.grouped(number), probability, known)
+        found |= {groups[g]: ranks for g, ranks in ranked.items()}
     return found
 
 
@@ -97,10 +95,9 @@ def pooled_percentile(rows: Rows, probability: float) -> float | None:
     >>> pooled_percentile(Rows(frame, "spend"), 0.75)
     30.0
     """
-    frame = rows.renamed().filter(_VALUE != 0).with_columns(everyone=nw.lit(True))
-    known = _fetch_ranks(_binned(frame, ["everyone"], _VALUE > 0), ["everyone"])
-    ranked = _refined_ranks(frame, ["everyone"], probability, known.values())
-    return next((ranks.observed(probability) for ranks in ranked.values()), None)
+    frame = rows.grouped(nw.lit(0, nw.Int32)).filter(_VALUE != 0)
+    known = _fetch_ranks(_binned(frame, _VALUE > 0))
+    return _refined_ranks(frame, probability, known)[0].observed(probability) if known else None
 
 
 def ranks_of(cells: Cells) -> Ranks:
@@ -109,47 +106,59 @@ def ranks_of(cells: Cells) -> Ranks:
 
 
 def _refined_ranks(
-    frame: Frame, keys: list[str], probability: float, known: Collection[Ranks]
-) -> dict[tuple[Any, ...], Ranks]:
-    if not known:
-        return {}
-    low, high = _window(known, probability)
+    frame: Frame, probability: float, known: Mapping[int, Ranks]
+) -> dict[int, Ranks]:
+    floor, ceiling = nw.col("floor"), nw.col("ceiling")
+    clipped = _VALUE.clip(floor, ceiling)
+    slices = ((clipped - floor) / (ceiling - floor) * _SLICES).ceil()
+    slices += (clipped == ceiling).cast(nw.Int32)
     before = math.inf
-    while _ROWS_TO_SORT < (inside := _rows_to_sort(known, (low, high))) < before / 2:
-        slices = ((_VALUE.clip(low, high) - low) / (high - low) * _SLICES).floor()
-        slices = nw.when(nw.col("value") <= low).then(-1).otherwise(slices.cast(nw.Int32))
-        known = _fetch_ranks(_binned(frame, keys, slices), keys).values()
-        (low, high), before = _window(known, probability), inside
-    values = _binned(frame, keys, _VALUE.clip(low, high))
-    values = values.with_columns(through=_COUNT.cum_sum().over(*keys, order_by="low"))
-    values = values.with_columns(before=nw.col("through") - _COUNT)
-    slotted = _slotted(values, keys, probability, is_clustered=False)
-    return _fetch_ranks(slotted.group_by(*keys, "slot").agg(*_BIN), keys)
+    while True:
+        windows = {g: _window(r, probability) for g, r in known.items() if r.rows > _SMALL_GROUP}
+        windowed = _with_windows(frame, windows)
+        inside = sum(_rows_to_sort(known[g], window) for g, window in windows.items())
+        if not _ROWS_TO_SORT < inside < before / 2:
+            break
+        known, before = _fetch_ranks(_binned(windowed.filter(floor < ceiling), slices)), inside
+    values = (
+        _binned(windowed, clipped)
+        .with_columns(through=_COUNT.cum_sum().over("group", order_by="low"))
+        .with_columns(before=nw.col("through") - _COUNT)
+    )
+    slotted = _slotted(values, probability, is_clustered=False)
+    return _fetch_ranks(slotted.group_by("group", "slot").agg(*_BIN))
 
 
-def _window(known: Collection[Ranks], probability: float) -> Window:
-    """Values strictly between which every group's quantile is all but certain to lie."""
-    lows, highs = [], []
-    for ranks in known:
-        reach = _REACH_SDS * math.sqrt(ranks.rows * probability * (1 - probability)) + _REACH_ROWS
-        lows.append(ranks.at_rank(probability * ranks.rows - reach)[0])
-        highs.append(ranks.at_rank(probability * ranks.rows + reach)[1])
-    low, high = min(lows), max(highs)
+def _window(ranks: Ranks, probability: float) -> Window:
+    """Values strictly between which the quantile is all but certain to lie."""
+    reach = _REACH_SDS * math.sqrt(ranks.rows * probability * (1 - probability)) + _REACH_ROWS
+    low, _ = ranks.at_rank(probability * ranks.rows - reach)
+    _, high = ranks.at_rank(probability * ranks.rows + reach)
     # Cells keep values as distances from an origin, which rounds them.
-    margin = 1e-9 * (high - low) + 16 * math.ulp(max(abs(low), abs(high), 1e-290))
+    margin = 16 * math.ulp(max(-ranks.low.min(), ranks.high.max(), limits.SMALLEST_SPREAD))
     return low - margin, high + margin
 
 
-def _rows_to_sort(known: Collection[Ranks], window: Window) -> float:
-    low, high = window
-    return sum(r.count[(r.low < r.high) & (r.low < high) & (r.high > low)].sum() for r in known)
+def _with_windows(frame: Frame, windows: Mapping[int, Window]) -> Frame:
+    """Add each row's ``floor`` and ``ceiling``: its own value, where its group has no window."""
+    frame, ends = computed_once(frame), {}
+    for side, name in enumerate(["floor", "ceiling"]):
+        table = {g: window[side] for g, window in windows.items()}
+        ends[name] = looked_up(frame, nw.col("group"), table, _VALUE, nw.Float64)
+    return frame.with_columns(**ends)
 
 
-def _binned(frame: Frame, keys: list[str], key: nw.Expr) -> Frame:
-    return frame.with_columns(bin=key, low=_VALUE, high=_VALUE).group_by(*keys, "bin").agg(*_BIN)
+def _rows_to_sort(ranks: Ranks, window: Window) -> float:
+    inside = (ranks.low < ranks.high) & (ranks.high > window[0]) & (ranks.low < window[1])
+    return float(ranks.count[inside].sum())
 
 
-def _slotted(values: Frame, keys: list[str], probability: float, *, is_clustered: bool) -> Frame:
+def _binned(frame: Frame, key: nw.Expr, *apart: str) -> Frame:
+    rows = frame.with_columns(bin=key, low=_VALUE, high=_VALUE)
+    return rows.group_by("group", *apart, "bin").agg(*_BIN)
+
+
+def _slotted(values: Frame, probability: float, *, is_clustered: bool) -> Frame:
     """Number the bins from the observed quantile, which is alone in slot 0.
 
     Each value has the ranks from ``before`` to ``through``. Slots widen in step with their distance
@@ -164,48 +173,45 @@ def _slotted(values: Frame, keys: list[str], probability: float, *, is_clustered
     # A small power stands in for the logarithm, which PostgreSQL would take in decimals.
     steps = (((distance / (sd + 2) + 1) ** (1 / 32) - 1) * (32 * _BINS_PER_SD)).floor() + 1
     side = (before >= target).cast(nw.Int32) - (through < target).cast(nw.Int32)
-    return values.with_columns(total=_COUNT.sum().over(*keys)).with_columns(
+    return values.with_columns(total=_COUNT.sum().over("group")).with_columns(
         slot=(side * steps).cast(nw.Int32)
     )
 
 
-def _clustered_ranks(
-    frame: Frame, keys: list[str], probability: float
-) -> dict[tuple[Any, ...], Ranks]:
+def _clustered_ranks(frame: Frame, probability: float) -> dict[int, Ranks]:
     """Ranks with power sums of the excesses in each class; the clusters stay in the engine."""
-    values = _binned(frame, [*keys, "cluster"], _VALUE)
+    values = _binned(frame, _VALUE, "cluster")
     running = nw.col("running")
-    values = values.with_columns(running=_COUNT.cum_sum().over(*keys, order_by="bin")).with_columns(
-        before=(running - _COUNT).min().over(*keys, "bin"),
-        through=running.max().over(*keys, "bin"),
+    values = values.with_columns(
+        running=_COUNT.cum_sum().over("group", order_by="bin")
+    ).with_columns(
+        before=(running - _COUNT).min().over("group", "bin"),
+        through=running.max().over("group", "bin"),
     )
-    slotted = _slotted(values, keys, probability, is_clustered=True)
-    steps = slotted.group_by(*keys, "cluster", "slot").agg(*_BIN)
-    changes = _changes(_classified(steps, keys), keys, probability)
-    return {
-        labels: _with_excesses(part, probability)
-        for labels, part in fetch(changes).partition_by(keys, as_dict=True).items()
-    }
+    slotted = _slotted(values, probability, is_clustered=True)
+    steps = slotted.group_by("group", "cluster", "slot").agg(*_BIN)
+    changes = _changes(_classified(steps), probability)
+    return {g: _with_excesses(part, probability) for g, part in _fetch_groups(changes).items()}
 
 
-def _classified(steps: Frame, keys: list[str]) -> Frame:
+def _classified(steps: Frame) -> Frame:
     """Add each cluster's size, its rows ``so_far``, and a class of clusters that are like it."""
     size, place = nw.col("size"), nw.col("place")
     return (
         steps.with_columns(slots=_COUNT * nw.col("slot"))
         .with_columns(
-            _COUNT.sum().over(*keys, "cluster").alias("size"),
-            _COUNT.cum_sum().over(*keys, "cluster", order_by="slot").alias("so_far"),
-            nw.col("slots").sum().over(*keys, "cluster"),
+            _COUNT.sum().over("group", "cluster").alias("size"),
+            _COUNT.cum_sum().over("group", "cluster", order_by="slot").alias("so_far"),
+            nw.col("slots").sum().over("group", "cluster"),
         )
         # Ties in size go by the rows' ranks, since engines sort ids differently.
         .with_columns(order=size + nw.col("slots") / size / 2**16)
-        .with_columns(place=nw.col("order").rank("dense", descending=True).over(*keys))
+        .with_columns(place=nw.col("order").rank("dense", descending=True).over("group"))
         .with_columns(kind=(place * _CLASSES / (place + _CLASSES - 2)).floor().cast(nw.Int32))
     )
 
 
-def _changes(steps: Frame, keys: list[str], probability: float) -> Frame:
+def _changes(steps: Frame, probability: float) -> Frame:
     """What each slot adds to each class's power sums; ``start`` totals to their first values."""
     size = nw.col("size")
     after, before = nw.col("most"), nw.col("least")
@@ -218,7 +224,7 @@ def _changes(steps: Frame, keys: list[str], probability: float) -> Frame:
             least=nw.col("so_far") - _COUNT - size * probability,
         )
         .with_columns(smallest=size, **sums)
-        .group_by(*keys, "slot", "kind")
+        .group_by("group", "slot", "kind")
         .agg(*_BIN, nw.col(*sums).sum(), after.max(), nw.col("least", "smallest").min())
     )
 
@@ -256,9 +262,13 @@ def _two_atoms(n: Floats, first: Floats, second: Floats, third: Floats) -> tuple
     return np.hstack(list(mean + offsets.reshape(pairs))), np.hstack(list(masses.reshape(pairs)))
 
 
-def _fetch_ranks(query: Frame, keys: list[str]) -> dict[tuple[Any, ...], Ranks]:
-    parts = fetch(query).sort("low").partition_by(keys, as_dict=True)
-    return {labels: _ranks(part) for labels, part in parts.items()}
+def _fetch_groups(query: Frame) -> dict[int, pl.DataFrame]:
+    parts = fetch(query).sort("low").partition_by("group", as_dict=True)
+    return {g: part for (g,), part in parts.items()}
+
+
+def _fetch_ranks(query: Frame) -> dict[int, Ranks]:
+    return {g: _ranks(part) for g, part in _fetch_groups(query).items()}
 
 
 def _ranks(bins: pl.DataFrame, excesses: Excesses | None = None) -> Ranks:
