@@ -38,20 +38,17 @@ def _two_columns() -> Iterator[Case]:
         revenue=orders * rng.lognormal(3, 0.7, ROWS),
         before=rng.poisson(habit) * rng.lognormal(3, 0.7, ROWS),
     )
-    yield Case(
-        "Ratio, 10 million rows",
-        partial(compare, table, 0, metrics="revenue/orders"),
-        partial(t_test, table, 0, ratio=tt.RatioOfMeans("revenue", "orders")),
-        "tea-tasting RatioOfMeans",
-        target=2,
-    )
-    yield Case(
-        "Adjusted mean, 10 million rows",
-        partial(compare, table, 0, adjust="before"),
-        partial(t_test, table, 0, adjusted=tt.Mean("revenue", "before")),
-        "tea-tasting CUPED",
-        target=2,
-    )
+    analyses = {
+        "ratio": (
+            "RatioOfMeans",
+            {"metrics": "revenue/orders"},
+            tt.RatioOfMeans("revenue", "orders"),
+        ),
+        "adjusted mean": ("CUPED", {"adjust": "before"}, tt.Mean("revenue", "before")),
+    }
+    for name, (peer_name, options, metric) in analyses.items():
+        ours, peer = partial(compare, table, 0, **options), partial(t_test, table, 0, m=metric)
+        yield Case(f"10 million rows, {name}", ours, peer, f"tea-tasting {peer_name}", target=2)
 
 
 def _wide_readout() -> Case:

@@ -35,7 +35,8 @@ from finetti.sketch.bins import (
 
 FULL = -1
 STRIP = 512
-# The centre's bin often takes most rows, so it has several copies whose additions can overlap.
+# One bin often takes most of a strip: the centre's, or any in sorted rows. It gets several cells,
+# so that their additions can overlap.
 LANES = 8
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -216,10 +217,11 @@ def _add_flaws(sums, cells, values, missing, infinite):
 
 @_helper
 def _fill_keys(cells, groups, seconds, has_sizes):
-    """Replace each lead's bin in ``cells`` by its cell's key."""
+    """Replace each lead's bin in ``cells`` by its cell's key, with its lane in the last bits."""
+    busiest = cells[0] if cells[0] == cells[len(cells) // 2] == cells[-1] else 0
     for row in range(len(cells)):
         size = _signed_bin(seconds[row], BINS_PER_SIZE) if has_sizes else 0
-        lane = row & (LANES - 1) if cells[row] == 0 else 0
+        lane = row & (LANES - 1) if cells[row] == busiest else 0
         cells[row] = _cell_key(np.int64(groups[row]), cells[row], size) * LANES + lane
 
 
