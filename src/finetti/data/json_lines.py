@@ -1,5 +1,6 @@
 """Files with one JSON object on each line."""
 
+import glob
 import json
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -21,28 +22,29 @@ def json_lines_part(path: Path, name: str, ask: Ask, scratch: Callable[[], Path]
     except MissingColumnError:
         header = _header(path, name, ask, None)  # A key may first appear on any line.
     try:
-        rows, size = _scanned(path, header)
+        rows = _parsed(path, header, scratch())
     except pl.exceptions.ComputeError:
         # Python's parser names a bad line, and knows the NaN that Python itself writes.
         copy = scratch()
         with copy.open("w") as file:
             file.writelines(json.dumps(row) + "\n" for _, row in _objects(path, name))
-        rows, size = _scanned(copy, header)
+        rows = _parsed(copy, header, scratch())
 
     def place(row: int) -> str:
         return f"line {next(islice(_objects(path, name), row, None))[0]:,}"
 
-    return Part(name, header, rows, size, place)
+    return Part(name, header, rows, rows.select(pl.len()).collect().item(), place)
 
 
-def _scanned(path: Path, header: Header) -> tuple[pl.LazyFrame, int]:
-    """The lazy rows, and their number, which is found by parsing every one."""
+def _parsed(path: Path, header: Header, target: Path) -> pl.LazyFrame:
+    """The wanted keys, kept at ``target`` because JSON is too slow to parse on every pass."""
     keys = {each: header.names[at] for each, at in header.positions.items()}
-    with path.open("rb") as file:  # A path would be taken as a glob.
-        rows = pl.scan_ndjson(file, schema=dict.fromkeys(keys.values(), pl.String))
-    rows = rows.select(pl.col(key).alias(each) for each, key in keys.items())
-    size = rows.select(pl.nth(0).count() + pl.nth(0).null_count()).collect(engine="streaming")
-    return rows, size.item()
+    schema = dict.fromkeys(keys.values(), pl.String)
+    rows = pl.scan_ndjson(glob.escape(str(path)), schema=schema)
+    rows.select(pl.col(key).alias(each) for each, key in keys.items()).sink_parquet(
+        target, compression="lz4"
+    )
+    return pl.scan_parquet(target, glob=False)
 
 
 def _header(path: Path, name: str, ask: Ask, rows: int | None) -> Header:

@@ -11,6 +11,8 @@ from finetti.errors import DataError
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n")
 _TRUE, _FALSE = ("true", "yes"), ("false", "no")
 
+# The working name of a column's text once it is trimmed and in lower case.
+_TEXT = "\0text"
 _CURRENCY = r"(?:[a-z]{0,2}\$|\p{Sc})"
 _SPACERS = " \u00a0\u202f\u2009'\u2019"
 
@@ -37,17 +39,17 @@ class _Cells:
         trimmed = pl.col(self.name).cast(pl.String).str.strip_chars().str.to_lowercase()
         return trimmed.str.replace_all("\u2212", "-", literal=True)
 
-    def survey(self, **questions: pl.Expr) -> set[str]:
-        """The names of the conditions that some cell meets, in one pass over every row."""
-        answers = (question.any().alias(key) for key, question in questions.items())
-        rows = pl.concat(origin.rows.select(self.text.alias("\0text")) for origin in self.origins)
+    def survey(self, *keys: str) -> set[str]:
+        """Those of these conditions that some cell meets, in one pass over every row."""
+        answers = (met.any().alias(key) for key, met in _conditions().items() if key in keys)
+        rows = pl.concat(origin.rows.select(self.text.alias(_TEXT)) for origin in self.origins)
         found = rows.select(answers).collect(engine="streaming").row(0, named=True)
         return {key for key, met in found.items() if met}
 
     def first(self, where: pl.Expr) -> str:
         """Words for the first cell that meets a condition."""
         for origin in self.origins:
-            rows = origin.rows.with_columns(self.text.alias("\0text"))
+            rows = origin.rows.with_columns(self.text.alias(_TEXT))
             if found := Origin(origin.name, rows, origin.place).locate(self.name, where):
                 return found
         return "a value"
@@ -58,36 +60,44 @@ def read_numbers(
 ) -> pl.Expr:
     """The expression that reads column ``name``, chosen after a look at every one of its cells."""
     cells = _Cells(name, origins)
-    conditions = _conditions(pl.col("\0text"))
-    found = cells.survey(**conditions)
+    found = cells.survey("not_plain", "not_integer")
+    if "not_plain" not in found and decimal != "," and not points_may_group:
+        return _values(cells.text, ".", found)
+    found = cells.survey(*_conditions())
+    _check_one_convention(cells, found)
+    mark = "." if "point" in found else "," if "comma" in found else decimal
+    doubts = found & ({"has_comma", "has_point"} if points_may_group else {"has_comma"})
+    if doubts and not mark:
+        raise DataError(
+            f"Column {name!r} has {cells.first(_conditions()[min(doubts)])}, and no value shows "
+            "whether that mark is decimal or groups thousands. "
+            "Name the decimal mark: --decimal . or --decimal ,"
+        )
+    return _values(cells.text, mark or ".", found)
 
+
+def _check_one_convention(cells: _Cells, found: set[str]) -> None:
     def first(key: str) -> str:
-        return cells.first(conditions[key])
+        return cells.first(_conditions()[key])
 
     if "text" in found:
         raise DataError(
-            f"Column {name!r} should hold numbers, but has {first('text')}. "
+            f"Column {cells.name!r} should hold numbers, but has {first('text')}. "
             "Correct it, or leave the cell empty and use --missing."
         )
     for one, other in (("word", "not_binary"), ("percent", "not_percent"), ("point", "comma")):
         if one in found and other in found:
             raise DataError(
-                f"Column {name!r} mixes two ways to write numbers: {first(one)} and "
+                f"Column {cells.name!r} mixes two ways to write numbers: {first(one)} and "
                 f"{first(other)}. Write them all one way."
             )
     if "currency" in found:
         _check_one_currency(cells)
-    mark = "." if "point" in found else "," if "comma" in found else None
-    doubts = found & ({"has_comma", "has_point"} if points_may_group else {"has_comma"})
-    if doubts and not (mark or decimal):
-        raise DataError(
-            f"Column {name!r} has {first(min(doubts))}, and no value shows whether that mark "
-            "is decimal or groups thousands. Name the decimal mark: --decimal . or --decimal ,"
-        )
-    return _values(cells.text, mark or decimal or ".", found)
 
 
-def _conditions(text: pl.Expr) -> dict[str, pl.Expr]:
+def _conditions() -> dict[str, pl.Expr]:
+    """What a cell can be. "point" and "comma" are cells that fit only that decimal mark."""
+    text = pl.col(_TEXT)
     point, comma = (text.str.contains(_pattern(mark)) for mark in ".,")
     word, percent = text.is_in(_TRUE + _FALSE), text.str.contains("%", literal=True)
     filled = ~text.is_in(MISSING_WORDS)
@@ -112,7 +122,7 @@ def _check_one_currency(cells: _Cells) -> None:
     rows = pl.concat(origin.rows.select(symbol) for origin in cells.origins)
     symbols = rows.drop_nulls().unique().collect(engine="streaming").to_series().sort()
     if len(symbols) > 1:
-        marked = pl.col("\0text").str.extract(_CURRENCY, 0)
+        marked = pl.col(_TEXT).str.extract(_CURRENCY, 0)
         one, other = (cells.first(marked == each) for each in symbols[:2])
         raise DataError(
             f"Column {cells.name!r} mixes currencies: {one} and {other}. Convert them to one."

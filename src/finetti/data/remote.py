@@ -15,6 +15,11 @@ def remote_table(frame: nw.LazyFrame[Any], ask: Ask, name: str) -> Table:
     header = match_header(schema.names(), ask, name)
     columns = []
     for wanted, at in header.positions.items():
+        if frame.implementation.is_spark_like() and {".", "`"} & set(header.names[at]):
+            raise DataError(
+                f"Spark reads the dot or backtick in column {wanted!r} as part of a path. "
+                "Rename it first, with withColumnRenamed."
+            )
         column, dtype = nw.col(header.names[at]), schema[header.names[at]]
         if wanted in header.wanted.numbers and dtype not in (nw.Float64, nw.Int64, nw.UInt64):
             if not (dtype.is_numeric() or dtype == nw.Boolean):

@@ -77,7 +77,7 @@ def _count(bits: Bits) -> int:
 
 def _after(bits: Bits, first: int = 1) -> Bits:
     """The positions that follow those in ``bits``, with ``first`` at the very start."""
-    moved = bits << 1
+    moved: Bits = bits << np.uint64(1)
     moved[1:] |= bits[:-1] >> 63
     moved[0] |= first
     return moved
@@ -85,8 +85,8 @@ def _after(bits: Bits, first: int = 1) -> Bits:
 
 def _odd_so_far(bits: Bits) -> Bits:
     """The positions up to and including which an odd number of ``bits`` are set."""
-    odd = bits ^ (bits << 1)
-    for step in (2, 4, 8, 16, 32):
+    odd = bits.copy()
+    for step in (1, 2, 4, 8, 16, 32):
         odd ^= odd << step
     odd[1:] ^= -np.bitwise_xor.accumulate(odd[:-1] >> 63)
     return odd

@@ -94,7 +94,7 @@ class Table:
     @property
     def local(self) -> bool:
         """Whether Polars runs the frame, in this process."""
-        return self.frame.implementation.is_polars()
+        return bool(self.frame.implementation.is_polars())
 
     def locate(self, column: str, where: nw.Expr) -> str:
         """Words for the first cell of ``column`` where the condition on that column holds.
