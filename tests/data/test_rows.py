@@ -58,6 +58,7 @@ def test_rows_are_the_same_wherever_the_blocks_end(tmp_path_factory, grid, block
     path = saved(tmp_path_factory.mktemp("rows"), written([map("c{}".format, range(width)), *rows]))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(records, "_BLOCK_BYTES", block)
+        patch.setattr(records, "_STRETCH_BYTES", block)
         patch.setattr(records, "_SPAN_BYTES", span)
         found = rows_of(path, Wanted(labels=("c0", f"c{width - 1}")))
     expected = [(row[0].strip(), row[-1].strip()) for row in rows if "".join(row).strip()]
@@ -90,7 +91,7 @@ def test_inch_marks_do_not_swallow_the_rows_between_them(tmp_path):
 def test_a_line_number_counts_titles_blanks_and_cells_of_two_lines(
     tmp_path, monkeypatch, block, blank, line
 ):
-    monkeypatch.setattr(records, "_BLOCK_BYTES", block)
+    monkeypatch.setattr(records, "_STRETCH_BYTES", block)
     text = f'Title\n\narm,value,note\na,1,"two\nlines"\n{blank}b,2,x\nb,oops,x\n'
     with pytest.raises(DataError, match=f"'oops' in line {line} of"):
         rows_of(saved(tmp_path, text))

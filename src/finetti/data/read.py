@@ -43,7 +43,8 @@ def read(
         A path, folder, glob, "-" for standard input, or frame; a list of those; a database URL;
         a mapping from column name to values; or a mapping from arm to values, frame or path.
     wanted
-        The columns, or a function that chooses them given a header's names.
+        The columns, or a function that chooses them given a header's names. It is tried on rows
+        that may not be the header, and called last with the one that is.
 
     Examples
     --------

@@ -15,8 +15,10 @@ from finetti import progress
 from finetti.data.shape import grid_rows
 from finetti.errors import DataError
 
-_BLOCK_BYTES = 1 << 19
+# A thread checks a span, a block at a time. Python parses only the stretches that fail the check.
 _SPAN_BYTES = 1 << 24
+_BLOCK_BYTES = 1 << 21
+_STRETCH_BYTES = 1 << 16
 _MOST_THREADS = 8
 
 
@@ -86,7 +88,7 @@ class Body:
         with self.path.open("rb") as file:
             file.seek(start - 1)
             file.readline()
-            while block := _next_block(file, start + _SPAN_BYTES - file.tell()):
+            while block := _next_block(file, min(start + _SPAN_BYTES - file.tell(), _BLOCK_BYTES)):
                 rows = grid_rows(block, self.separator, self.width)
                 if rows is None:
                     return None
@@ -101,7 +103,7 @@ class Body:
         blanks: list[int] = []
         with self.path.open("rb") as file:
             file.seek(self.offset)
-            while block := _next_block(file, _BLOCK_BYTES):
+            while block := _next_block(file, _STRETCH_BYTES):
                 progress.report(f"Checking {self.name}", file.tell(), self.path.stat().st_size)
                 if not blanks and (rows := grid_rows(block, self.separator, self.width)):
                     yield line, rows, block
@@ -157,12 +159,12 @@ class Body:
 
 
 def _next_block(file: BinaryIO, room: int) -> bytes:
-    """The lines that begin within ``room`` bytes, or a block's worth, with a final newline."""
+    """The lines that begin within ``room`` bytes, with a final newline."""
     if room <= 0:
         return b""
     # Finding the end first saves a copy of the block.
     start = file.tell()
-    length = min(room, _BLOCK_BYTES) - 1
+    length = room - 1
     file.seek(start + length)
     length += len(file.readline())
     file.seek(start)

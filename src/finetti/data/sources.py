@@ -1,7 +1,7 @@
 """Taking whatever was given as data apart into files, sheets and frames."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
@@ -26,10 +26,10 @@ _PACKED_SUFFIXES = (".gz", ".bz2", ".xz")
 def open_parts(source: Any, opener: Opener) -> list[Part]:
     """The parts of ``source``, all with the same columns, the arm among them."""
     by_arm = isinstance(source, Mapping) and not _is_columns(source, opener.ask)
-    asked: list[Wanted] = []
 
-    def lenient(names: Any) -> Wanted:
-        asked.append(wanted := opener.ask(names))
+    def lenient(names: Sequence[str]) -> Wanted:
+        """What is wanted, with the arm optional wherever a key or a name may stand in."""
+        wanted = opener.ask(names)
         if wanted.labels and (by_arm or wanted.labels[0] == ARM):
             return replace(wanted, optional=wanted.optional | {wanted.labels[0]})
         return wanted
@@ -40,7 +40,7 @@ def open_parts(source: Any, opener: Opener) -> list[Part]:
         parts = (_mapped if by_arm else _listed)(source, replace(opener, ask=lenient))
     if not parts:
         raise DataError("No data was given. Name a file, or pass a table.")
-    wanted = opener.ask(parts[0].header.names) if len(parts) > 1 else asked[-1]
+    wanted = opener.ask(parts[0].header.names)
     _check_same_columns(parts)
     if not wanted.labels or wanted.labels[0] in parts[0].header.positions:
         return parts
