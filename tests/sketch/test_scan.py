@@ -1,11 +1,8 @@
 """Both scanners, against moments taken row by row and against each other."""
 
-import subprocess
-import sys
 from dataclasses import fields
 from fractions import Fraction
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 import pytest
@@ -13,19 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import finetti
-from finetti import limits, progress
-from finetti.data.table import Table
+from finetti import limits
 from finetti.errors import DataError, LimitError
 from finetti.sketch import kernel, query
-from finetti.sketch import scan as scan_module
 from finetti.sketch.build import build_sketch
 from finetti.sketch.cells import Cells
 from finetti.sketch.model import NULL_SEGMENT, ONLY_ARM, Group
-from finetti.sketch.scan import Block, scan
+from finetti.sketch.scan import Block
 from finetti.stats.contour import log_odds_positive
-
-X, RATIO, ADJUSTED = Block(("x",)), Block(("x", "y"), is_ratio=True), Block(("x", "z"))
-ALL = Group(ONLY_ARM)
+from tests.scanning import ADJUSTED, ALL, RATIO, X, scanned, use
 
 SHAPES = {
     "zero-inflated": lambda rng, n: rng.lognormal(3, 2, n) * (rng.random(n) < 0.3),
@@ -37,12 +30,6 @@ SHAPES = {
     "tiny": lambda rng, n: rng.normal(5e-12, 1e-12, n),
     "counts": lambda rng, n: rng.poisson(30, n).astype(float),
 }
-
-
-def use(scanner, patch):
-    """Send tables of any size to one scanner. The kernel gets many small batches."""
-    patch.setattr(scan_module, "KERNEL_VALUES", 0 if scanner == "kernel" else np.inf)
-    patch.setattr(kernel, "BATCH_ROWS", 200)
 
 
 @pytest.fixture(params=["query", "kernel"])
@@ -59,12 +46,6 @@ def passes(monkeypatch):
         real = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, f=real, **k: made.append(1) or f(*a, **k))
     return made
-
-
-def scanned(columns, blocks=(X,), **options):
-    frame = pl.DataFrame(columns)
-    table = Table(frame=nw.from_native(frame.lazy()), name="the table", size=frame.height)
-    return scan(table, blocks, **options)
 
 
 def central_sums(cells):
@@ -379,34 +360,3 @@ def test_few_bins_give_the_same_bits_on_every_run():
     rng = np.random.default_rng(13)
     columns = {"x": rng.uniform(-1, 1, 20_000).round() * rng.uniform(1, 1.1, 20_000)}
     assert len({scanned(columns).cells[0][ALL].mean.tobytes() for _ in range(10)}) == 1
-
-
-def test_the_kernel_makes_room_for_values_of_every_size(monkeypatch):
-    monkeypatch.setattr(scan_module, "KERNEL_VALUES", 0)
-    x = 2.0 ** np.arange(-150, 150, 0.25)
-    found = scanned({"x": x, "by": np.arange(1_200)}, segment="by")
-    assert len(found.cells[0]) == 1_200
-    assert scanned({"x": x}).cells[0][ALL].low.tolist() == x.tolist()
-
-
-def test_the_kernel_reports_progress_and_can_be_interrupted(monkeypatch):
-    use("kernel", monkeypatch)
-    heard = []
-
-    def listener(task, done, total):
-        heard.append((done, total))
-        if done >= 600:
-            raise KeyboardInterrupt
-
-    with progress.listening(listener), pytest.raises(KeyboardInterrupt):
-        scanned({"x": np.arange(10_000.0)})
-    assert heard == [(200, 10_000), (400, 10_000), (600, 10_000)]
-
-
-def test_a_small_table_never_loads_numba():
-    code = (
-        "import sys, finetti\n"
-        "finetti.compare({'control': [1.0, 2.0, 4.0], 'new': [2.0, 3.0, 7.0]})\n"
-        "assert 'numba' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)

@@ -18,18 +18,21 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from finetti import progress
+from finetti import limits, progress
 from finetti.sketch import pilot
 from finetti.sketch.bins import Labels, Roles
 from finetti.sketch.kernel_loops import FULL, LANES, STRIP, add_rows, number_groups
 from finetti.sketch.tally import Plan, Tally, check_groups, labels_of
 from finetti.stats.arrays import Floats
 
-BATCH_ROWS = 2**19
+# Halved for many columns, so that a million rows of them still keep two threads busy.
+BATCH_ROWS = 2**20
+_MANY_COLUMNS = 4
 _PILOT_ROWS = 2**15
 # More threads than this would only wait for memory, and each holds a batch.
 _MOST_THREADS = 8
 _TALLIES_HELD = 16
+_FEW_GROUPS = 1024
 _CELLS_PER_GROUP = 256
 
 
@@ -40,7 +43,8 @@ def tally(
     numbers = [name for plan in plans for name in plan.block.columns]
     names = dict.fromkeys([*roles.labels, *numbers, *([roles.count] if roles.count else [])])
     frame = frame.select(pl.selectors.by_name(*names))
-    batches = iter(frame.collect_batches(chunk_size=BATCH_ROWS))
+    batch_rows = BATCH_ROWS // 2 if len(names) > _MANY_COLUMNS else BATCH_ROWS
+    batches = iter(frame.collect_batches(chunk_size=batch_rows))
     first = next(batches, None)
     if first is None:
         first = frame.clear().collect()
@@ -86,13 +90,15 @@ def _in_threads(
 
 def _tally_batch(batch: pl.DataFrame, plans: Sequence[Plan], roles: Roles) -> list[Tally]:
     groups, numbers = _number_groups(batch, roles)
-    counts = _floats(pl.Series() if roles.count is None else batch[roles.count])
+    counts = _read_only(np.empty(0)) if roles.count is None else _floats(batch[roles.count])
     tallies = []
     for plan in plans:
         block, fits = plan.block, plan.fits(groups).T.copy()
         columns = tuple(_floats(batch[name]) for name in block.columns)
-        rows = columns, counts, numbers, fits, block.has_sizes, roles.missing_is_zero
         x, u = np.empty((2, block.width, STRIP))
+        if not fits.any():
+            u, fits = x, np.empty((0, 0))
+        rows = columns, counts, numbers, fits, block.has_sizes, roles.missing_is_zero
         scratch = x, u, np.ones(STRIP), np.empty(STRIP, np.int64)
         room, used = len(groups) * _CELLS_PER_GROUP * (8 if block.has_sizes else 1), FULL
         while used == FULL:
@@ -105,34 +111,44 @@ def _tally_batch(batch: pl.DataFrame, plans: Sequence[Plan], roles: Roles) -> li
 
 
 def _number_groups(batch: pl.DataFrame, roles: Roles) -> tuple[list[Labels], NDArray[np.uint32]]:
-    """The batch's groups, and each row's position among them.
-
-    Labels are told apart by 64-bit hashes, which is as quick for text as for integers. Two of
-    2,000 labels share a hash with a chance of 1e-13.
-    """
+    """The batch's groups, and each row's position among them."""
     if not roles.labels:
         return [(None, None)], np.zeros(batch.height, np.uint32)
-    labels = pl.DataFrame([batch[name] for name in roles.labels])
-    hashes = _hashes(labels)
     numbers = np.empty(batch.height, np.uint32)
-    room, used = 1024, FULL
-    while used == FULL:
-        slots, shift, keys = _hash_table(room, np.uint64)
-        first_rows = np.empty(len(keys), np.int64)
-        used = number_groups(hashes, slots, shift, keys, first_rows, numbers)
-        room *= 8
-    groups = labels_of(labels[first_rows[:used]], roles.arm, roles.segment)
-    check_groups(groups, roles)
+    labels = [batch[name] for name in roles.labels]
+    for words, room in _identities(labels):
+        first_rows = np.empty(room, np.int64)
+        used = number_groups(_read_only(words), _hash_table(room, np.uint64), first_rows, numbers)
+        first_rows = first_rows if used == FULL else first_rows[:used]
+        firsts = pl.DataFrame([column.gather(first_rows) for column in labels])
+        groups = labels_of(firsts, roles.arm, roles.segment)
+        check_groups(groups, roles)
+        if used != FULL and (words.shape[1] == 1 or len(set(groups)) == used):
+            break
     return groups, numbers
 
 
-def _hashes(labels: pl.DataFrame) -> NDArray[np.uint64]:
-    column = labels.to_series()
-    if labels.width > 1:
-        column = labels.hash_rows()
-    elif column.dtype != pl.Int64 or column.has_nulls():
+def _identities(labels: Sequence[pl.Series]) -> Iterator[tuple[NDArray[np.uint64], int]]:
+    """Ways to tell rows' labels apart by 64-bit words, quickest first, and the groups to allow for.
+
+    A string's two-word view holds all of a short one. For a long one it holds an address, which
+    will do only if equal labels share it. Hashes always do: two of 2,000 labels share a hash with
+    a chance of 1e-13.
+    """
+    column, rows = labels[0], len(labels[0])
+    is_plain = len(labels) == 1 and rows > 0 and not column.has_nulls()
+    if is_plain and column.dtype == pl.String and column.n_chunks() == 1:
+        text = column.to_arrow(compat_level=pl.CompatLevel.newest())
+        views = np.frombuffer(text.buffers()[1], np.uint64).reshape(-1, 2)
+        yield views[text.offset :][:rows], _FEW_GROUPS
+    if len(labels) > 1:
+        column = pl.DataFrame(labels).hash_rows()
+    elif not (is_plain and column.dtype == pl.Int64):
         column = column.to_physical().hash()
-    return _read_only(column.to_numpy().view(np.uint64))
+    words = column.to_numpy().view(np.uint64).reshape(-1, 1)
+    yield words, _FEW_GROUPS
+    # If this fills up too, the groups are past their limit.
+    yield words, limits.RESULT_CELLS.most + 1
 
 
 def _hash_table(room: int, key_type: type[Any]) -> tuple[NDArray[np.uint32], np.uint64, Any]:

@@ -101,6 +101,12 @@ def _place(key, slots, keys, shift):
 
 
 @_helper
+def _scrambled(word):
+    word *= _GOLDEN
+    return word ^ (word >> np.uint64(32))
+
+
+@_helper
 def _signed_bin(value, together):
     square = value * value
     exponent = (np.float64(square * square * EDGE).view(np.int64) >> 52) // together
@@ -108,15 +114,16 @@ def _signed_bin(value, together):
 
 
 @_loop
-def number_groups(hashes, slots, shift, keys, first_rows, numbers):
-    """Number each row's hash by first appearance. Returns how many there are, or FULL."""
-    used = 0
-    for row in range(len(hashes)):
-        slot = _place(hashes[row], slots, keys, shift)
+def number_groups(words, table, first_rows, numbers):
+    """Number rows of one or two words by first appearance. Returns how many differ, or FULL."""
+    (slots, shift, keys), used, last = table, 0, np.uint64(words.shape[1] - 1)
+    for row in range(len(words)):
+        key = words[row, last] + _scrambled(words[row, 0]) * last
+        slot = _place(key, slots, keys, shift)
         if not slots[slot]:
             if used == len(keys):
                 return FULL
-            keys[used], first_rows[used] = hashes[row], row
+            keys[used], first_rows[used] = key, row
             used += 1
             slots[slot] = used
         numbers[row] = slots[slot] - 1
@@ -238,7 +245,8 @@ def add_rows(columns, counts, numbers, fits, has_sizes, missing_is_zero, scratch
     """Add each row to its cell's sums. Returns the number of cells, or FULL.
 
     ``counts`` is empty if each row is one unit, and ``fits`` has a column for each group.
-    ``scratch`` is room for a strip's values, deviations, weights (all ones) and cells.
+    ``scratch`` is room for a strip's values, deviations, weights (all ones) and cells. If the fits
+    are all zero, ``fits`` may be empty and the first two of those the same array.
     """
     (x, u, weights, strip), (slots, shift, keys) = scratch, table
     k, used = len(columns), 0
@@ -251,7 +259,8 @@ def add_rows(columns, counts, numbers, fits, has_sizes, missing_is_zero, scratch
         flaws = 0
         for j in range(k):
             flaws += _clean(columns[j][start:stop], x[j])
-        _centre(x, u, groups, fits, k)
+        if fits.size:
+            _centre(x, u, groups, fits, k)
         for row in range(len(cells)):
             cells[row] = _signed_bin(u[0, row], 1)
         for j in range(k if flaws else 0):

@@ -1,0 +1,57 @@
+"""What only the compiled scanner does."""
+
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+
+from finetti import progress
+from finetti.sketch import kernel
+from finetti.sketch import scan as scan_module
+from tests.scanning import ALL, scanned, use
+
+
+@pytest.mark.parametrize("shared", [True, False])
+@pytest.mark.parametrize("stem", ["", "arm", "a label too long for a view, number "])
+def test_text_labels_are_told_apart_however_they_are_stored(monkeypatch, stem, shared):
+    monkeypatch.setattr(scan_module, "KERNEL_VALUES", 0)
+    monkeypatch.setattr(kernel, "BATCH_ROWS", 2_000)
+    names = [f"{stem}{number}" for number in range(12)]
+    which = np.random.default_rng(0).integers(0, 12, 4_500)
+    arms = pl.Series(names).gather(which) if shared else pl.Series([names[i] for i in which])
+    groups = scanned({"arm": arms[7:], "x": which[7:]}, arm="arm").cells[0]
+    found = {group.arm: (cells.n, cells.moments()[0][0]) for group, cells in groups.items()}
+    assert found == {name: ((which[7:] == i).sum(), i) for i, name in enumerate(names)}
+
+
+def test_the_kernel_makes_room_for_values_of_every_size(monkeypatch):
+    monkeypatch.setattr(scan_module, "KERNEL_VALUES", 0)
+    x = 2.0 ** np.arange(-150, 150, 0.25)
+    found = scanned({"x": x, "by": np.arange(1_200)}, segment="by")
+    assert len(found.cells[0]) == 1_200
+    assert scanned({"x": x}).cells[0][ALL].low.tolist() == x.tolist()
+
+
+def test_the_kernel_reports_progress_and_can_be_interrupted(monkeypatch):
+    use("kernel", monkeypatch)
+    heard = []
+
+    def listener(task, done, total):
+        heard.append((done, total))
+        if done >= 600:
+            raise KeyboardInterrupt
+
+    with progress.listening(listener), pytest.raises(KeyboardInterrupt):
+        scanned({"x": np.arange(10_000.0)})
+    assert heard == [(200, 10_000), (400, 10_000), (600, 10_000)]
+
+
+def test_a_small_table_never_loads_numba():
+    code = (
+        "import sys, finetti\n"
+        "finetti.compare({'control': [1.0, 2.0, 4.0], 'new': [2.0, 3.0, 7.0]})\n"
+        "assert 'numba' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
