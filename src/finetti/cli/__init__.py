@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import ctypes
 import gc
 import os
 import sys
@@ -14,12 +15,14 @@ BAD_INPUT = 2
 # What a shell reports for a process ended by SIGINT and by SIGPIPE.
 INTERRUPTED = 130
 PIPE_CLOSED = 141
+_M_ARENA_MAX = -8
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     if arguments is None:
         _spare_the_collector()
+        _spare_address_space()
     try:
         # Imported here so that Ctrl-C during start-up is as quiet as at any other time.
         from finetti.cli.app import run
@@ -43,6 +46,12 @@ def _spare_the_collector() -> None:
     """Imports make many objects and no garbage. Sifting them took a fifth of a short run."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+
+
+def _spare_address_space() -> None:
+    """glibc reserves 64 MiB for each thread, which under `ulimit -v` leaves none for the rows."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_ARENA_MAX, 2)
 
 
 def _refuse(message: str) -> int:
