@@ -110,11 +110,11 @@ def _tally_batch(batch: pl.DataFrame, plans: Sequence[Plan], roles: Roles) -> li
     return tallies
 
 
-def _number_groups(batch: pl.DataFrame, roles: Roles) -> tuple[list[Labels], NDArray[np.uint32]]:
-    """The batch's groups, and each row's position among them."""
+def _number_groups(batch: pl.DataFrame, roles: Roles) -> tuple[list[Labels], NDArray[np.uint16]]:
+    """The batch's groups, and each row's position among them, which the limits keep small."""
     if not roles.labels:
-        return [(None, None)], np.zeros(batch.height, np.uint32)
-    numbers = np.empty(batch.height, np.uint32)
+        return [(None, None)], np.zeros(batch.height, np.uint16)
+    numbers = np.empty(batch.height, np.uint16)
     labels = [batch[name] for name in roles.labels]
     for words, room in _identities(labels):
         first_rows = np.empty(room, np.int64)
@@ -123,7 +123,7 @@ def _number_groups(batch: pl.DataFrame, roles: Roles) -> tuple[list[Labels], NDA
         firsts = pl.DataFrame([column.gather(first_rows) for column in labels])
         groups = labels_of(firsts, roles.arm, roles.segment)
         check_groups(groups, roles)
-        if used != FULL and (words.shape[1] == 1 or len(set(groups)) == used):
+        if used != FULL and (len(words) == batch.height or len(set(groups)) == used):
             break
     return groups, numbers
 
@@ -139,13 +139,13 @@ def _identities(labels: Sequence[pl.Series]) -> Iterator[tuple[NDArray[np.uint64
     is_plain = len(labels) == 1 and rows > 0 and not column.has_nulls()
     if is_plain and column.dtype == pl.String and column.n_chunks() == 1:
         text = column.to_arrow(compat_level=pl.CompatLevel.newest())
-        views = np.frombuffer(text.buffers()[1], np.uint64).reshape(-1, 2)
-        yield views[text.offset :][:rows], _FEW_GROUPS
+        views = np.frombuffer(text.buffers()[1], np.uint64, 2 * rows, 16 * text.offset)
+        yield views, _FEW_GROUPS
     if len(labels) > 1:
         column = pl.DataFrame(labels).hash_rows()
     elif not (is_plain and column.dtype == pl.Int64):
         column = column.to_physical().hash()
-    words = column.to_numpy().view(np.uint64).reshape(-1, 1)
+    words = column.to_numpy().view(np.uint64)
     yield words, _FEW_GROUPS
     # If this fills up too, the groups are past their limit.
     yield words, limits.RESULT_CELLS.most + 1

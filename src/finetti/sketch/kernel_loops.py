@@ -113,12 +113,12 @@ def _signed_bin(value, together):
     return -exponent if value < 0 else exponent
 
 
-@_loop
-def number_groups(words, table, first_rows, numbers):
-    """Number rows of one or two words by first appearance. Returns how many differ, or FULL."""
-    (slots, shift, keys), used, last = table, 0, np.uint64(words.shape[1] - 1)
-    for row in range(len(words)):
-        key = words[row, last] + _scrambled(words[row, 0]) * last
+@_helper
+def _number_groups(words, width, table, first_rows, numbers):
+    (slots, shift, keys), used = table, 0
+    for row in range(len(numbers)):
+        _prefetch(words, (row + STRIP) * width)
+        key = words[row] if width == 1 else _scrambled(words[2 * row]) + words[2 * row + 1]
         slot = _place(key, slots, keys, shift)
         if not slots[slot]:
             if used == len(keys):
@@ -128,6 +128,15 @@ def number_groups(words, table, first_rows, numbers):
             slots[slot] = used
         numbers[row] = slots[slot] - 1
     return used
+
+
+@_loop
+def number_groups(words, table, first_rows, numbers):
+    """Number rows of one or two words by first appearance. Returns how many differ, or FULL."""
+    # A constant width halves the time.
+    if len(words) == len(numbers):
+        return _number_groups(words, 1, table, first_rows, numbers)
+    return _number_groups(words, 2, table, first_rows, numbers)
 
 
 @_helper
