@@ -8,13 +8,13 @@ from functools import partial
 from unittest.mock import patch
 
 import ibis
-import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 import tea_tasting as tt
 
 import finetti
 from benchmarks.speed.harness import Case, run
+from finetti.sketch.dialects import collected
 from tests.engines.servers import ENGINES
 
 ROWS = {"duckdb": 10_000_000, "postgres": 2_000_000, "spark": 10_000_000}
@@ -28,13 +28,13 @@ def orders(n):
 
 def traffic(job):
     """The queries that ``job`` sends, and the rows that come back."""
-    collect, sizes = nw.LazyFrame.collect, []
+    sizes = []
 
-    def counted(*arguments, **options):
-        sizes.append(len(result := collect(*arguments, **options)))
+    def counted(frame):
+        sizes.append(len(result := collected(frame)))
         return result
 
-    with patch.object(nw.LazyFrame, "collect", counted):
+    with patch("finetti.sketch.query.collected", counted):
         job()
     return f"{len(sizes)} queries, {sum(sizes):,} rows moved"
 

@@ -26,7 +26,7 @@ def latencies(n):
 def cases():
     ours = partial(finetti.compare, arm="variant", metrics=["p90(latency)"])
     peer = tt.Experiment(p90=tt.Quantile("latency", 0.9))
-    for n in 100_000, 500_000:
+    for n in 100_000, 250_000:
         data = latencies(n)
         theirs = partial(peer.analyze, data)
         yield Case(f"p90, {n:,} rows", partial(ours, data), theirs, "tea-tasting Quantile", 100)

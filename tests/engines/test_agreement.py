@@ -12,7 +12,7 @@ from finetti.errors import DataError, LimitError
 pytestmark = pytest.mark.engine
 
 N = 3_000
-ODD = "net; \"x\" 'y' %s.é"
+ODD = "net; \"x\" 'y' %s é"
 
 
 def simulated_rows():
@@ -47,6 +47,7 @@ def simulated_rows():
             "tiny": 1e-12 * rng.exponential(size=N),
             "broken": np.where(np.arange(N) == 7, np.inf, 1.0),
             ODD: rng.normal(-10, 3, N).astype(np.float32),
+            "cart.total": revenue,
             "at": [
                 datetime(2026, 1, 1) + timedelta(hours=int(h)) for h in rng.integers(99, size=N)
             ],
@@ -167,6 +168,14 @@ def test_events_are_joined_in_the_engine(engine):
 def test_bad_values_are_refused(table, metric, words):
     with pytest.raises(DataError, match=words):
         finetti.compare(table, arm="variant", metrics=[metric])
+
+
+def test_a_dotted_name_works_or_on_spark_says_what_to_do(table):
+    if type(table).__module__.startswith("pyspark"):
+        with pytest.raises(DataError, match="withColumnRenamed"):
+            finetti.compare(table, arm="variant", metrics=["cart.total"])
+    else:
+        assert_same_answer(finetti.compare, table, metrics=["cart.total"])
 
 
 def test_an_id_is_refused_as_the_arm(table):

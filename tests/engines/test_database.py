@@ -97,3 +97,11 @@ def test_a_role_that_can_only_read_is_enough(url):
     options = OPTIONS | {"metrics": ["revenue/orders", "p90(latency)"], "by": "country"}
     result = finetti.compare(read_only, table="orders", unit="user", **options)
     assert result.rows.used == len(ROWS)
+
+
+def test_a_table_may_be_joined_to_one_in_memory(postgres):
+    import ibis
+
+    chosen = ibis.memtable(ROWS.select("user").head(500).to_arrow())
+    result = finetti.compare(postgres.load(ROWS).join(chosen, "user"), **OPTIONS)
+    assert result.rows.used == 500

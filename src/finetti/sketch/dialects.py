@@ -1,4 +1,4 @@
-"""The two places where one Narwhals expression does not serve every engine."""
+"""The places where one Narwhals expression does not serve every engine."""
 
 from __future__ import annotations
 
@@ -42,6 +42,23 @@ def computed_once(frame: Frame) -> Frame:
 
     PostgreSQL copies a column's formula into every use, unless a LIMIT stands between them.
     """
-    is_ibis = frame.implementation.is_ibis()
-    is_postgres = is_ibis and frame.to_native().get_backend().name == "postgres"
-    return frame.head(_EVERY_ROW) if is_postgres else frame
+    return frame.head(_EVERY_ROW) if _is_postgres(frame) else frame
+
+
+def collected(frame: Frame) -> Any:
+    """The result of a query on another engine, as an Arrow table."""
+    if not _is_postgres(frame):
+        return frame.collect(backend="pyarrow").to_native()
+    import pyarrow as pa
+
+    # Ibis would read through a named cursor, which PostgreSQL serves with only one process.
+    query = frame.to_native()
+    connection = query.get_backend()
+    connection._run_pre_execute_hooks(query)  # Uploads any in-memory table that the user joined.
+    with connection.raw_sql(connection.compile(query)) as cursor:
+        rows = pa.array(cursor.fetchall(), query.schema().as_struct().to_pyarrow())
+    return pa.RecordBatch.from_struct_array(rows)
+
+
+def _is_postgres(frame: Frame) -> bool:
+    return frame.implementation.is_ibis() and frame.to_native().get_backend().name == "postgres"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import and_
 from typing import Any
@@ -16,7 +16,7 @@ from finetti import limits
 from finetti.sketch import bins
 from finetti.sketch.bins import Block, Labels, Roles
 from finetti.sketch.dialects import Frame as Frame
-from finetti.sketch.dialects import computed_once, looked_up
+from finetti.sketch.dialects import collected, computed_once, looked_up
 from finetti.sketch.tally import Plan, Tally, check_groups, labels_of
 from finetti.stats.arrays import Floats, Ints
 
@@ -24,6 +24,14 @@ from finetti.stats.arrays import Floats, Ints
 # stays in floats on PostgreSQL, where Ibis takes logarithms in decimals.
 _STEP = 2.0**-30
 _PROBE_ROWS = 50_000
+
+Formula = Callable[[nw.Expr], nw.Expr]
+_POWERS: dict[int, Formula] = {
+    bins.S1: lambda u: u,
+    bins.S2: lambda u: u * u,
+    bins.S3: lambda u: u * u * u,
+    bins.S4: lambda u: (u * u) * (u * u),
+}
 
 
 def tally(frame: Frame, plans: Sequence[Plan], roles: Roles) -> list[Tally]:
@@ -60,7 +68,7 @@ def fetch(frame: Frame) -> pl.DataFrame:
     native = frame.to_native()
     if isinstance(native, pl.LazyFrame):
         return native.collect(engine="in-memory")
-    return pl.DataFrame(frame.collect(backend="pyarrow").to_native())
+    return pl.DataFrame(collected(frame))
 
 
 def result_labels(result: pl.DataFrame, roles: Roles) -> list[Labels]:
@@ -78,8 +86,10 @@ def whole_count(count: nw.Expr) -> nw.Expr:
 def _one_pass(frame: Frame, plans: Sequence[Plan], roles: Roles) -> list[Tally]:
     block = plans[0].block
     rows = _cleaned(_stacked(frame, [plan.block for plan in plans], roles), block, roles)
-    rows = _with_lead(rows, plans, roles)
-    keys, terms = _keys(block, roles), _terms(block, roles)
+    of_lead = _of_plain_lead
+    if block.width > 1 or any(plan.own for plan in plans):
+        rows, of_lead = _with_lead(rows, plans, roles), _of_lead
+    keys, terms = _keys(block, roles, of_lead), _terms(block, roles, of_lead)
     stack = ["block"] if len(plans) > 1 else []
     rows = rows.select(
         *_labels(roles), *stack, **keys, **{f"t{place}": term for place, term in terms.items()}
@@ -120,14 +130,16 @@ def _cleaned(rows: Frame, block: Block, roles: Roles) -> Frame:
     columns = {}
     for j in range(block.width):
         value = nw.col(f"v{j}")
-        size = value.abs()
-        usable = size.is_between(limits.SMALLEST_SPREAD, limits.LARGEST_VALUE)
-        columns[f"x{j}"] = nw.when(usable).then(value).otherwise(0.0)
+        columns[f"x{j}"] = nw.when(_is_usable(value)).then(value).otherwise(0.0)
         columns[f"missing{j}"] = value.is_nan().fill_null(True)
-        columns[f"finite{j}"] = (size <= limits.LARGEST_VALUE).fill_null(False)
+        columns[f"finite{j}"] = (value.abs() <= limits.LARGEST_VALUE).fill_null(False)
     if roles.count is not None:
         columns["weight"] = whole_count(nw.col("weight"))
     return rows.with_columns(**columns)
+
+
+def _is_usable(value: nw.Expr) -> nw.Expr:
+    return value.abs().is_between(limits.SMALLEST_SPREAD, limits.LARGEST_VALUE)
 
 
 def _is_complete(block: Block, roles: Roles) -> nw.Expr:
@@ -190,9 +202,22 @@ def _coded(rows: Frame, name: str, labels: Sequence[Any]) -> tuple[nw.Expr, dict
     return nw.when(is_null).then(0).otherwise(code), codes
 
 
-def _keys(block: Block, roles: Roles) -> dict[str, nw.Expr]:
-    lead = nw.col("u0")
-    lead_bin = _signed_bin(lead, 1)
+def _of_lead(formula: Formula) -> nw.Expr:
+    return formula(nw.col("u0"))
+
+
+def _of_plain_lead(formula: Formula) -> nw.Expr:
+    """A formula that is zero at zero, where the lead is the column itself.
+
+    Guarding the result spares PostgreSQL a guard at every use of the lead, and so the LIMIT of
+    ``computed_once``, which would keep it to one process.
+    """
+    return nw.when(_is_usable(nw.col("v0"))).then(formula(nw.col("v0"))).otherwise(0)
+
+
+def _keys(block: Block, roles: Roles, of_lead: Callable[[Formula], nw.Expr]) -> dict[str, nw.Expr]:
+    lead = of_lead(lambda u: u)
+    lead_bin = of_lead(lambda u: _signed_bin(u, 1)).cast(nw.Int32)
     if roles.count is not None:
         lead_bin = nw.when(nw.col("weight") > 0).then(lead_bin).otherwise(bins.NO_UNITS)
     lead_bin = nw.when(_is_complete(block, roles)).then(lead_bin).otherwise(bins.LEFT_OUT)
@@ -200,7 +225,7 @@ def _keys(block: Block, roles: Roles) -> dict[str, nw.Expr]:
         lead_bin = nw.when(nw.col("weight") >= 0).then(lead_bin).otherwise(bins.BAD_COUNT)
     keys = {"lead": lead, "bin": lead_bin}
     if block.has_sizes:
-        keys["size"] = _signed_bin(nw.col("u1"), bins.BINS_PER_SIZE)
+        keys["size"] = _signed_bin(nw.col("u1"), bins.BINS_PER_SIZE).cast(nw.Int32)
     return keys
 
 
@@ -210,14 +235,13 @@ def _signed_bin(value: nw.Expr, together: int) -> nw.Expr:
     offset = (bins.EXPONENT_BIAS + math.log2(bins.EDGE)) / together
     exponent = (value.abs() ** _STEP * slope + (offset - slope)).floor()
     sign = (value > 0).cast(nw.Int32) - (value < 0).cast(nw.Int32)
-    return (exponent * sign).cast(nw.Int32)
+    return exponent * sign
 
 
-def _terms(block: Block, roles: Roles) -> dict[int, nw.Expr]:
+def _terms(block: Block, roles: Roles, of_lead: Callable[[Formula], nw.Expr]) -> dict[int, nw.Expr]:
     """What each row adds to each place in its cell's sums."""
     u = [nw.col(f"u{j}") for j in range(block.width)]
-    square = u[0] * u[0]
-    terms = {bins.S1: u[0], bins.S2: square, bins.S3: square * u[0], bins.S4: square * square}
+    terms = {place: of_lead(power) for place, power in _POWERS.items()}
     terms[bins.ZEROS] = (nw.col("x0") == 0).cast(nw.Int32)
     terms |= dict(enumerate(u[1:], block.others.start))
     products = (u[i] * u[j] for i, j in zip(*block.pairs, strict=True))
@@ -228,7 +252,7 @@ def _terms(block: Block, roles: Roles) -> dict[int, nw.Expr]:
     for j in range(block.width):
         missing, finite = nw.col(f"missing{j}"), nw.col(f"finite{j}")
         terms[block.missing.start + j] = missing.cast(nw.Int32)
-        terms[block.infinite.start + j] = (~(missing | finite)).cast(nw.Int32)
+        terms[block.infinite.start + j] = (~(finite | missing)).cast(nw.Int32)
     return terms
 
 
