@@ -17,7 +17,8 @@ from benchmarks.speed.harness import Case, run
 from finetti.sketch.dialects import collected
 from tests.engines.servers import ENGINES
 
-ROWS = {"duckdb": 10_000_000, "postgres": 2_000_000, "spark": 10_000_000}
+ROWS = 10_000_000
+REMOTE = ("duckdb", "postgres", "spark")
 
 
 def orders(n):
@@ -39,16 +40,16 @@ def traffic(job):
     return f"{len(sizes)} queries, {sum(sizes):,} rows moved"
 
 
-def cases(names=tuple(ROWS)):
+def cases(names=REMOTE):
     peer = tt.Experiment(revenue=tt.Mean("revenue"))
     for name in names:
         with ENGINES[name]() as engine:
-            table = engine.load(orders(ROWS[name]))
+            table = engine.load(orders(ROWS))
             mean, quantile = (
                 partial(finetti.compare, table, arm="variant", metrics=[metric])
                 for metric in ("revenue", "p90(revenue)")
             )
-            title = f"{name}, {ROWS[name]:,} rows: mean ({traffic(mean)})"
+            title = f"{name}, {ROWS:,} rows: mean ({traffic(mean)})"
             yield Case(title, mean, partial(peer.analyze, table), "tea-tasting Mean", 1, repeats=3)
             if name == "postgres":
                 x = table.revenue
@@ -59,4 +60,4 @@ def cases(names=tuple(ROWS)):
 
 
 if __name__ == "__main__":
-    run(cases(sys.argv[1:] or tuple(ROWS)))
+    run(cases(sys.argv[1:] or REMOTE))

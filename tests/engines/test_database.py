@@ -105,3 +105,10 @@ def test_a_table_may_be_joined_to_one_in_memory(postgres):
     chosen = ibis.memtable(ROWS.select("user").head(500).to_arrow())
     result = finetti.compare(postgres.load(ROWS).join(chosen, "user"), **OPTIONS)
     assert result.rows.used == 500
+
+
+def test_events_name_another_table_of_the_database(url):
+    options = OPTIONS | {"unit": "user", "metrics": ["revenue", "events"]}
+    found = finetti.compare(url, table="orders", events=NAME, **options)
+    assert found.effects[0].observed == pytest.approx(ROWS.filter(variant="new")["revenue"].mean())
+    assert found.effects[1].observed == 1

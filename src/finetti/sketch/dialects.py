@@ -55,8 +55,11 @@ def collected(frame: Frame) -> Any:
     query = frame.to_native()
     connection = query.get_backend()
     connection._run_pre_execute_hooks(query)  # Uploads any in-memory table that the user joined.
-    with connection.raw_sql(connection.compile(query)) as cursor:
-        rows = pa.array(cursor.fetchall(), query.schema().as_struct().to_pyarrow())
+    with connection.begin() as cursor:
+        # Compiling a long lookup to machine code takes far longer than it saves.
+        cursor.execute("SET LOCAL jit = off")
+        found = cursor.execute(connection.compile(query)).fetchall()
+    rows = pa.array(found, query.schema().as_struct().to_pyarrow())
     return pa.RecordBatch.from_struct_array(rows)
 
 

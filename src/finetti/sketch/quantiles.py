@@ -76,7 +76,7 @@ def rank_groups(
     if segments:
         groups = [Group(*labels) for labels in product(arms, segments)]
         levels.append((arm * len(segments) + nw.col("segment"), groups))
-    found = {}
+    found: dict[Group, Ranks] = {}
     for number, groups in levels:
         if rows.cluster:
             ranked = _clustered_ranks(rows.grouped(number), probability)
