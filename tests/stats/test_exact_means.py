@@ -145,6 +145,32 @@ def test_lift_has_moments_only_where_they_exist():
     assert Contrast(Normal(10, 1), Normal(10, 1)).lift.mean is None
 
 
+def test_a_far_quantile_of_lift_is_found_when_the_control_can_reach_zero():
+    treatment = Affine(beta(1, 1e4), -1e-3, 1e14)
+    lift = Contrast(treatment, Affine(beta(4000, 1), -4e8, 4.01e8)).lift
+    lower = Contrast(Affine(beta(1e4, 1), -1e14, 1e14), lift.control).lift
+    chances = np.array([5e-6, 1e-4, 0.5, 1 - 1e-4, 1 - 5e-6])
+    for found in (lift, lower):
+        assert special.logit(found.cdf(found.quantile(chances))) == pytest.approx(
+            special.logit(chances), abs=0.01
+        )
+
+
+def test_many_draws_make_a_short_table_that_follows_them():
+    draws = np.random.default_rng(0).lognormal(0, 1, 200_000)
+    table = Table.of_draws(draws)
+    assert len(table.values) < 2000
+    assert table.cdf(np.quantile(draws, CHANCES)) == pytest.approx(CHANCES, abs=3e-4)
+    assert table.mean == pytest.approx(draws.mean(), rel=1e-3)
+
+
+def test_the_best_of_many_arms_matches_a_closed_form():
+    """Among arms whose CDFs are x**a, each is the greatest with a chance in proportion to a."""
+    powers = np.geomspace(1, 300, 150)
+    arms = dirichlet_means([Atoms(np.array([1.0, 0.0]), np.array([a, 1])) for a in powers])
+    assert chances_of_best(arms) == pytest.approx(powers / powers.sum(), abs=1e-5)
+
+
 def test_general_contrasts_agree_with_the_gaussian_closed_forms():
     arms = Normal(-9.0, 0.3), Normal(-10.0, 0.4)
     general, closed = Contrast(*arms), GaussianContrast(*arms)

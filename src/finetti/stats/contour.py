@@ -19,10 +19,11 @@ CERTAIN = 700.0
 _BEND = np.pi / 8
 _STEP = 0.17
 # Each node reaches 18% further out, so only values of very different sizes need the later counts.
-_NODE_COUNTS = (16, 40, 128, 640)
+_NODE_COUNTS = (24, 64, 160, 640)
 _NEGLIGIBLE = -16.0
 _FAR_TAIL = -25.0
 _ROWS_IN_CACHE = 256
+_TERMS_IN_CACHE = 2**16
 _BISECTIONS = 10
 
 
@@ -76,11 +77,15 @@ def _log_tail(values: Floats, masses: Floats, typical: Floats) -> Floats:
     slopes, log_heights = tilted * width[:, None], log_heights - log_height[:, None, None]
     rows = np.flatnonzero(log_height > _FAR_TAIL)
     for count in _NODE_COUNTS:
-        if rows.size:
-            integral[rows], done = _integrate(
-                slopes[rows], masses[rows], log_heights[rows], width[rows], count
+        unfinished = []
+        at_once = max(_TERMS_IN_CACHE // (count * values.shape[1]), 1)
+        for start in range(0, rows.size, at_once):
+            part = rows[start : start + at_once]
+            integral[part], done = _integrate(
+                slopes[part], masses[part], log_heights[part], width[part], count
             )
-            rows = rows[~done]
+            unfinished.append(part[~done])
+        rows = np.concatenate(unfinished) if unfinished else rows
     log_tail: Floats = log_height + np.log(np.maximum(integral, 1e-300))
     return log_tail
 

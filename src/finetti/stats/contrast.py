@@ -10,12 +10,13 @@ from functools import cached_property
 import numpy as np
 
 from finetti.stats.arrays import Floats
-from finetti.stats.distribution import Distribution, Normal, Table
+from finetti.stats.distribution import Affine, Distribution, Normal, Table
 
 # Lift is undefined once the control's less likely sign has this much chance.
 _DOUBTFUL_SIGN = 1e-3
 _POINTS_AT_ONCE = 256
 _MOST_STEPS = 100
+_LONGEST_PATHS = 2_000_000
 _TWO_POINT_GAUSS = 0.5 + np.array([[-0.5], [0.5]]) / math.sqrt(3)
 
 
@@ -86,6 +87,8 @@ class _Relative(Distribution):
         x, low, high = self._start(p)
         centre, scale = x, np.maximum(np.minimum(x - low, high - x), 1e-300)
         odds = p / (1 - p)
+        # A smooth CDF may rise steeply within bounds that a near-zero control has made vast.
+        finest = 1e-10 if self._discrete else 1e-16
         for _ in range(_MOST_STEPS):
             chance, density = self._cdf_and_density(x)
             short = chance < p
@@ -98,7 +101,7 @@ class _Relative(Distribution):
                 return newton
             ends = np.arcsinh((np.array([low, high]) - centre) / scale)
             x = np.where(usable, newton, centre + scale * np.sinh(ends.sum(axis=0) / 2))
-            if (usable & (np.abs(miss) < 5e-4) | (ends[1] - ends[0] < 1e-10)).all():
+            if (usable & (np.abs(miss) < 5e-4) | (ends[1] - ends[0] < finest)).all():
                 break
         return self._next_atom(low) if self._discrete else x
 
@@ -174,6 +177,8 @@ class Lift(_Relative):
 class Contrast:
     """Two arms' independent posteriors, both measured from ``origin``.
 
+    ``origin_error`` is the SD of an error that both arms share, which only lift feels.
+
     >>> from finetti.stats.distribution import Normal
     >>> round(Contrast(Normal(11, 3), Normal(6, 4)).p_greater, 4)  # one SD of the difference
     0.8413
@@ -182,6 +187,7 @@ class Contrast:
     treatment: Distribution
     control: Distribution
     origin: float = 0.0
+    origin_error: float = 0.0
 
     @cached_property
     def difference(self) -> Distribution:
@@ -190,10 +196,25 @@ class Contrast:
     @cached_property
     def lift(self) -> Distribution | None:
         """The lift, or None where the control may be zero or of either sign."""
-        table, zero = self.control.table, np.array([-self.origin])
+        table, stretch = self.control.table, self._stretch()
+        origin = self.origin + (self.origin + table.mean) * (1 / stretch - 1)
+        zero = np.array([-origin])
         if min(table._cdf(zero)[0], 1 - table.below(zero)[0]) > _DOUBTFUL_SIGN:
             return None
-        return Lift(self.treatment, self.control, self.origin)
+        lift = Lift(self.treatment, self.control, origin)
+        return lift if stretch == 1 else Affine(lift, scale=1 / abs(stretch))
+
+    def _stretch(self) -> float:
+        """The factor on the divisor's deviations that gives lift the shared error's variance too.
+
+        With lift L, that is the k for which (1 + k L)**2 = (1 + L)**2 + (L error / control SD)**2.
+        """
+        t, c = self.treatment.table, self.control.table
+        if not (self.origin_error and c.sd and self.origin + c.mean):
+            return 1.0
+        lift, error = (t.mean - c.mean) / (self.origin + c.mean), self.origin_error / c.sd
+        root = math.copysign(math.hypot(1 + lift, lift * error), 1 + lift)
+        return 1 + lift * error**2 / (root + 1 + lift) or 1e-9
 
     @cached_property
     def p_equal(self) -> float:
@@ -231,7 +252,8 @@ class GaussianContrast(Contrast):
         level = self.origin + c.location
         if level == 0 or Normal(abs(level), c.scale).cdf(0.0) > _DOUBTFUL_SIGN:
             return None
-        spread = math.hypot(t.scale, c.scale * (self.origin + t.location) / level)
+        lift = self.difference.location / level
+        spread = math.hypot(t.scale, c.scale * (1 + lift), self.origin_error * lift)
         return Normal(self.difference.location / abs(level), spread / abs(level))
 
     @cached_property
@@ -262,6 +284,8 @@ def chances_of_best(arms: Sequence[Distribution], *, lowest: bool = False) -> Fl
         tables = [Table(-t.values[::-1], 1 - t.chances[::-1]) for t in tables]
     knots = np.unique(np.concatenate([t.values for t in tables]))
     knots = knots[knots >= max(t.values[0] for t in tables)]
+    # The knots of many arms lie far closer than any one of them needs.
+    knots = np.append(knots[: -1 : knots.size * len(tables) // _LONGEST_PATHS + 1], knots[-1])
     # All the CDFs rise together along one path, which climbs each jump as a straight piece.
     path = np.array([np.stack([t.below(knots), t._cdf(knots)], axis=1).ravel() for t in tables])
     rise = np.diff(path, axis=1)

@@ -81,10 +81,7 @@ class Distribution(ABC):
     @cached_property
     def table(self) -> Table:
         """The CDF as a polyline: the form in which distributions are combined."""
-        chances = _TABLE_PROBABILITIES.copy()
-        values = np.maximum.accumulate(self._quantile(chances))
-        chances[[0, -1]] = 0, 1
-        return Table(values, chances)
+        return Table.of_quantiles(self)
 
 
 def _shaped_like(argument: Floats, result: Floats) -> Any:
@@ -114,8 +111,17 @@ class Table(Distribution):
 
     @classmethod
     def of_draws(cls, draws: Floats) -> Table:
-        """The distribution of the finite ``draws``."""
-        return cls.discrete(draws[np.isfinite(draws)])
+        """The distribution of the finite ``draws``, through their quantiles if they seldom tie."""
+        table = cls.discrete(draws[np.isfinite(draws)])
+        return table if len(table.values) <= 4 * len(_LOG_ODDS) else cls.of_quantiles(table)
+
+    @classmethod
+    def of_quantiles(cls, distribution: Distribution) -> Table:
+        """The polyline through a fixed set of the distribution's quantiles."""
+        chances = _TABLE_PROBABILITIES.copy()
+        values = np.maximum.accumulate(distribution._quantile(chances))
+        chances[[0, -1]] = 0, 1
+        return cls(values, chances)
 
     def _cdf(self, x: Floats) -> Floats:
         return np.interp(x, self.values, self.chances, left=0.0, right=1.0)

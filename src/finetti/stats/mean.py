@@ -16,6 +16,7 @@ from finetti.stats.distribution import Distribution, Table
 from finetti.stats.tabulate import tabulate
 
 _BATCH = 128
+_CHEAP_PADDING = 512
 # A ratio whose denominators can be zero is unbounded, so its table stops this many SDs out.
 _RATIO_REACH = 1e6
 
@@ -86,9 +87,8 @@ def dirichlet_means(posteriors: Sequence[Atoms]) -> list[DirichletMean]:
         if atoms.denominators is not None:
             tables[index] = _ratio_table(atoms)
         else:
-            alike.setdefault((len(atoms.components), atoms.values.size.bit_length()), []).append(
-                index
-            )
+            padded = max(atoms.values.size, _CHEAP_PADDING).bit_length()
+            alike.setdefault((len(atoms.components), padded), []).append(index)
     for members in alike.values():
         for start in range(0, len(members), _BATCH):
             batch = members[start : start + _BATCH]

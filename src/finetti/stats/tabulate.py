@@ -20,6 +20,8 @@ LogOdds = Callable[[Ints, Floats], Floats]
 
 _DEGREE = 5
 _INTERPOLATION_ERROR = 1e-5
+_TAIL_ERROR = 0.01
+_LEAST_ERROR = 1e-11
 _POLYLINE_ERROR = 1.5e-5
 _MOST_ROUNDS = 40
 # Starting knots, in standard deviations from the mean.
@@ -63,10 +65,10 @@ def tabulate(log_odds: LogOdds, low: Floats, high: Floats, mean: Floats, sd: Flo
 def _starting_knots(low: Floats, high: Floats, mean: Floats, sd: Floats) -> tuple[Ints, Floats]:
     span = high - low
     # Closer to an end than this, floats could not tell the knots apart.
-    least = np.maximum(np.minimum(1e-12 * np.abs([low, high]), 1e-3 * span), 1e-30 * span)
+    least = np.maximum(np.minimum(1e-15 * np.abs([low, high]), 1e-3 * span), 1e-30 * span)
     below, above = np.maximum([mean - low, high - mean], 20 * least)
     centre = np.log(below / above)[:, None]
-    spread = np.minimum(np.maximum(sd / below + sd / above, 1e-12), 1.5)[:, None]
+    spread = np.minimum(np.maximum(sd / below + sd / above, 1e-14), 1.5)[:, None]
     first, last = np.log(least[0] / span)[:, None], np.log(span / least[1])[:, None]
     # The squeeze leaves the middle alone and brings the infinite knots to the two ends.
     room = np.where(_START < 0, centre - first, last - centre)
@@ -90,6 +92,10 @@ class _Curve:
     @cached_property
     def chance(self) -> Floats:
         return expit(self.odds)
+
+    @cached_property
+    def rise(self) -> Floats:
+        return np.maximum(self.odds[self.following] - self.odds, 1e-9)
 
     @cached_property
     def _last(self) -> Ints:
@@ -127,10 +133,11 @@ class _Curve:
         knots, differences = self._newton
         doubt = np.abs(differences[_DEGREE] * (self.middle - knots).prod(axis=0))
         held = self.chance[self.following] - self.chance
-        rise = np.maximum(self.odds[self.following] - self.odds, 1e-9)
-        error = np.minimum(doubt / rise, 1) * held
-        splittable = self.position[self.following] - self.position > 1e-11
-        doubtful = splittable & ((error > _INTERPOLATION_ERROR) | (held > 0.25))
+        splittable = self.position[self.following] - self.position > 1e-14
+        # A tail that holds little may still reach a whale, and so carry the mean.
+        allowed = np.clip(_TAIL_ERROR * held, _LEAST_ERROR, _INTERPOLATION_ERROR)
+        error = np.minimum(doubt / self.rise, 1) * held
+        doubtful = splittable & ((error > allowed) | (held > 0.25))
         return np.where(doubtful, 4, 1)
 
     def subdivide(self, pieces: Ints, *, keep_knots: bool) -> tuple[Ints, Floats]:
@@ -148,9 +155,10 @@ def _polyline_pieces(curve: _Curve, value: Callable[[Ints, Floats], Floats]) -> 
     run, held = x[curve.following] - x, np.abs(curve.chance[curve.following] - curve.chance)
     share = (value(curve.owner, curve.middle) - x) / np.where(run > 0, run, np.inf)
     sag = expit(curve.at(np.arange(len(x)), curve.middle)) - curve.chance - share * held
-    odds = np.minimum(np.maximum(curve.odds, -15), 15)
+    # A gap's first pieces hold nearly all its chance, however far out it ends.
+    step = np.where(held > 1e-6, 0.4, np.where(held > _LEAST_ERROR, 4.0, np.inf))
     pieces = np.maximum(np.sqrt(np.abs(sag) / _POLYLINE_ERROR), held / 0.012)
-    counts: Ints = np.maximum(pieces, (odds[curve.following] - odds) / 0.4).astype(np.int64) + 1
+    counts: Ints = np.maximum(pieces, curve.rise / step).astype(np.int64) + 1
     return counts
 
 
