@@ -164,6 +164,54 @@ def test_ratios_follow_row_by_row_draws(units, prior):
     row_by_row.assert_follows(effect.lift, slow_t / slow_c - 1, allowance=0.002)
 
 
+@pytest.mark.parametrize("prior", ["default", "none"])
+@pytest.mark.parametrize("factor", [10, 1e12])
+def test_a_far_larger_ratio_in_one_arm_costs_the_other_no_digits(factor, prior):
+    rng = np.random.default_rng(6)
+    t, c = np.array(orders(rng, 60), float), np.array(orders(rng, 60), float)
+    t[0] *= factor
+    effect = effect_of(frame(t, c, "xy"), "x/y", prior=prior)
+    slow_t, slow_c = row_by_row.pair(t, c, prior=prior, rng=rng)
+    row_by_row.assert_follows(effect.posterior, slow_t, allowance=0.002)
+    row_by_row.assert_follows(effect.posterior_control, slow_c, allowance=0.002)
+
+
+@pytest.mark.parametrize("method", ["exact", "gaussian"])
+@pytest.mark.parametrize("gain", [-15, -7, 10])
+def test_a_large_adjusted_lift_allows_for_the_covariates_mean(gain, method):
+    rng = np.random.default_rng(7)
+    before = rng.normal(10, 3, (2, 300))
+    after = before + rng.normal([[gain], [0]], 0.6, before.shape)
+    table = frame(*np.stack([after, before], 1), "xb")
+    lift = effect_of(table, adjust="b", method=method, prior="none").lift
+    centred = before - before.mean(axis=1, keepdims=True)
+    theta = np.sum(after * centred) / np.sum(centred**2)
+    weights = rng.dirichlet(np.ones(300), (row_by_row.DRAWS // 2, 2))
+    x, b = np.vecdot(weights, after), np.vecdot(weights, before)
+    t, c = (x - theta * (b - b.mean(axis=1, keepdims=True))).T
+    row_by_row.assert_follows(lift, t / c - 1, allowance=0.01)
+
+
+def test_a_whales_far_tail_and_the_loss_are_exact():
+    values, counts = [-1e11, 0.8, 1.0, 2e7, 2e9], [1, 15_000, 13_000, 1, 1]
+    table = frame([values, counts], [[1.0, 1.0], [5, 5]], "xk")
+    effect = effect_of(table, count="k", prior="none", level=0.99999)
+    whale = stats.beta(1, sum(counts) - 1)
+    assert effect.difference.lower == pytest.approx(-1e11 * whale.isf(5e-6), rel=0.005)
+    gain = effect.expected_loss_control - effect.expected_loss
+    assert gain == pytest.approx(effect.observed - 1, rel=1e-3)
+
+
+def test_rare_zeros_among_a_trillion_mirror_rare_ones():
+    ones, zeros = (
+        effect_of(frame([values, [1e12, 3]], [values, [1e12, 1]], "xk"), count="k")
+        for values in ([0.0, 1.0], [1.0, 0.0])
+    )
+    assert zeros.p_better == pytest.approx(1 - ones.p_better, abs=1e-4)
+    assert zeros.expected_loss == pytest.approx(ones.expected_loss_control, rel=1e-3, abs=0)
+    assert [note.code for note in zeros.notes] == ["few_events"]
+
+
 @pytest.mark.parametrize("metric", ["x", "x/y"])
 def test_adjusted_metrics_follow_row_by_row_draws(metric):
     rng = np.random.default_rng(4)

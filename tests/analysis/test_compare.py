@@ -176,10 +176,75 @@ def test_the_control_is_never_guessed(labels):
 def test_an_unplanned_split_raises_the_alarm_and_a_planned_one_does_not():
     arms = BASE[0][:100], BASE[1]
     alarmed, planned = compare(*arms), compare(*arms, split="control=80%, new=20%")
-    assert alarmed.sample_ratio.p_value == pytest.approx(stats.chisquare([100, 400]).pvalue)
     assert alarmed.verdict.decision == "withheld"
     assert "--split" in alarmed.notes[0].message
     assert (planned.sample_ratio.p_value, planned.notes) == (1, ())
+
+
+@pytest.mark.parametrize(("small", "large", "share"), [(4880, 5120, 0.5), (130, 9870, 0.01)])
+def test_the_sample_ratio_test_is_near_the_exact_one(small, large, share):
+    split = {"new": share, "control": 1 - share}
+    found = compare(events(9, small), events(9, large), split=split).sample_ratio.p_value
+    assert found == pytest.approx(stats.binomtest(small, small + large, share).pvalue, rel=0.2)
+
+
+def test_a_tiny_planned_share_raises_few_false_alarms():
+    def alarms(small):
+        arms = np.ones(small), events(9, 200 - small)
+        return not compare(*arms, split="new=0.1,control=99.9").sample_ratio.passed
+
+    first = next(small for small in range(1, 20) if alarms(small))
+    assert 1e-5 < stats.binom.sf(first - 1, 200, 0.001) < 0.001
+
+
+@pytest.mark.parametrize(("size", "passed"), [(50, True), (10, False)])
+def test_merged_experiments_are_each_checked_on_their_own(size, passed):
+    sketches = [
+        finetti.sketch({"control": BASE[0][:n], "new": BASE[1][:k]}, name=name)
+        for name, n, k in (("large", 400, 400), ("small", 50, size))
+    ]
+    ratio = finetti.compare(sketches, control="large/control").sample_ratio
+    assert (ratio.passed, ratio.expected["large/new"]) == (passed, 400)
+
+
+def adjusted(x, before, **options):
+    table = pl.DataFrame({"arm": np.arange(len(x)) % 2, "x": x, "before": before})
+    return finetti.compare(table, arm="arm", metrics="x", **options).effects[0]
+
+
+@pytest.mark.parametrize("kept", [0, 1, 20])
+def test_a_covariate_that_one_arm_lacks_adjusts_nothing(kept):
+    before = BASE.ravel().copy()
+    x = before + np.random.default_rng(7).normal(0, 9, 800)
+    before[1 + 2 * kept :: 2] = np.nan
+    effect = adjusted(x, before, adjust="before")
+    assert (codes(effect), effect.variance_reduction) == (["not_adjusted"], 0)
+    assert ends(effect.difference) == pytest.approx(ends(adjusted(x, before).difference), abs=0.01)
+
+
+def test_a_covariate_that_cannot_help_is_named_as_the_cause():
+    x = BASE.ravel()
+    for rows, before, words in ((8, x**2, "too few"), (800, 0 * x, "not vary"), (800, x, "itself")):
+        notes = adjusted(x[:rows], before[:rows], adjust="before").notes
+        assert any(words in note.message for note in notes)
+
+
+def test_gaussian_intervals_that_disagree_about_zero_get_a_note():
+    noise = np.tile([-1.0, 1.0], 200)
+    effect = effect_of(2.4 + 20 * noise, 0.2 + noise, method="gaussian")
+    assert effect.lift.lower < 0 < effect.difference.lower
+    assert codes(effect) == ["gaussian_lift"]
+
+
+def test_a_tie_in_the_bootstrap_is_no_win():
+    effect = effect_of(events(3), events(0), method="bootstrap", draws=100_000, seed=0, level=0.94)
+    assert effect.p_equal == pytest.approx(stats.binom.pmf(0, 1000, 0.003), abs=0.003)
+    assert (effect.difference.lower, effect.discovery) == (0, None)
+
+
+def test_a_summary_of_constant_but_unlike_arms_compares_as_its_rows_do():
+    table = pl.DataFrame({"arm": ["control", "new"], "n": 50, "mean": [2.0, 3.0], "sd": 0.0})
+    assert finetti.compare(table).effects[0].lift.median == 0.5
 
 
 def test_a_planned_arm_with_no_rows_raises_the_alarm():

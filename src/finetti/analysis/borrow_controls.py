@@ -9,8 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from finetti.analysis.evidence import Evidence, Sample, gather_evidence
+from finetti.analysis.evidence import Evidence, gather_evidence
 from finetti.analysis.posterior import is_gaussian, posteriors, prior_atoms
+from finetti.analysis.sample import Sample
 from finetti.analysis.settings import Settings
 from finetti.errors import OptionError
 from finetti.sketch.cells import Cells

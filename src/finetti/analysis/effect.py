@@ -36,7 +36,7 @@ class Effect:
     p_better
         The chance that the arm beats the control. Ties count half.
     p_equal
-        The chance of a tie, which only quantiles can have.
+        The chance of a tie, which only quantiles and the frequentist bootstrap have.
     p_best, p_best_control
         The chance of being the best of all arms.
     expected_loss, expected_loss_control

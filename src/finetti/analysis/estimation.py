@@ -121,23 +121,29 @@ def _inferred(
     effect = with_contrast(effect, contrast, settings.level, centre=centre)
     gaussian = gaussian_contrast(evidence)
     notes = remarks.about_data(effect, evidence, metric)
-    if not is_gaussian(evidence, settings):
+    if is_gaussian(evidence, settings):
+        notes += remarks.gaussian_lift_disagrees(effect)
+    else:
         notes += remarks.gaussian_disagrees(effect, gaussian, settings.level)
-    adjusted = (
-        bool(metric.groups) and next(iter(metric.groups.values())).width > 1 + metric.is_ratio
-    )
-    raw_variance = arm.raw_variance + control.raw_variance
-    kept = (arm.variance + control.variance) / raw_variance if raw_variance else 1.0
     chance = contrast.p_greater
     drawn = settings.resamples and not evidence.moments_only
     return replace(
         effect,
-        variance_reduction=1 - kept if adjusted else None,
+        p_equal=contrast.p_equal if drawn and settings.method == "bootstrap" else None,
+        variance_reduction=_variance_reduction(evidence),
         monte_carlo_error=math.sqrt(chance * (1 - chance) / settings.draws) if drawn else None,
         gaussian_lift=gaussian.lift,
         gaussian_difference=gaussian.difference,
         notes=(*effect.notes, *notes),
     )
+
+
+def _variance_reduction(evidence: Evidence) -> float | None:
+    slopes, samples = evidence.adjustment.slopes, evidence.samples
+    if not slopes.any():
+        return 0.0 if slopes.size else None
+    raw = sum(sample.raw_variance for sample in samples)
+    return 1 - sum(sample.variance for sample in samples) / raw if raw else 0.0
 
 
 def _quantile_effect(metric: MetricSketch, blank: Effect, settings: Settings) -> Effect:

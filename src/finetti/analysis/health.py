@@ -13,7 +13,7 @@ from finetti.data.labels import match_label
 from finetti.errors import OptionError
 from finetti.notes import Note
 from finetti.sketch.model import Sketch
-from finetti.stats.significance import chi_square_tail, discovery_threshold
+from finetti.stats.significance import chi_square_tail, discovery_threshold, misfit
 
 _ALARM = 0.001
 _MANY_IN_TWO_ARMS = 0.01
@@ -34,7 +34,7 @@ class Health:
 
 def check_health(sketch: Sketch, split: str | Mapping[str, float] | None) -> Health:
     """Check the arms' sizes against the planned ``split``, and count units in two arms."""
-    ratio, notes = sample_ratio(sketch.units, split), []
+    ratio, notes = sample_ratio(sketch, split), []
     if ratio and not ratio.passed:
         notes.append(_mismatch(ratio))
     mixed = sketch.units_in_two_arms / max(sketch.units_in_two_arms + sum(sketch.units.values()), 1)
@@ -44,19 +44,29 @@ def check_health(sketch: Sketch, split: str | Mapping[str, float] | None) -> Hea
     return Health(ratio, tuple(notes))
 
 
-def sample_ratio(
-    units: Mapping[str, int], split: str | Mapping[str, float] | None
-) -> SampleRatio | None:
+def sample_ratio(sketch: Sketch, split: str | Mapping[str, float] | None) -> SampleRatio | None:
     """One chi-square test across all arms, against equal shares unless a ``split`` is planned."""
+    units = sketch.units
     # A lone row, such as a Total line, is no arm unless the plan names it.
     real = sorted(arm for arm, n in units.items() if n > 1)
     plan = dict.fromkeys(real, 1.0) if split is None else planned_shares(split, sorted(units), real)
     observed = {arm: units.get(arm, 0) for arm in plan}
-    if len(plan) < 2 or not (total := sum(observed.values())):
+    # Each of several merged experiments was split on its own.
+    experiments: dict[str, list[str]] = {}
+    for arm in plan:
+        name = arm.partition("/")[0] if len(sketch.experiments) > 1 else ""
+        experiments.setdefault(name, []).append(arm)
+    expected: dict[str, float] = {}
+    degrees = 0
+    for arms in experiments.values():
+        total, shares = sum(observed[arm] for arm in arms), sum(plan[arm] for arm in arms)
+        if total:
+            expected |= {arm: total * plan[arm] / shares for arm in arms}
+            degrees += len(arms) - 1
+    if not degrees:
         return None
-    expected = {arm: total * share / sum(plan.values()) for arm, share in plan.items()}
-    statistic = sum((observed[arm] - n) ** 2 / n for arm, n in expected.items())
-    p_value = chi_square_tail(statistic, len(plan) - 1)
+    statistic = misfit([(observed[arm], n) for arm, n in expected.items()])
+    p_value = chi_square_tail(statistic, degrees)
     return SampleRatio(observed, expected, split is not None, p_value, p_value >= _ALARM)
 
 
@@ -83,7 +93,8 @@ def planned_shares(
 
 
 def _mismatch(ratio: SampleRatio) -> Note:
-    worst = max(ratio.observed, key=lambda a: abs(ratio.observed[a] / ratio.expected[a] - 1))
+    worst = max(ratio.expected, key=lambda a: misfit([(ratio.observed[a], ratio.expected[a])]))
+    expected = ratio.expected[worst]
     basis = "the plan" if ratio.planned else "an equal split"
     remedy = "Find out how units were lost or misassigned."
     if not ratio.planned:
@@ -91,7 +102,7 @@ def _mismatch(ratio: SampleRatio) -> Note:
     return Note(
         "sample_ratio_mismatch",
         f"Arm {worst!r} has {ratio.observed[worst]:,} units where {basis} gives "
-        f"{ratio.expected[worst]:,.0f}, which chance does not explain. {remedy}",
+        f"{expected:,.{0 if expected >= 1 else 2}f}, which chance does not explain. {remedy}",
     )
 
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from finetti.analysis.evidence import Evidence, Sample
+from finetti.analysis.evidence import Evidence
+from finetti.analysis.sample import Sample
 from finetti.analysis.settings import Settings
 from finetti.errors import OptionError
 from finetti.stats.atoms import Atoms
@@ -78,15 +79,15 @@ def contrasts(
     return [
         gaussian_contrast(evidence)
         if is_gaussian(evidence, settings)
-        else Contrast(arms[0], arms[1], evidence.origin)
+        else Contrast(arms[0], arms[1], evidence.origin, evidence.level_error)
         for evidence, arms in zip(batch, posteriors(batch, settings, streams), strict=True)
     ]
 
 
 def gaussian_contrast(evidence: Evidence) -> Contrast:
     """The Gaussian approximation of the first arm against the second."""
-    treatment, control = evidence.samples
-    return GaussianContrast(_normal(treatment), _normal(control), evidence.origin)
+    treatment, control = map(_normal, evidence.samples)
+    return GaussianContrast(treatment, control, evidence.origin, evidence.level_error)
 
 
 def _normal(sample: Sample) -> Normal:

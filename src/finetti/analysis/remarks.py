@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from finetti.analysis.effect import Effect
-from finetti.analysis.evidence import Evidence, Sample
+from finetti.analysis.evidence import Evidence
+from finetti.analysis.sample import Sample
 from finetti.notes import Note
 from finetti.sketch.model import MetricSketch
 from finetti.stats.contrast import Contrast
@@ -20,7 +19,18 @@ _CHANCE_GAP_AT_THRESHOLD = 0.005
 
 NO_VARIATION = Note(
     "no_variation",
-    "There is no variation: every unit in both arms has the same value, so nothing can be inferred.",
+    "There is no variation: every unit in both arms has the same value, to within rounding, so "
+    "nothing can be inferred.",
+)
+_ALL_EXPLAINED = Note(
+    NO_VARIATION.code,
+    "There is no variation left once the covariates are taken out, so one of them probably holds "
+    "the metric itself. Give --adjust only columns from before the experiment.",
+)
+_GAUSSIAN_LIFT = Note(
+    "gaussian_lift",
+    "The Gaussian intervals for lift and for the difference disagree about zero, because lift is "
+    "far from Gaussian here. Trust the difference.",
 )
 _MOMENTS_ONLY = Note(
     "gaussian_approximation",
@@ -55,7 +65,7 @@ def nothing_to_infer(effect: Effect, evidence: Evidence) -> Note | None:
             )
         if math.isnan(sample.variance):
             return _NO_VARIANCE
-    return None if evidence.varies else NO_VARIATION
+    return None if evidence.varies else _ALL_EXPLAINED if evidence.explained else NO_VARIATION
 
 
 def no_lift(effect: Effect) -> Note:
@@ -70,23 +80,29 @@ def about_data(effect: Effect, evidence: Evidence, metric: MetricSketch) -> list
     """What in the data should temper trust in the effect."""
     if evidence.moments_only:
         return [_MOMENTS_ONLY]
-    return _few_events(effect, evidence) or _one_value_dominates(effect, evidence, metric)
+    notes = _few_events(effect, evidence, metric) or _one_value_dominates(effect, evidence)
+    if refusal := evidence.adjustment.refusal:
+        notes.append(Note("not_adjusted", f"Nothing is adjusted here, because {refusal}."))
+    return notes
 
 
-def _few_events(effect: Effect, evidence: Evidence) -> list[Note]:
-    events = [round(s.n - s.residuals.zeros.sum()) for s in evidence.samples]
-    if not any(
-        k < min(_FEW_EVENTS, s.n / 2) for k, s in zip(events, evidence.samples, strict=True)
-    ):
-        return []
-    message = (
-        f"Events are too few to say much: {events[0]:,} in {effect.arm!r} and {events[1]:,} in "
-        f"{effect.control!r} are not zero."
-    )
-    return [Note("few_events", message)]
+def _few_events(effect: Effect, evidence: Evidence, metric: MetricSketch) -> list[Note]:
+    """Values that are seldom other than zero, or a rate whose zeros are as rare."""
+    zeros = [round(s.residuals.zeros.sum()) for s in evidence.samples]
+    units = effect.n, effect.n_control
+    events = [n - k for n, k in zip(units, zeros, strict=True)]
+    for counts, what in ((events, "not zero"), (zeros, "zero")):
+        rare = any(k < min(_FEW_EVENTS, n / 2) for k, n in zip(counts, units, strict=True))
+        if rare and (counts is events or metric.is_rate):
+            message = (
+                f"Events are too few to size the effect well: {counts[0]:,} in {effect.arm!r} and "
+                f"{counts[1]:,} in {effect.control!r} are {what}."
+            )
+            return [Note("few_events", message)]
+    return []
 
 
-def _one_value_dominates(effect: Effect, evidence: Evidence, metric: MetricSketch) -> list[Note]:
+def _one_value_dominates(effect: Effect, evidence: Evidence) -> list[Note]:
     variance = sum(sample.variance for sample in evidence.samples)
     for index, sample in enumerate(evidence.samples):
         part, numerator, size = _farthest_unit(sample)
@@ -99,8 +115,8 @@ def _one_value_dominates(effect: Effect, evidence: Evidence, metric: MetricSketc
         if effect.lift and level > 1e-9 * abs(sample.estimate):
             without = f"the observed lift is {(means[0] - means[1]) / level:+,.1%}"
         value = f"{numerator + evidence.origin * size:,.10g}"
-        value += f" over {size:,.6g}" if metric.is_ratio else ""
-        value += " after adjustment" if sample.variance != sample.raw_variance else ""
+        value += f" over {size:,.6g}" if evidence.is_ratio else ""
+        value += " after adjustment" if evidence.adjustment.slopes.any() else ""
         message = (
             f"One value in {(effect.arm, effect.control)[index]!r}, {value}, holds "
             f"{min(part / variance, 0.99):.0%} of the variance. Without it {without}."
@@ -111,10 +127,14 @@ def _one_value_dominates(effect: Effect, evidence: Evidence, metric: MetricSketc
 
 def _farthest_unit(sample: Sample) -> tuple[float, float, float]:
     """Its part of the estimate's variance, its numerator and its denominator."""
-    _, numerators, sizes = sample.extremes
-    pulls = np.abs(numerators - sample.estimate * sizes) / sample.total_size
-    end = pulls.argmax()
-    return float(pulls[end]) ** 2, float(numerators[end]), float(sizes[end])
+    pull, numerator, size = max(sample.extremes(sample.estimate), key=lambda unit: abs(unit[0]))
+    return (pull / sample.total_size) ** 2, numerator, size
+
+
+def gaussian_lift_disagrees(effect: Effect) -> list[Note]:
+    """A note if just one of the two Gaussian intervals holds zero."""
+    holds_zero = {e.lower <= 0 <= e.upper for e in (effect.lift, effect.difference) if e}
+    return [_GAUSSIAN_LIFT] if len(holds_zero) > 1 else []
 
 
 def gaussian_disagrees(effect: Effect, gaussian: Contrast, level: float) -> list[Note]:

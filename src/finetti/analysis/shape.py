@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from finetti.analysis.evidence import Sample
+from finetti.analysis.sample import Sample
 from finetti.sketch.cells import Cells
 from finetti.stats.band import Band
 from finetti.stats.central_limit import central_limit_table, gaussian_n

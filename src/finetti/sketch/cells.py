@@ -142,11 +142,18 @@ class Cells:
 
     def moments(self, origin: float = 0.0) -> tuple[Floats, Floats]:
         """The columns' means, the first measured from ``origin``, and their (k, k) co-moments."""
+        mean, comoment, own_origin = self._moments
+        mean = mean.copy()
+        mean[0] += own_origin - origin
+        return mean, comoment
+
+    @cached_property
+    def _moments(self) -> tuple[Floats, Floats, float]:
         plain = self.combine(np.eye(self.width)) if self.slopes.any() else self
         centres = plain.mean.copy()
         centres[:, 0] += plain.origin - plain.origin[0]
         mean = self.count @ centres / self.n
         deviations = centres - mean
         comoment = plain.comoment.sum(axis=0) + (self.count * deviations.T) @ deviations
-        mean[0] += plain.origin[0] - origin
-        return mean, comoment
+        comoment.flags.writeable = False
+        return mean, comoment, plain.origin[0]

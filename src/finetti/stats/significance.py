@@ -4,6 +4,23 @@ import math
 from collections.abc import Sequence
 
 
+def misfit(counts: Sequence[tuple[float, float]]) -> float:
+    """A chi-square statistic for pairs of observed and expected counts.
+
+    Pearson's overstates a surplus where little is expected, and the likelihood ratio overstates
+    a deficit, so each count adds the lesser of its two terms. They agree on large counts.
+
+    >>> round(misfit([(5050, 5000), (4950, 5000)]), 2)
+    1.0
+    """
+    return sum(
+        2 * (seen * math.log1p((seen - due) / due) - (seen - due))
+        if seen > due
+        else (seen - due) ** 2 / due
+        for seen, due in counts
+    )
+
+
 def chi_square_tail(statistic: float, degrees: int) -> float:
     """The chance that a chi-square variable exceeds ``statistic``.
 
