@@ -26,10 +26,10 @@ def latencies(n):
 def cases():
     ours = partial(finetti.compare, arm="variant", metrics=["p90(latency)"])
     peer = tt.Experiment(p90=tt.Quantile("latency", 0.9))
-    for n in 100_000, 250_000:
-        data = latencies(n)
-        theirs = partial(peer.analyze, data)
-        yield Case(f"p90, {n:,} rows", partial(ours, data), theirs, "tea-tasting Quantile", 100)
+    # The peer holds every resample at once, which takes 11 GiB at 100,000 rows.
+    data = latencies(20_000)
+    theirs = partial(peer.analyze, data)
+    yield Case("p90, 20,000 rows", partial(ours, data), theirs, "tea-tasting Quantile", 100)
     data = latencies(10_000_000)
     yield Case("p90, 10,000,000 rows", partial(ours, data))
     yield Case("The same in 50 segments", partial(ours, data, by="segment"), repeats=2)
