@@ -9,9 +9,9 @@ import numpy as np
 from scipy.stats import norm
 
 from benchmarks.calibration.harness import percent, print_table, simulation_error
-from finetti.analysis.borrow_controls import Controls
-from finetti.analysis.borrow_models import fit_model
-from finetti.analysis.borrow_options import Borrower
+from finetti.analysis.borrowing.controls import Controls
+from finetti.analysis.borrowing.models import fit_model
+from finetti.analysis.borrowing.options import Borrower
 from finetti.analysis.settings import Settings
 from finetti.sketch.cells import Cells
 from finetti.sketch.model import Group, Metric, MetricSketch

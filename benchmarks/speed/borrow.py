@@ -14,7 +14,7 @@ import polars as pl
 
 from benchmarks.speed.harness import Case, run
 from finetti.analysis.borrow import borrow
-from finetti.analysis.borrow_controls import Controls
+from finetti.analysis.borrowing.controls import Controls
 from finetti.analysis.settings import Settings
 from finetti.sketch.build import build_sketch
 from finetti.stats.contrast import Contrast

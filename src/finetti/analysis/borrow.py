@@ -5,17 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Unpack
 
-from finetti.analysis.borrow_calibration import Calibration, calibrate_bound
-from finetti.analysis.borrow_controls import Controls
-from finetti.analysis.borrow_findings import (
+from finetti.analysis.borrowing.calibration import Calibration, calibrate_bound
+from finetti.analysis.borrowing.controls import Controls
+from finetti.analysis.borrowing.findings import (
     Reservoir,
     describe_reservoir,
     distrust,
     remarks,
     rescaled,
 )
-from finetti.analysis.borrow_models import Fit, fit_model
-from finetti.analysis.borrow_options import Borrower, BorrowOptions, find_groups, only_metric
+from finetti.analysis.borrowing.models import Fit, fit_model
+from finetti.analysis.borrowing.options import Borrower, BorrowOptions, find_groups, only_metric
 from finetti.analysis.effect import Effect, SampleRatio, Verdict
 from finetti.analysis.estimation import FEWEST_UNITS, estimate_effects, with_contrast
 from finetti.analysis.evidence import observed_value

@@ -3,7 +3,7 @@
 from typing import Unpack
 
 from finetti.analysis import borrow as analysis
-from finetti.analysis.borrow_options import BorrowOptions
+from finetti.analysis.borrowing.options import BorrowOptions
 from finetti.cli.frame import Data, command
 
 

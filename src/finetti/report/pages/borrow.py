@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from finetti.analysis.borrow import Borrowing
-from finetti.analysis.borrow_calibration import Calibration
-from finetti.analysis.borrow_findings import Reservoir
+from finetti.analysis.borrowing.calibration import Calibration
+from finetti.analysis.borrowing.findings import Reservoir
 from finetti.analysis.effect import Effect
 from finetti.analysis.result import Estimate
 from finetti.report import numbers, plots

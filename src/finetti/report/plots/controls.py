@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from finetti.analysis.borrow import Borrowing
-    from finetti.analysis.borrow_findings import Reservoir
+    from finetti.analysis.borrowing.findings import Reservoir
 
 
 def sigma(result: Borrowing, *, ax: Axes | None = None) -> Axes:

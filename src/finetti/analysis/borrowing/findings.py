@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from finetti.analysis.borrow_controls import Controls
-from finetti.analysis.borrow_models import Fit, Sampling
+from finetti.analysis.borrowing.controls import Controls
+from finetti.analysis.borrowing.models import Fit, Sampling
 from finetti.analysis.result import Estimate
 from finetti.notes import Note
 from finetti.stats.distribution import Affine, Distribution

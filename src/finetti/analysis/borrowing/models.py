@@ -15,8 +15,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from finetti.analysis.borrow_controls import Controls
-from finetti.analysis.borrow_options import Borrower
+from finetti.analysis.borrowing.controls import Controls
+from finetti.analysis.borrowing.options import Borrower
 from finetti.stats.arrays import Floats
 from finetti.stats.convergence import r_hat_and_effective_size
 from finetti.stats.distribution import Distribution, Normal, Table

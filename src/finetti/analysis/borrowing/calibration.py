@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from finetti import progress
-from finetti.analysis.borrow_controls import Controls
+from finetti.analysis.borrowing.controls import Controls
 from finetti.errors import OptionError
 from finetti.stats.bound_coverage import LEVELS, coverage_by_bound, round_bounds
 
