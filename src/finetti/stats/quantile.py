@@ -190,7 +190,7 @@ def clustered_quantile_posterior(
             values = np.column_stack([own.values[step[at]], most[at], least[at]])
             masses = np.empty((len(at), len(end_masses), values.shape[1]))
             masses[..., :-2], masses[..., -2:] = own.masses[step[at], None], end_masses
-            return np.asarray(1 - np.tanh(log_odds_positive(-values, masses) / 2)) / 2
+            return np.asarray((1 - np.tanh(log_odds_positive(-values, masses) / 2)) / 2)
 
         progress = _cumulative(edges(ranks), ranks.count, points) + most + least
         return _rising_curve(chance, progress)
