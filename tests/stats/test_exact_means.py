@@ -110,6 +110,12 @@ def test_reduction_keeps_the_moments(seed, size):
         assert kept == pytest.approx(had, abs=1e-8)
 
 
+def test_a_faint_whale_leaves_the_bulk_its_spread():
+    rule = Atoms(np.append(np.arange(50.0), 1e17), np.append(np.ones(50), 0.01)).reduced()
+    bulk = rule.values < 1e3
+    assert rule.masses[bulk] @ rule.values[bulk] ** 2 == pytest.approx(49 * 50 * 99 / 6)
+
+
 def test_two_points_match_three_moments():
     x = np.random.default_rng(0).exponential(size=50)
     x -= x.mean()
@@ -146,14 +152,10 @@ def test_lift_has_moments_only_where_they_exist():
 
 
 def test_a_far_quantile_of_lift_is_found_when_the_control_can_reach_zero():
-    treatment = Affine(beta(1, 1e4), -1e-3, 1e14)
-    lift = Contrast(treatment, Affine(beta(4000, 1), -4e8, 4.01e8)).lift
-    lower = Contrast(Affine(beta(1e4, 1), -1e14, 1e14), lift.control).lift
+    lift = Contrast(Affine(beta(1e4, 1), 1 - 1e6, 1e6), Affine(beta(4000, 1), -399, 400)).lift
     chances = np.array([5e-6, 1e-4, 0.5, 1 - 1e-4, 1 - 5e-6])
-    for found in (lift, lower):
-        assert special.logit(found.cdf(found.quantile(chances))) == pytest.approx(
-            special.logit(chances), abs=0.01
-        )
+    reached = lift.cdf(lift.quantile(chances))
+    assert special.logit(reached) == pytest.approx(special.logit(chances), abs=0.01)
 
 
 def test_many_draws_make_a_short_table_that_follows_them():

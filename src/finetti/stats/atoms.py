@@ -83,8 +83,10 @@ def gauss_rule(values: Floats, masses: Floats) -> tuple[Floats, Floats]:
     shares = masses / np.maximum(total, 1e-300)
     low, high = values.min(axis=1, keepdims=True), values.max(axis=1, keepdims=True)
     centre = (shares * values).sum(axis=1, keepdims=True)
-    span = np.where(high > low, high - low, 1.0)
-    scaled = ((values - centre) / span)[:, None]
+    # A far atom with no mass must not shrink the others to rounding error.
+    gaps = (values - centre) * (shares > 0)
+    span = np.maximum(np.abs(gaps).max(axis=1, keepdims=True), 1e-300)
+    scaled = (gaps / span)[:, None]
     basis = np.empty((len(values), NODES, values.shape[1]))
     basis[:, 0] = np.sqrt(shares)
     for step in range(1, NODES):

@@ -16,7 +16,7 @@ from finetti.stats.distribution import Affine, Distribution, Normal, Table
 _DOUBTFUL_SIGN = 1e-3
 _POINTS_AT_ONCE = 256
 _MOST_STEPS = 100
-_LONGEST_PATHS = 2_000_000
+_MOST_KNOTS = 4096
 _TWO_POINT_GAUSS = 0.5 + np.array([[-0.5], [0.5]]) / math.sqrt(3)
 
 
@@ -285,7 +285,7 @@ def chances_of_best(arms: Sequence[Distribution], *, lowest: bool = False) -> Fl
     knots = np.unique(np.concatenate([t.values for t in tables]))
     knots = knots[knots >= max(t.values[0] for t in tables)]
     # The knots of many arms lie far closer than any one of them needs.
-    knots = np.append(knots[: -1 : knots.size * len(tables) // _LONGEST_PATHS + 1], knots[-1])
+    knots = np.append(knots[: -1 : knots.size // _MOST_KNOTS + 1], knots[-1])
     # All the CDFs rise together along one path, which climbs each jump as a straight piece.
     path = np.array([np.stack([t.below(knots), t._cdf(knots)], axis=1).ravel() for t in tables])
     rise = np.diff(path, axis=1)
