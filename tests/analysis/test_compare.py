@@ -333,6 +333,20 @@ def test_shrinkage_pools_a_shared_lift_and_finds_a_planted_one():
     assert same.heterogeneity[0].p_differ < 0.9 < planted.heterogeneity[0].p_differ
 
 
+def test_a_segment_whose_lift_may_pass_minus_100_percent_does_not_drag_the_others():
+    table = segmented([0.5] * 30, np.random.default_rng(8), n=60)
+    refund = pl.DataFrame({"arm": [0, 0, 0, 1, 1, 1], "x": [9.0, 9, 8, -4, 9, 9], "s": "t"})
+    without, with_it = (
+        finetti.compare(rows, arm="arm", metrics="x", by="s", prior="none", level=0.999).effects
+        for rows in (table, pl.concat([table, refund]))
+    )
+    assert with_it[-1].lift.lower < -1
+    before, after = (
+        np.mean([e.shrunk.estimate.median for e in effects[1:31]]) for effects in (without, with_it)
+    )
+    assert after == pytest.approx(before, abs=0.03)
+
+
 def test_odd_segments_say_why_and_cost_the_others_nothing():
     odd = pl.DataFrame(
         {

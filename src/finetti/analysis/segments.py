@@ -45,9 +45,13 @@ def shrink_segments(
     for scale in scales:
         wanted = any(e.difference and i not in shrunk for i, e in enumerate(segments))
         found = {i: x for i, e in enumerate(segments) if (x := _spread_out(getattr(e, scale)))}
+        # A sparse segment's lift is skewed and its width grows with it; its log ratio is neither.
+        logarithmic = scale == "lift" and all(e.upper > -1 for e in found.values())
+        found = {i: e for i, e in found.items() if e.median > -1 or not logarithmic}
         if not wanted or len(found) < 2:
             continue
-        fit, results = _shrink(list(found.values()), scale, level, may_differ=evidence is None)
+        raw, first = list(found.values()), evidence is None
+        fit, results = _shrink(raw, scale, level, logarithmic=logarithmic, may_differ=first)
         shrunk = dict(zip(found, results, strict=True)) | shrunk
         evidence = evidence or Heterogeneity(
             overall.metric, overall.arm, scale, _p_differ(fit), Estimate.of(fit.sigma, level)
@@ -60,12 +64,13 @@ def _spread_out(estimate: Estimate | None) -> Estimate | None:
 
 
 def _shrink(
-    raw: list[Estimate], scale: Scale, level: float, *, may_differ: bool
+    raw: list[Estimate], scale: Scale, level: float, *, logarithmic: bool, may_differ: bool
 ) -> tuple[RandomEffects, list[Shrunk]]:
-    summaries = np.array([[e.lower, e.median, e.upper] for e in raw])
-    # A sparse segment's lift is skewed and its width grows with it; its log ratio is neither.
-    logarithmic = scale == "lift" and bool((summaries > -1).all())
-    lower, median, upper = (np.log1p(summaries) if logarithmic else summaries).T
+    lower, median, upper = np.array([[e.lower, e.median, e.upper] for e in raw]).T
+    if logarithmic:
+        median, upper = np.log1p(median), np.log1p(upper)
+        # Adjustment or a refund can take a sparse segment's lower end past -100%.
+        lower = np.log1p(lower, out=2 * median - upper, where=lower > -1)
     tail = (1 - level) / 2
     errors = np.maximum((upper - lower) / (2 * Normal(0, 1).quantile(1 - tail)), 1e-150)
     typical = math.sqrt(len(errors) / float(np.sum((errors.min() / errors) ** 2))) * errors.min()
