@@ -17,7 +17,7 @@ from benchmarks.calibration.harness import (
 
 RUNS = 2000
 LIFTED_RUNS = 1000
-# The bootstrap and bayesian-testing draw at random, so they see only the first runs.
+# The last three methods are slow or far off, so they see only the first runs.
 SLOW_RUNS = 500
 METHODS = ["Default", "Welch", "`--prior none`", "Bootstrap", "Delta-lognormal"]
 
@@ -88,6 +88,8 @@ def run(scenario, runs, lift, rng):
     """The default's effects, and each method's verdicts."""
     effects, found = [], {method: [] for method in METHODS}
     for frame in scenario.frames(runs, rng, lift):
+        if len(effects) < SLOW_RUNS:
+            found["`--prior none`"].extend(sides(scenario.effects(frame, prior="none")))
         if len(effects) < SLOW_RUNS and scenario.n + scenario.n_control <= 30_000:
             drawn = scenario.effects(frame, method="bootstrap", draws=1000, seed=0)
             found["Bootstrap"].extend(sides(drawn))
@@ -95,7 +97,6 @@ def run(scenario, runs, lift, rng):
                 found["Delta-lognormal"].extend(delta_lognormal(frame))
         effects += scenario.effects(frame)
         found["Welch"].extend(welch(scenario.effects(frame, method="gaussian")))
-        found["`--prior none`"].extend(sides(scenario.effects(frame, prior="none")))
     found["Default"] = sides(effects)
     return effects, {method: np.array(signs) for method, signs in found.items()}
 
