@@ -3,11 +3,15 @@
 ``python -m benchmarks.calibration.borrow RUNS`` sets the runs for each row of the last two tables.
 """
 
+import json
 import sys
+from pathlib import Path
 
 import numpy as np
+import polars as pl
 from scipy.stats import norm
 
+import finetti
 from benchmarks.calibration.harness import percent, print_table, simulation_error
 from finetti.analysis.borrowing.controls import Controls
 from finetti.analysis.borrowing.models import fit_model
@@ -18,6 +22,7 @@ from finetti.sketch.model import Group, Metric, MetricSketch
 from finetti.stats.contrast import Difference
 
 LEAST_COVERAGE = 0.92
+FIGURES = Path(__file__).parents[2] / "tests" / "notes_figures.json"
 GAUSSIAN, HDP, EVEN_ODDS = {}, {"model": "hdp"}, {"exchangeable": 0.5}
 UNGUARDED_HDP = HDP | {"exchangeable": 1}
 
@@ -71,6 +76,28 @@ def gaussian_row(groups, treatment_size, other_size, rng):
         percent(1 - widths[1] / widths[0], least=0.08 if groups == 10 else None),
         percent(worst[2]),
     )
+
+
+def bounds_for_the_notes():
+    """`--calibrate` on the notes' designs, against an independent simulation of 400,000 runs."""
+    figures = json.loads(FIGURES.read_text())
+    table = figures["calibration_of_A"]
+    for name, expected in table["results"].items():
+        groups, sigma = name.split("_sigma")
+        case = {"N2": "hierarchical_N2_A0.1", "N10": "hierarchical_N10_small"}[groups]
+        inputs = figures["cases"][case]["inputs"]
+        data = pl.DataFrame({x: [inputs[f"{x}_T"], *inputs[f"{x}_C"]] for x in ("n", "mean", "sd")})
+        options = {"calibrate": True, "sigma": sigma, "runs": 100_000, "seed": 0}
+        data = data.with_row_index("group")
+        found = finetti.borrow(data, treatment=0, control=1, **options).calibration
+        ours = {row.bound: row.least for row in found.coverage}
+        gaps = [np.subtract(ours[float(a)], x) for a, x in expected["coverage_by_A"].items()]
+        nominal = expected["A_nominal"]
+        yield (
+            *(groups[1:], sigma, f"{found.best:g}", "yes" if found.works else "no"),
+            f"{min(nominal)} to {max(nominal)}",
+            percent(np.abs(gaps).max(), most=table["tol_coverage"]),
+        )
 
 
 def rows_of(values):
@@ -129,6 +156,14 @@ HEAVY_TAILED = [
 
 def main(runs):
     rng = np.random.default_rng(0)
+    print_table(
+        "borrow --calibrate on the notes' designs, beside an independent simulation",
+        [
+            *("Control groups", "Sigma", "A to use", "Works", "Independent A, by level"),
+            "Largest gap in coverage (0.4% allowed)",
+        ],
+        bounds_for_the_notes(),
+    )
     print_table(
         "Borrowing from Gaussian groups: the 95% interval at the worst conflict",
         [

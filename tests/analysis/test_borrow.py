@@ -104,8 +104,9 @@ def test_calibration_agrees_with_the_reference_table(reference, groups, sigma):
         assert rows[float(bound)] == pytest.approx(coverage, abs=4 * 0.5 * np.sqrt(1.1 / 40_000))
     good = expected["A_range_within_1_point_at_all_levels"]
     assert found.works == (good is not None)
-    assert good is None or found.best <= good[1]
-    assert min(np.subtract(rows[found.safe], found.levels)) > -0.015
+    nominal = expected["A_nominal"]
+    assert good is None or 0.6 * min(nominal) <= found.best <= 1.4 * max(nominal)
+    assert min(np.subtract(rows[found.best], found.levels)) > -0.015
 
 
 def test_calibrating_over_a_range_shows_the_worst_of_it():
@@ -113,11 +114,20 @@ def test_calibrating_over_a_range_shows_the_worst_of_it():
     calibration = found.calibration
     assert calibration.sigmas == (0, 1, 2, 3, 4)
     assert not calibration.works
+    (advised,) = (row for row in calibration.coverage if row.bound == calibration.best)
+    assert min(np.add(advised.least, 2 * np.array(calibration.error)) - calibration.levels) >= 0
     # With A near zero the model pools, so coverage at sigma = 4 has a closed form.
     ratio = (50.5 / 50) ** 2
     expected = 2 * stats.norm.cdf(1.96 * np.sqrt((ratio + 0.5) / (ratio + 8.5))) - 1
     assert calibration.coverage[0].least[-1] == pytest.approx(expected, abs=0.045)
     assert calibration.coverage[0].most[-1] == pytest.approx(0.95, abs=0.02)
+
+
+def test_noise_does_not_choose_the_bound_where_coverage_is_flat():
+    options = {"calibrate": True, "sigma": 0.25, "runs": 4000}
+    found = [borrow(table([50, 50, 50]), **NAMED, **options, seed=seed) for seed in range(6)]
+    # A uniform prior has the true sigma's mean square at A = sigma * sqrt(3).
+    assert [each.calibration.best for each in found] == pytest.approx([0.43] * 6, rel=0.35)
 
 
 def test_crohn_through_the_options(public_data):
@@ -274,3 +284,8 @@ def test_what_cannot_be_borrowed_is_refused(rows):
         borrow(table([1, 2]), **NAMED)
     with pytest.raises(LimitError, match="--runs"):
         borrow(table([1, 2, 3]), **NAMED, calibrate=True, runs=10**9)
+
+
+def test_a_table_of_successes_pools_its_other_rows():
+    data = pl.DataFrame({"group": ["T", "C1", "C2", "C3"], "n": 1000, "successes": [60, 40, 45, 0]})
+    assert borrow(data, **NAMED).pool == ("C2", "C3")

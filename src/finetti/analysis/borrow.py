@@ -19,11 +19,12 @@ from finetti.analysis.borrowing.options import Borrower, BorrowOptions, find_gro
 from finetti.analysis.effect import Effect, SampleRatio, Verdict
 from finetti.analysis.estimation import FEWEST_UNITS, estimate_effects, with_contrast
 from finetti.analysis.evidence import observed_value
-from finetti.analysis.experiment import Experiment, listed, open_experiment
+from finetti.analysis.experiment import Experiment, open_experiment
 from finetti.analysis.health import Health, check_health
 from finetti.analysis.result import Estimate, Result
 from finetti.analysis.settings import check_names
 from finetti.analysis.verdict import guarded_metrics, judge
+from finetti.data.labels import listed
 from finetti.errors import DataError, OptionError
 from finetti.notes import Note
 from finetti.sketch.model import MetricSketch, RowCount
@@ -36,8 +37,8 @@ _RECORDED = (
 )
 _NOTHING_BORROWED = Note(
     "nothing_borrowed",
-    "Nothing was borrowed: the own control has too little data or variation to weigh against the "
-    "other groups.",
+    "Nothing was borrowed: the experiment's own arms have too little data or variation to weigh "
+    "against the other groups.",
 )
 
 
@@ -113,7 +114,7 @@ def borrow(data: Any, **options: Unpack[BorrowOptions]) -> Borrowing:
     """
     check_names(options, BorrowOptions)
     borrower = Borrower.of(options)
-    guarded_metrics(options)
+    guarded_metrics(options)  # Refuses a bad --min-lift before the scan.
     experiment = open_experiment(data, options)
     metric = only_metric(experiment)
     treatment, named = find_groups(experiment, options)
@@ -133,7 +134,7 @@ def borrow(data: Any, **options: Unpack[BorrowOptions]) -> Borrowing:
         effects=(_marked(borrowed, borrowed=True), _marked(alone, borrowed=False)),
         pool=tuple(pool),
         reservoir=reservoir,
-        sensitivity=_sensitivity(alone, fit) if fit else (),
+        sensitivity=_sensitivity(alone, borrowed, fit) if fit else (),
         calibration=_calibration(fit) if fit and options.get("calibrate") else None,
         sample_ratio=health.sample_ratio,
         rows=experiment.sketch.rows,
@@ -200,13 +201,13 @@ def _marked(effect: Effect, *, borrowed: bool) -> BorrowedEffect:
     return BorrowedEffect(**values, borrowed=borrowed)
 
 
-def _sensitivity(alone: Effect, fit: Fit) -> tuple[Sensitivity, ...]:
-    fits = [rescaled(fit, factor) for factor in _PRIOR_SCALES]
-    return tuple(
-        Sensitivity(each.sigma_prior.scale, each is fit, e.difference, e.lift, e.p_better)
-        for each in fits
-        for e in [_effect(alone, each)]
-    )
+def _sensitivity(alone: Effect, borrowed: Effect, fit: Fit) -> tuple[Sensitivity, ...]:
+    found = []
+    for factor in _PRIOR_SCALES:
+        used, scale = factor == 1, factor * fit.sigma_prior.scale
+        effect = borrowed if used else _effect(alone, rescaled(fit, factor))
+        found.append(Sensitivity(scale, used, effect.difference, effect.lift, effect.p_better))
+    return tuple(found)
 
 
 def _calibration(fit: Fit) -> Calibration:

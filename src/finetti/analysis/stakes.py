@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
+from finetti import limits
 from finetti.analysis.experiment import Experiment, find_arm
 from finetti.errors import OptionError
 
@@ -111,6 +112,13 @@ def whole(given: object, option: str, least: int = 1) -> int:
             f"{option} {number:.16g} must be a whole number from {least} to {MOST_UNITS:,}."
         )
     return int(number)
+
+
+def read_runs(given: object, default: int, least: int = 100) -> int:
+    """The number of simulated experiments."""
+    runs = default if given is None else whole(given, "--runs", least)
+    limits.RUNS.check(runs, "--runs")
+    return runs
 
 
 def chosen(options: Mapping[str, Any], *names: str) -> dict[str, Any]:

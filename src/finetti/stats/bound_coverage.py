@@ -40,8 +40,11 @@ def coverage_by_bound(
     chance that ``mu_T / (1 + lift) - eta`` is below zero, so ``treatment_error`` is the treatment's
     standard error over 1 + lift. The chance is an integral over sigma from 0 to A, and its running
     sum answers for all the rising ``bounds``.
+
+    The error of the groups' best weighted mean is independent of their scatter about it, so it is
+    stratified. Where coverage hardly depends on A, plain draws would let noise choose the best.
     """
-    from scipy.special import ndtr
+    from scipy.special import ndtr, ndtri
 
     widths = np.diff(bounds, prepend=0.0)
     sigmas = (bounds[:, None] - widths[:, None] * _TWO_POINT_GAUSS).ravel()
@@ -49,15 +52,19 @@ def coverage_by_bound(
     design = Pooling(np.zeros(len(errors)), errors, sigmas)
     fixed = design.log_likelihood + np.log(np.repeat(widths, 2))
     spread = np.sqrt(design.variance + treatment_error**2)
+    precisions = 1 / (errors**2 + sigma**2)
+    strata = ndtri((np.arange(runs) + 0.5) / runs)
+    misses = strata * np.sqrt(1 / precisions.sum() + treatment_error**2)
     covered = np.zeros((len(bounds), len(LEVELS)))
     for done in range(0, runs, _RUNS_AT_ONCE):
-        size = min(_RUNS_AT_ONCE, runs - done)
-        estimates = rng.normal(0, np.hypot(errors, sigma), (size, len(errors)))
+        miss = misses[done : done + _RUNS_AT_ONCE, None]
+        estimates = rng.normal(0, precisions**-0.5, (len(miss), len(errors)))
+        estimates -= np.average(estimates, axis=1, weights=precisions, keepdims=True)
         centre = estimates @ design.precisions * design.variance
         logs = fixed - (estimates**2 @ design.precisions - centre**2 / design.variance) / 2
         # Where the likelihood underflows the floor weighs all sigmas alike, and all cover badly.
         weights = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -700))
-        below = ndtr((centre - rng.normal(0, treatment_error, (size, 1))) / spread)
+        below = ndtr((centre + miss) / spread)
         chance = (weights * below).cumsum(axis=1)[:, 1::2] / weights.cumsum(axis=1)[:, 1::2]
         covered += (np.abs(2 * chance - 1)[:, :, None] <= LEVELS).sum(axis=0)
     return covered / runs

@@ -41,13 +41,12 @@ class Calibration:
     sigmas, runs
         The true SDs between groups that were simulated, and the experiments for each.
     error
-        The simulation's standard error at each of ``levels``.
-    best
-        The A that misses least.
+        The most that the simulation's standard error is at each of ``levels``.
     works
-        Whether ``best`` is within a point of every level, give or take twice the error.
-    safe
-        The least A that covers too little at no level, by the same standard.
+        Whether some A is within a point of every level, give or take twice the error.
+    best
+        The A to use: the one that misses least if it works, and otherwise the least that never
+        covers too little.
     """
 
     levels: tuple[float, ...]
@@ -56,7 +55,6 @@ class Calibration:
     error: tuple[float, ...]
     best: float
     works: bool
-    safe: float | None
     coverage: tuple[Coverage, ...]
 
 
@@ -78,18 +76,18 @@ def calibrate_bound(controls: Controls, sigma_range: tuple[float, float], runs: 
         progress.report("Calibrating", done, len(sigmas))
     least, most = np.min(found, axis=0), np.max(found, axis=0)
     error = [math.sqrt(level * (1 - level) / runs) for level in LEVELS]
-    allowed = _TOLERANCE + 2 * np.array(error)
+    noise = 2 * np.array(error)
     misses = np.maximum(most - LEVELS, LEVELS - least)
-    best = int(misses.max(axis=1).argmin())
-    safe = bounds[(LEVELS - least <= allowed).all(axis=1)]
+    closest = misses.max(axis=1).argmin()
+    works = bool((misses[closest] <= _TOLERANCE + noise).all())
+    safest = np.maximum(LEVELS - least - noise, 0).max(axis=1).argmin()
     rows = zip(bounds.tolist(), least.tolist(), most.tolist(), misses.tolist(), strict=True)
     return Calibration(
         levels=LEVELS,
         sigmas=tuple(sigmas.tolist()),
         runs=runs,
         error=tuple(error),
-        best=float(bounds[best]),
-        works=bool((misses[best] <= allowed).all()),
-        safe=float(safe[0]) if safe.size else None,
+        best=float(bounds[closest if works else safest]),
+        works=works,
         coverage=tuple(Coverage(a, tuple(lo), tuple(hi), max(miss)) for a, lo, hi, miss in rows),
     )

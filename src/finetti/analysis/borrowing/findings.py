@@ -111,7 +111,7 @@ def describe_reservoir(fit: Fit) -> Reservoir:
 def rescaled(fit: Fit, factor: float) -> Fit:
     """The same model with the scale of sigma's prior multiplied by ``factor``."""
     prior = replace(fit.sigma_prior, scale=factor * fit.sigma_prior.scale)
-    return fit if factor == 1 else replace(fit, sigma_prior=prior)
+    return replace(fit, sigma_prior=prior)
 
 
 def remarks(fit: Fit, reservoir: Reservoir) -> Iterator[Note]:

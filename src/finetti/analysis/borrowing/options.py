@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from finetti import limits
-from finetti.analysis.experiment import Experiment, find_arm, listed
+from finetti.analysis.experiment import Experiment, find_arm
 from finetti.analysis.options import CompareOptions
+from finetti.analysis.stakes import read_runs
+from finetti.data.labels import listed
 from finetti.errors import OptionError
 from finetti.sketch.model import MetricSketch
 from finetti.stats.distribution import Normal
@@ -87,12 +89,9 @@ class Borrower:
     def of(cls, options: BorrowOptions) -> Borrower:
         """Check the options, before any data are read."""
         _refuse_clashes(options)
-        chance, runs = options.get("exchangeable"), options.get("runs")
+        chance = options.get("exchangeable")
         if chance is not None and not (isinstance(chance, numbers.Real) and 0 < chance <= 1):
             raise OptionError(f"--exchangeable {chance!r} must be above 0 and at most 1.")
-        if runs is not None and not (isinstance(runs, numbers.Integral) and runs >= _FEWEST_RUNS):
-            raise OptionError(f"--runs {runs!r} must be a whole number, at least {_FEWEST_RUNS}.")
-        limits.RUNS.check(runs or 0, "--runs")
         return cls(
             _choice("--model", options.get("model"), Model),
             _choice("--against", options.get("against"), Against),
@@ -100,7 +99,7 @@ class Borrower:
             _mean_prior(options.get("mean_prior")),
             chance,
             _sigma_range(options.get("sigma")),
-            runs or _RUNS,
+            read_runs(options.get("runs"), _RUNS, _FEWEST_RUNS),
         )
 
 
@@ -128,7 +127,9 @@ def find_groups(experiment: Experiment, options: BorrowOptions) -> tuple[str, li
     others = sorted((arm for arm in arms if arm not in (treatment, control)), key=_counting_order)
     if (given := options.get("pool")) is None:
         groups = experiment.sketch.metrics[0].groups.values()
-        if others and not all(cells.moments_only for cells in groups):
+        # Counts of successes give whole distributions, but still one row for each group.
+        is_summary = experiment.sketch.rows.used <= len(arms) or all(c.moments_only for c in groups)
+        if others and not is_summary:
             raise OptionError(
                 "Name each control group to borrow from with --pool, so that no other treatment "
                 f"is taken for a control. The other groups are {listed(others)}."

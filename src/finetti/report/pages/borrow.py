@@ -154,7 +154,7 @@ def _calibration(calibration: Calibration) -> Iterator[Block]:
     sigmas = f"of {low:g}" if low == high else f"from {low:g} to {high:g}"
     yield Heading(f"Coverage against the reservoir under uniform:A, for sigma {sigmas}")
     step = max(len(calibration.coverage) // _BOUNDS_SHOWN, 1)
-    marks = {calibration.safe: " (safe)", calibration.best: " (closest)"}
+    marks = {calibration.best: " (best)" if calibration.works else " (safe)"}
     rows = [
         [f"{row.bound:g}{marks.get(row.bound, '')}", *map(_span, row.least, row.most)]
         for index, row in enumerate(calibration.coverage)
@@ -166,18 +166,17 @@ def _calibration(calibration: Calibration) -> Iterator[Block]:
 
 
 def _span(least: float, most: float) -> str:
-    low, high = numbers.chance(least), numbers.chance(most)
-    return high if low == high else f"{low.removesuffix('%')}-{high}"
+    low, high = f"{100 * least:.1f}", f"{100 * most:.1f}"
+    return f"{high}%" if low == high else f"{low}-{high}%"
 
 
 def _advice(calibration: Calibration) -> str:
     best = f"{calibration.best:g}"
-    if calibration.works:
-        return f"A = {best} covers best. Use --against reservoir --sigma-prior uniform:{best}."
-    miss = 100 * min(row.miss for row in calibration.coverage)
-    finding = f"No A works at every level: even the closest misses by {miss:.1f} points."
-    if calibration.safe is None:
-        return finding
-    return (
-        f"{finding} Use A = {calibration.safe:g}, the least that errs only toward wide intervals."
-    )
+    finding = f"A = {best} covers best."
+    if not calibration.works:
+        miss = 100 * min(row.miss for row in calibration.coverage)
+        finding = (
+            f"No A works at every level: even the closest misses by {miss:.1f} points. "
+            f"A = {best} is the least that errs only toward wide intervals."
+        )
+    return f"{finding} To use it, give --against reservoir --sigma-prior uniform:{best}."

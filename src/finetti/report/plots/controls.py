@@ -91,7 +91,7 @@ def calibration(result: Borrowing, *, ax: Axes | None = None) -> Axes:
         ax.axhline(level, color=look["color"], linewidth=0.5)
         ax.fill_between(bounds, least[i], most[i], color=look["color"], alpha=0.15, linewidth=0)
         ax.plot(bounds, least[i], **look, label=f"{canvas.percent(level)} interval")
-    ax.axvline(found.best, color=GREY, linewidth=1, label=f"Best A, {found.best:g}")
+    ax.axvline(found.best, color=GREY, linewidth=1, label=f"A to use, {found.best:g}")
     canvas.log_axis(ax)
     ax.set_yticks(found.levels)
     canvas.ticks(ax.yaxis, canvas.percent, most=None)
