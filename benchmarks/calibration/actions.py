@@ -142,14 +142,19 @@ def asos(rows):
         return decision if decision in ("ship", "do not ship") else None
 
     finals = [verdict(history[-1]) for history in histories]
-    yield "Once, at the end", len(histories), sum(map(bool, finals)), 0
+    yield "Once, at the end", len(histories), sum(map(bool, finals)), 0, 0
     for name, sequential in [("At every look", False), ("At every look, --sequential", True)]:
         firsts = [
             next(filter(None, (verdict(effect, sequential=sequential) for effect in history)), None)
             for history in histories
         ]
-        unconfirmed = sum(bool(a) and a != b for a, b in zip(firsts, finals, strict=True))
-        yield name, len(histories), sum(map(bool, firsts)), unconfirmed
+        unconfirmed = [h for h, a, b in zip(histories, firsts, finals, strict=True) if a and a != b]
+        # Chance alone takes under 1 in 1,000 series this far, so their effects changed over time.
+        real = sum(
+            any(e.difference and abs(e.difference.mean) > 4.5 * e.difference.sd for e in history)
+            for history in unconfirmed
+        )
+        yield name, len(histories), sum(map(bool, firsts)), len(unconfirmed), real
 
 
 if __name__ == "__main__":
@@ -177,6 +182,9 @@ if __name__ == "__main__":
     if (daily_rows := public_data("asos_digital_experiments_dataset.csv")) is not None:
         print_table(
             "Verdicts on the ASOS experiments' cumulative rows, each variant and metric alone",
-            ["Judged", "Series", "Reach a verdict", "Not the verdict at the end"],
+            [
+                *("Judged", "Series", "Reach a verdict", "Not the verdict at the end"),
+                "Of those, passed 4.5 standard errors",
+            ],
             asos(daily_rows),
         )

@@ -183,3 +183,9 @@ def test_losses_and_the_break_even_cost_are_coherent(control, new, cost, value):
     assert keep.expected_loss - ship.expected_loss == pytest.approx(ship.expected_gain, abs=noise)
     tied = decide(result, population=7, value=value, cost=ship.break_even_cost)
     assert tied.actions[1].expected_gain == pytest.approx(0, abs=noise)
+
+
+def test_no_action_is_best_when_the_verdict_is_withheld():
+    result = decide(conversions(control=(100, 1000), new=(150, 700)), population=1000)
+    assert (result.verdict.decision, result.to_dict()["best"]) == ("withheld", None)
+    assert all("withheld" in row["notes"] for row in result.to_rows())

@@ -81,14 +81,16 @@ def test_a_ratio_counts_its_denominator():
     assert found.sd == pytest.approx(draws.std(), rel=0.1)
 
 
-def test_adjusting_narrows_the_mean_but_not_the_units():
+@pytest.mark.parametrize("method", ["exact", "gaussian"])
+def test_adjusting_narrows_the_gap_but_not_the_units_or_the_covariates_mean(method):
     rng = np.random.default_rng(0)
     before = rng.normal(size=4000)
     rows = pl.DataFrame({"arm": np.arange(4000) % 2, "before": before})
     rows = rows.with_columns(value=before + rng.normal(0, 0.3, 4000))
-    few, many = (total(rows, adjust="before", population=n).total for n in (10, 10**9))
-    assert few.sd == pytest.approx(np.sqrt(10 * 1.09), rel=0.06)
-    assert many.sd == pytest.approx(1e9 * 0.3 / np.sqrt(2000), rel=0.06)
+    few, many = (total(rows, adjust="before", method=method, population=n) for n in (10, 10**9))
+    assert few.total.sd == pytest.approx(np.sqrt(10 * 1.09), rel=0.06)
+    assert many.total.sd == pytest.approx(1e9 * np.sqrt(0.09 / 2000 + 1 / 4000), rel=0.06)
+    assert many.total_difference.sd == pytest.approx(1e9 * 0.3 * np.sqrt(2 / 2000), rel=0.06)
 
 
 def test_a_result_stands_in_for_its_data():
@@ -149,3 +151,14 @@ def test_a_count_of_conversions_stays_within_the_population(control, new, units)
     found = total(conversions(control=(control, 40), new=(new, 40)), population=units, draws=500)
     for arm in (found.total, found.total_control):
         assert -0.01 * units <= arm.lower <= arm.median <= arm.upper <= units
+
+
+def test_a_small_population_copies_its_own_units():
+    values = np.arange(30.0)
+    found = total({"control": values, "new": values}, population=90, prior="none").total
+    assert found.sd == pytest.approx(np.sqrt(90 * values.var() * 120 / 31), rel=4 / np.sqrt(DRAWS))
+
+
+def test_quantiles_alone_are_refused():
+    with pytest.raises(OptionError, match="no total"):
+        predict(**IHGA | {"metrics": ["p50(hospitalizations)"]}, population=10)

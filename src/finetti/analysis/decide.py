@@ -12,7 +12,14 @@ import numpy as np
 from finetti.analysis.effect import Effect, Verdict
 from finetti.analysis.experiment import Experiment
 from finetti.analysis.options import CompareOptions
-from finetti.analysis.outlook import Analysed, Outlook, analysed, outlooks, overall_effects
+from finetti.analysis.outlook import (
+    Analysed,
+    Outlook,
+    analysed,
+    notes_on_data,
+    outlooks,
+    overall_effects,
+)
 from finetti.analysis.predict import population_meaning
 from finetti.analysis.result import Result
 from finetti.analysis.settings import Settings, check_names
@@ -26,6 +33,11 @@ from finetti.stats.contrast import chances_of_best
 from finetti.stats.regret import expected_maximum, rescaled
 
 _STAKES = tuple(sorted(StakeOptions.__optional_keys__))
+_FACE_VALUE = Note(
+    "face_value",
+    "The verdict is withheld, so no action is named best. These figures take the data at face "
+    "value.",
+)
 _QUANTILES_APART = Note(
     "quantiles_independent", "Quantiles are drawn independently of the other metrics."
 )
@@ -69,6 +81,8 @@ class Decision(Result):
 
     Attributes
     ----------
+    best
+        None when the verdict is withheld, since the data cannot then be trusted.
     verdict
         What the evidence alone supports, whatever the costs.
     value_of_information
@@ -77,7 +91,7 @@ class Decision(Result):
 
     records: ClassVar[str] = "actions"
 
-    best: str
+    best: str | None
     verdict: Verdict
     actions: tuple[Action, ...]
     value_of_information: float
@@ -139,13 +153,16 @@ def decide(
         stakes = {"draws": settings.draws, "seed": settings.seed}
     allowed = [action for action in found if action.expected_loss is not None]
     best = max(allowed, key=lambda action: action.expected_gain or 0.0)
+    withheld = result.verdict.decision == "withheld"
+    if withheld:
+        found = [replace(action, notes=(_FACE_VALUE, *action.notes)) for action in found]
     return Decision(
-        best=best.arm,
+        best=None if withheld else best.arm,
         verdict=result.verdict,
         actions=tuple(found),
         value_of_information=best.expected_loss or 0.0,
         rows=result.rows,
-        notes=(*result.notes, *notes),
+        notes=(*notes_on_data(result), *notes),
         settings=result.settings | stakes,
         experiment=result.experiment,
     )

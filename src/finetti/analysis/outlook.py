@@ -65,8 +65,7 @@ class Outlook:
 def analysed(data: Any, options: Any, *, joint: bool = False) -> tuple[Analysed, Settings]:
     """The comparison that ``data`` is or gives, and the settings for simulating from it."""
     if not isinstance(data, Analysed):
-        if options.get("by"):
-            raise OptionError("--by is for compare. Filter the rows to act on one segment.")
+        refuse_segments(options)
         experiment = open_guarded(data, options, joint=joint)
         return compare_experiment(experiment, options), experiment.settings
     for name in sorted(CompareOptions.__optional_keys__ - set(_FOR_SIMULATION)):
@@ -77,6 +76,20 @@ def analysed(data: Any, options: Any, *, joint: bool = False) -> tuple[Analysed,
             )
     asked = Settings.of(options)
     return data, replace(data.experiment.settings, seed=asked.seed, draws=asked.draws)
+
+
+def refuse_segments(options: Any) -> None:
+    """Only `compare` and `describe` answer for each segment."""
+    if options.get("by"):
+        raise OptionError(
+            "--by is for compare and describe. This command answers for one population: leave "
+            "--by out, or keep only one segment's rows."
+        )
+
+
+def notes_on_data(result: Analysed) -> tuple[Note, ...]:
+    """A result's notes, without the one that explains the columns of `compare`."""
+    return tuple(note for note in result.notes if note.code != "best_of_all_arms")
 
 
 def overall_effects(result: Analysed) -> list[tuple[MetricSketch, list[Effect]]]:

@@ -12,16 +12,18 @@ from finetti.analysis.outlook import (
     analysed,
     evidence_for,
     future_totals,
+    notes_on_data,
     outlooks,
     overall_effects,
 )
 from finetti.analysis.result import Estimate, Result
 from finetti.analysis.settings import Settings, check_names
 from finetti.analysis.stakes import PopulationOptions, chosen, future_units
+from finetti.errors import OptionError
 from finetti.notes import Note
 from finetti.sketch.model import MetricSketch, RowCount
-from finetti.stats.contrast import Contrast, GaussianContrast
-from finetti.stats.distribution import Affine, Normal
+from finetti.stats.contrast import Contrast, Difference, GaussianContrast
+from finetti.stats.distribution import Affine, Distribution, Normal
 
 _ASSUMPTIONS = Note(
     "future_units",
@@ -100,6 +102,8 @@ def predict(data: Any, **options: Unpack[PredictOptions]) -> Prediction:
     check_names(options, PredictOptions)
     units = future_units(options)
     result, settings = analysed(data, options)
+    if all(metric.metric.kind == "quantile" for metric in result.experiment.sketch.metrics):
+        raise OptionError(_NO_TOTAL.message)
     totals = [
         _total(metric, effect, units, settings)
         for metric, effects in overall_effects(result)
@@ -111,7 +115,7 @@ def predict(data: Any, **options: Unpack[PredictOptions]) -> Prediction:
         predictions=tuple(totals),
         units=units,
         rows=result.rows,
-        notes=(*result.notes, _ASSUMPTIONS),
+        notes=(*notes_on_data(result), _ASSUMPTIONS),
         settings=result.settings | repeat | {"draws": settings.draws, "seed": settings.seed},
         experiment=result.experiment,
     )
@@ -130,10 +134,17 @@ def _total(metric: MetricSketch, effect: Effect, units: int, settings: Settings)
     t, c = future_totals(evidence, means, dict.fromkeys(means, units), settings)
     both_normal = isinstance(t, Normal) and isinstance(c, Normal)
     contrast = GaussianContrast(t, c) if both_normal else Contrast(t, c)  # type: ignore[arg-type]
+    shared = units * evidence_for(metric, effect).level_error
+
+    def alone(total: Distribution) -> Estimate:
+        """The covariates' mean is in doubt too, which moves both totals but not their gap."""
+        total = Difference(total, Normal(0.0, shared)) if shared else total
+        return Estimate.of(Affine(total, units * arm.origin), settings.level)
+
     return replace(
         blank,
-        total=Estimate.of(Affine(t, units * arm.origin), settings.level),
-        total_control=Estimate.of(Affine(c, units * arm.origin), settings.level),
+        total=alone(t),
+        total_control=alone(c),
         total_difference=Estimate.of(contrast.difference, settings.level),
         expected_difference=units * (arm.expected - control.expected),
         p_better=1 - contrast.p_greater if effect.lower_is_better else contrast.p_greater,

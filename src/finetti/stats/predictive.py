@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from finetti.stats.arrays import Floats
+from finetti.stats.arrays import Floats, Ints
 from finetti.stats.atoms import Atoms
 from finetti.stats.distribution import Distribution, Normal, Table
 
@@ -14,6 +14,7 @@ _NUMBERS_AT_ONCE = 2**20
 # Once this many units are expected off the heaviest node, a total no longer shows single values.
 _SMOOTH = 100
 _FEWEST_DRAWS = 500
+_FEW_ATOMS = 20
 _KNOTS = 1 / (1 + np.exp(-np.linspace(-12, 12, 401)))
 
 
@@ -52,7 +53,9 @@ def urn_total(
     masses = reduced.components[0]
     smooth = units * (1 - masses.max() / masses.sum()) >= _SMOOTH
     if not smooth and _is_mean_of(mean, atoms):
-        return Table.discrete(_means_and_totals(atoms, units, draws, rng)[1])
+        totals = _totals(atoms, units, draws, rng)
+        table = Table.discrete(totals)
+        return table if len(table.values) <= 2 * len(_KNOTS) else _polyline(totals)
     # Only the units' own share of the variance is simulated, so fewer draws give the same accuracy.
     needed = min(max(round(draws * masses.sum() / (masses.sum() + units)), _FEWEST_DRAWS), draws)
     means, totals = _means_and_totals(reduced if smooth else atoms, units, needed, rng)
@@ -81,6 +84,38 @@ def _means_and_totals(
     ]
     means, totals = np.concatenate(parts, axis=1)
     return means, totals
+
+
+def _totals(atoms: Atoms, units: int, draws: int, rng: np.random.Generator) -> Floats:
+    """Totals of units that mostly fall on one value, by following only those that do not."""
+    if np.unique(atoms.values).size <= _FEW_ATOMS:
+        return _means_and_totals(atoms, units, draws, rng)[1]
+    found = []
+    each = math.ceil(draws / len(atoms.components))
+    step = _NUMBERS_AT_ONCE // (8 * _SMOOTH)
+    for masses in atoms.components:
+        usual = atoms.values[masses.argmax()]
+        rest = np.where(atoms.values == usual, 0.0, masses)
+        for start in range(0, each, step):
+            chances = rng.beta(rest.sum(), masses.sum() - rest.sum(), min(step, each - start))
+            counts = rng.binomial(units, chances)
+            found.append(units * usual + _picked(atoms.values - usual, rest, counts, rng))
+    return np.concatenate(found)
+
+
+def _picked(values: Floats, masses: Floats, counts: Ints, rng: np.random.Generator) -> Floats:
+    """For each of ``counts``, the total of that many picks from a fresh Pólya urn."""
+    run = np.repeat(np.arange(counts.size), counts)
+    earlier = np.arange(run.size) - (counts.cumsum() - counts)[run]
+    picks = np.repeat(values, rng.multinomial(run.size, masses / masses.sum()))
+    rng.shuffle(picks)
+    # A pick is new with chance mass / (mass + earlier), and otherwise copies an earlier one.
+    back = rng.random(run.size) * (masses.sum() + earlier)
+    copies = np.flatnonzero(back < earlier)
+    sources = copies - 1 - back[copies].astype(int)
+    while (picks[copies] != picks[sources]).any():
+        picks[copies] = picks[sources]
+    return np.bincount(run, picks, counts.size).astype(float)
 
 
 def _is_mean_of(mean: Distribution, atoms: Atoms) -> bool:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
-from finetti.analysis.decide import Action, Decision
+from finetti.analysis.decide import Decision
 from finetti.report import numbers
-from finetti.report.document import Block, Document, Facts, Lead, Table
+from finetti.report.document import Block, Document, Lead, Table
 from finetti.report.effects import attributed
 from finetti.report.parts import checks, verdict_lead
 
@@ -20,30 +18,26 @@ _METHOD = (
 
 def page(result: Decision) -> Document:
     """The best action and what it is worth, then every action."""
-    first = result.actions[0]
-    best = next(action for action in result.actions if action.arm == result.best)
-    details = [] if best is first else [_gain(best, first)]
-    details.append(
-        f"The chance that it is truly best is {numbers.chance(best.p_best)}. Perfect information "
-        f"would be worth {_loss(result.value_of_information, result)}, and more data less."
-    )
-    evidence = verdict_lead(result.verdict)
-    lead = Lead(f"Best action: {result.best}", details, "neutral" if best is first else "good")
-    blocks: list[Block] = [lead, _table(result)]
-    if result.verdict.decision == "withheld":
-        blocks[:1] = [
-            evidence,
-            replace(lead, headline=f"At face value: {best.arm}", tone="neutral"),
-        ]
-    else:
-        blocks.append(Facts({"Costs aside": f"{evidence.headline}. {result.verdict.reason}"}))
     own = [(action.arm, note) for action in result.actions for note in action.notes]
-    blocks += [attributed(own, len(result.actions)), *checks(result.rows, result.notes)]
+    blocks: list[Block] = [_lead(result), _table(result), attributed(own, len(result.actions))]
+    blocks += checks(result.rows, result.notes)
     return Document("Decision", blocks, _METHOD, result.settings)
 
 
-def _gain(best: Action, first: Action) -> str:
-    return f"It is expected to gain {numbers.number(best.expected_gain)} over {first.arm}."
+def _lead(result: Decision) -> Lead:
+    evidence = verdict_lead(result.verdict)
+    if result.best is None:
+        return evidence
+    first = result.actions[0]
+    best = next(action for action in result.actions if action.arm == result.best)
+    gain = f"It is expected to gain {numbers.number(best.expected_gain)} over {first.arm}."
+    details = [
+        *([] if best is first else [gain]),
+        f"The chance that it is truly best is {numbers.chance(best.p_best)}. Perfect information "
+        f"would be worth {_loss(result.value_of_information, result)}, and more data less.",
+        f"Verdict, costs aside: {evidence.headline}. {result.verdict.reason}",
+    ]
+    return Lead(f"Best action: {result.best}", details, "neutral" if best is first else "good")
 
 
 def _loss(loss: float | None, result: Decision) -> str:

@@ -23,14 +23,16 @@ def page(result: Prediction) -> Document:
     """The first metric's expected change, then every total."""
     level = numbers.level(result.settings["level"])
     metrics = grouped(result.predictions, lambda total: total.metric)
-    primary = result.predictions[0].metric
+    known = [total for total in result.predictions if total.total_difference]
+    primary = (known or result.predictions)[0].metric
     changes = [_change(total, level) for total in metrics[primary] if total.total_difference]
     headline = f"Total {primary} over {numbers.count(result.units)} future units"
-    blocks: list[Block] = [Lead(headline, changes)]
+    evidence = verdict_lead(result.verdict)
+    verdict = f"Verdict: {evidence.headline}. {result.verdict.reason}"
+    blocks: list[Block] = [Lead(headline, [*changes, verdict])]
     if result.verdict.decision == "withheld":
-        blocks.insert(0, verdict_lead(result.verdict))
+        blocks = [evidence, Lead(f"{headline}, at face value", changes)]
     caption = shading(result.settings["level"])
-    known = [total for total in result.predictions if total.total_difference]
     blocks += [Figure(caption, partial(plots.predictive, total)) for total in known[:_PLOTS]]
     for totals in metrics.values():
         blocks += _metric(totals, level)
