@@ -233,3 +233,8 @@ def test_hillstroms_spend_matches_its_rows(public_data):
     rows = pl.read_csv(path, schema_overrides={"spend": pl.Float64})
     for arm in describe(path, arm="segment", metrics="spend").arms:
         assert_matches_rows(arm, rows.filter(segment=arm.arm)["spend"].to_numpy())
+
+
+def test_a_control_is_listed_first():
+    found = describe({"new": [1, 2, 4], "old": [1, 2, 3]}, control="old")
+    assert [summary.arm for summary in found.arms] == ["old", "new"]

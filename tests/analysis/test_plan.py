@@ -3,6 +3,8 @@ import polars as pl
 import pytest
 from scipy import stats
 
+from finetti.analysis.borrow import borrow
+from finetti.analysis.check import check
 from finetti.analysis.compare import compare
 from finetti.analysis.plan import plan
 from finetti.datasets import shop
@@ -145,3 +147,34 @@ def test_a_running_test_says_how_many_more():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(OptionError, match=message):
         plan(**options)
+
+
+def test_a_plan_is_a_flat_table():
+    result = plan(baseline="10%", lift="20%", runs=250, seed=0)
+    assert result.to_polars()["units"].to_list() == [result.sizes[0].units]
+    assert result.to_dict()["sizes"][0]["curve"][2] == {
+        "units": result.sizes[0].units,
+        "power": 0.8,
+    }
+
+
+def test_a_finished_result_stands_for_its_data_and_settings():
+    arms = conversions(old=(90, 900), new=(15, 100))
+    options = {"control": "old", "split": "old=90,new=10", "level": 0.9}
+    asked = {"more": 1000, "runs": 250, "seed": 0}
+    expected = plan(arms, **options, **asked).extensions
+    assert plan(compare(arms, **options), **asked).extensions == expected
+    borrowed = borrow(arms | conversions(may=(50, 500)), treatment="new", pool="may", **options)
+    found = plan(borrowed, **asked)
+    assert found.extensions == expected
+    assert "not_borrowed" in [note.code for note in found.notes]
+    assert (
+        check(borrowed, runs=100, seed=0).checks == check(arms, **options, runs=100, seed=0).checks
+    )
+
+
+def test_planned_clusters_are_called_clusters_and_add_up():
+    rows = shop(2000).with_columns(store=pl.int_range(2000) // 10)
+    result = plan(rows, metrics="orders", cluster="store", lift="30%", runs=250, seed=0)
+    assert "units_are_clusters" in [note.code for note in result.notes]
+    assert result.sizes[0].units == sum(result.sizes[0].units_per_arm.values())

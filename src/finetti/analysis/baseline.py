@@ -10,19 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from finetti import limits
 from finetti.analysis.evidence import Evidence, gather_evidence
-from finetti.analysis.experiment import Experiment, as_list, find_control, named_metrics
+from finetti.analysis.experiment import Experiment, find_control, named_metrics
 from finetti.analysis.guardrail import parse_lift
 from finetti.analysis.health import planned_shares
 from finetti.analysis.options import InferenceOptions
+from finetti.analysis.outlook import Analysed, refuse_segments
 from finetti.analysis.settings import Settings
-from finetti.analysis.stakes import whole
+from finetti.analysis.stakes import chosen
 from finetti.errors import OptionError
 from finetti.notes import Note
 from finetti.sketch.build import build_sketch
 from finetti.sketch.cells import Cells
 from finetti.sketch.model import MetricSketch
+from finetti.sketch.request import as_list
 from finetti.stats.atoms import Atoms
 from finetti.stats.prior import Prior
 from finetti.stats.trials import Arm
@@ -37,9 +38,16 @@ _ROUGH = Note(
     "rough_simulation",
     "An arm has so few units that the simulated analyses only approximate those of compare.",
 )
+_INHERITED = ("control", "lower_is_better", "level", "method", "split", "sequential")
+_UNBORROWED = Note(
+    "not_borrowed", "These figures are for the experiment's own two arms, without borrowing."
+)
 _NOT_SIMULATED = {
-    "quantile": "Quantiles cannot be simulated from a sketch. Use the column's mean.",
-    "no_variation": "The units do not vary, so there is nothing to simulate. Use more of them.",
+    "quantile": (
+        "Quantiles cannot be simulated. Use the column's mean, or a column of 0 and 1 that says "
+        "whether each value passes a threshold."
+    ),
+    "no_variation": "The baseline's units do not vary, so nothing can be simulated. Add units.",
     "no_lift": "The metric is zero, so it has no lift.",
     "far_from_zero": "The values vary too little for their size. Subtract a constant from them.",
 }
@@ -167,11 +175,21 @@ def simulation_settings(options: InferenceOptions) -> Settings:
     return settings
 
 
+def pilot_inputs(data: Any, options: Any) -> tuple[Any, Any]:
+    """The data and options, where a finished result stands for its sketch and its settings."""
+    if not isinstance(data, Analysed):
+        return data, options
+    sketch = data.experiment.sketch
+    if "pool" in data.settings:
+        sketch = replace(sketch, notes=(*sketch.notes, _UNBORROWED))
+    inherited = chosen(data.settings, *_INHERITED) | {"prior": data.experiment.settings.prior}
+    return sketch, inherited | chosen(options, *options)
+
+
 def open_pilot(data: Any, options: InferenceOptions) -> Experiment:
     """An experiment that may have a single arm, which is then its control."""
     settings = simulation_settings(options)
-    if options.get("by"):
-        raise OptionError("--by is for compare. Filter the rows to simulate one segment.")
+    refuse_segments(options)
     sketch = build_sketch(data, options)
     arms = sketch.arms
     control = arms[0] if len(arms) == 1 else find_control(options.get("control"), arms)
@@ -213,13 +231,6 @@ def unit_atoms(evidence: Evidence) -> list[Atoms]:
 def simulated_prior(settings: Settings, *, moments_only: bool) -> Prior | None:
     """The prior that `compare` would use, or None for the Gaussian method."""
     return None if moments_only or settings.method == "gaussian" else settings.prior
-
-
-def read_runs(given: object, default: int) -> int:
-    """The number of simulated experiments."""
-    runs = default if given is None else whole(given, "--runs", 100)
-    limits.RUNS.check(runs, "--runs")
-    return runs
 
 
 def batches(runs: int) -> list[int]:

@@ -14,14 +14,14 @@ from finetti.analysis.baseline import (
     Split,
     baseline_of,
     open_pilot,
-    read_runs,
+    pilot_inputs,
     simulation_error,
 )
 from finetti.analysis.experiment import Experiment
 from finetti.analysis.options import InferenceOptions
 from finetti.analysis.result import Result
 from finetti.analysis.settings import Settings, check_names
-from finetti.analysis.stakes import chosen
+from finetti.analysis.stakes import chosen, read_runs
 from finetti.errors import OptionError
 from finetti.notes import Note
 from finetti.sketch.model import MetricSketch, RowCount
@@ -117,7 +117,8 @@ def check(data: Any, **options: Unpack[CheckOptions]) -> Check:
     Parameters
     ----------
     data
-        Rows or a sketch. Without an arm column, the units are split evenly or by ``split``.
+        Rows, a sketch, or a result of `compare` or `borrow`. Without an arm column, the units
+        are split evenly or by ``split``.
     **options
         ``lift``, ``runs``, and the input options of `compare`.
 
@@ -132,6 +133,7 @@ def check(data: Any, **options: Unpack[CheckOptions]) -> Check:
     if given := chosen(options, "prior", "method"):
         raise OptionError(f"check tries three methods side by side. Leave out --{min(given)}.")
     runs = read_runs(options.get("runs"), _RUNS)
+    data, options = pilot_inputs(data, options)
     pilot = open_pilot(data, options)
     checks = [
         each for metric in pilot.sketch.metrics for each in _checks(pilot, metric, options, runs)

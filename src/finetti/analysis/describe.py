@@ -12,6 +12,7 @@ from finetti import limits
 from finetti.analysis import shape
 from finetti.analysis.estimation import FEWEST_UNITS
 from finetti.analysis.evidence import Evidence, gather_evidence
+from finetti.analysis.experiment import find_arm
 from finetti.analysis.options import InferenceOptions
 from finetti.analysis.posterior import posteriors
 from finetti.analysis.quantiles import quantile_arms
@@ -55,12 +56,15 @@ class DescribeOptions(SketchOptions, total=False):
 
     Attributes
     ----------
+    control
+        The control arm's label, to list it first.
     prior
         default, none (alpha -> 0), or an explicit prior such as beta:1,1 or dp:5:0,10,100.
     level
         The mass of each interval; 0.95 unless given.
     """
 
+    control: str | float | bool | None
     prior: str | ExplicitPrior | None
     level: float | None
 
@@ -153,10 +157,14 @@ def describe(data: Any, **options: Unpack[DescribeOptions]) -> Description:
     # Covariates sharpen comparisons, but would only hide the shape of the values themselves.
     options["adjust"] = None
     sketch = build_sketch(data, options)
-    places = [(arm, segment) for segment in (None, *sketch.segments) for arm in sketch.arms]
+    wanted = options.get("control")
+    control = None if wanted is None else find_arm(wanted, sketch.arms, "--control")
+    labels = sorted(sketch.arms, key=lambda arm: arm != control)
+    places = [(arm, segment) for segment in (None, *sketch.segments) for arm in labels]
     limits.RESULT_CELLS.check(len(sketch.metrics) * len(places), "The description")
     arms = [found for metric in sketch.metrics for found in _summaries(metric, places, settings)]
     repeat = {**sketch.settings, "prior": str(settings.prior), "level": settings.level}
+    repeat |= {"control": control} if control else {}
     return Description(tuple(arms), sketch.rows, sketch.notes, repeat, sketch)
 
 

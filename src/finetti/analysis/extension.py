@@ -24,6 +24,7 @@ from finetti.analysis.stakes import Stakes
 from finetti.sketch.model import MetricSketch
 from finetti.stats.atoms import Atoms
 from finetti.stats.predictive import urn_counts
+from finetti.stats.prior import Prior
 from finetti.stats.regret import expected_maximum, rescaled
 from finetti.stats.trials import Arm, Trials
 
@@ -77,10 +78,14 @@ class Running:
         error, value = simulation_error(ship + stop, runs), self._value(evidence, added)
         return Extension(effect.metric, effect.arm, more, days, ship + stop, ship, error, value)
 
+    def _prior(self, evidence: Evidence) -> tuple[Prior | None, Atoms | None]:
+        """The prior of the simulated analyses, and the atoms that it adds to each arm."""
+        prior = simulated_prior(self.settings, moments_only=evidence.moments_only)
+        return prior, prior_atoms(evidence, prior or "none")
+
     def _trials(self, evidence: Evidence, added: Sequence[int], runs: int) -> Iterator[Trials]:
         rng = self.settings.stream("extend", self.effect.arm)
-        prior = simulated_prior(self.settings, moments_only=evidence.moments_only)
-        extra = prior_atoms(evidence, prior or "none")
+        prior, extra = self._prior(evidence)
         for count in batches(runs):
             arms = []
             for seen, units in zip(unit_atoms(evidence), added, strict=True):
@@ -103,8 +108,7 @@ class Running:
             {arm: k * size for arm, k, size in zip(arms, added, sizes, strict=True)},
             self.settings,
         )
-        prior = simulated_prior(self.settings, moments_only=evidence.moments_only)
-        extra = prior_atoms(evidence, prior or "none")
+        extra = self._prior(evidence)[1]
         alpha = 0.0 if extra is None else float(extra.components[0].sum())
         scale = stakes.units * stakes.worth
         gain = scale * (pair[0].expected - pair[1].expected)

@@ -15,7 +15,7 @@ from finetti.analysis.baseline import (
     Split,
     baseline_of,
     open_pilot,
-    read_runs,
+    pilot_inputs,
     simulation_error,
     simulation_settings,
 )
@@ -25,7 +25,7 @@ from finetti.analysis.experiment import Experiment
 from finetti.analysis.extension import Extension, Running, units_to_settle
 from finetti.analysis.guardrail import parse_lift
 from finetti.analysis.options import InferenceOptions
-from finetti.analysis.outlook import overall_effects
+from finetti.analysis.outlook import notes_on_data, overall_effects
 from finetti.analysis.result import Result
 from finetti.analysis.settings import check_names
 from finetti.analysis.sizing import Demand, Design
@@ -36,6 +36,7 @@ from finetti.analysis.stakes import (
     amount,
     chosen,
     future_units,
+    read_runs,
     whole,
 )
 from finetti.errors import DataError, OptionError
@@ -46,6 +47,7 @@ from finetti.stats.atoms import Atoms
 _RUNS = 4000
 _CURVE = (0.25, 0.5, 1.5, 2.0)
 _MULTIPLES = (0.1, 0.3, 1, 3, 10, 30, 100, 300)
+_ENOUGH_FOR_A_ROW = 1000
 _DOUBTFUL_VARIANCE = 0.1
 _GAUSSIAN = Note("moments_only", "A summary table shows no tail, so values are taken as Gaussian.")
 _OUT_OF_REACH = Note("out_of_reach", "No experiment within the limits reaches this goal.")
@@ -92,6 +94,14 @@ class PlanOptions(GoalOptions, StakeOptions, total=False):
 
 
 @dataclass(frozen=True)
+class PowerAt:
+    """The ``power`` of this many ``units``."""
+
+    units: int
+    power: float
+
+
+@dataclass(frozen=True)
 class Size:
     """A planned experiment. ``solved`` names the field that was found from the others.
 
@@ -106,7 +116,7 @@ class Size:
     precision
         The typical half-width of the lift's interval.
     curve
-        Pairs of units and power, at the same lift.
+        The power of other sizes, at the same lift.
     """
 
     metric: str
@@ -119,7 +129,7 @@ class Size:
     power: float | None = None
     error: float | None = None
     precision: float | None = None
-    curve: tuple[tuple[int, float], ...] = ()
+    curve: tuple[PowerAt, ...] = ()
     notes: tuple[Note, ...] = ()
     is_rate: bool = field(default=False, repr=False)
 
@@ -151,6 +161,10 @@ class Plan(Result):
     def table(self) -> tuple[Size, ...] | tuple[Extension, ...]:
         return self.sizes or self.extensions
 
+    def to_rows(self) -> list[dict[str, Any]]:
+        """One flat dictionary for each size or extension, without its curve."""
+        return [{k: v for k, v in row.items() if k != "curve"} for row in super().to_rows()]
+
 
 def plan(data: Any = None, **options: Unpack[PlanOptions]) -> Plan:
     """Size an experiment by simulating it on the pilot's own units, tail and all.
@@ -162,7 +176,8 @@ def plan(data: Any = None, **options: Unpack[PlanOptions]) -> Plan:
     Parameters
     ----------
     data
-        Pilot rows, a sketch or a summary table; or nothing, with a ``baseline`` rate.
+        Anything that `compare` takes, or a result of `compare` or `borrow`; or nothing, with a
+        ``baseline`` rate.
     **options
         The command line's options.
 
@@ -175,6 +190,7 @@ def plan(data: Any = None, **options: Unpack[PlanOptions]) -> Plan:
     runs, power = read_runs(options.get("runs"), _RUNS), _power(options)
     goals = chosen(options, "lift", "precision", "units")
     _check_goals(data, options, set(goals))
+    data, options = pilot_inputs(data, options)
     pilot = None if data is None else open_pilot(data, options)
     settings = pilot.settings if pilot else simulation_settings(options)
     own = (GoalOptions.__optional_keys__ - InferenceOptions.__optional_keys__) | {"split"}
@@ -182,7 +198,7 @@ def plan(data: Any = None, **options: Unpack[PlanOptions]) -> Plan:
     repeat |= {"power": power, "runs": runs, "seed": settings.seed}
     repeat = (pilot.as_json() if pilot else settings.as_json()) | repeat
     rows, notes = (pilot.sketch.rows, pilot.sketch.notes) if pilot else (None, ())
-    result = Plan((), None, (), {}, rows, notes, repeat)
+    result = Plan((), None, (), {}, rows, (*notes, *_clusters(repeat)), repeat)
     if pilot and not goals:
         return _running(result, pilot, options, runs)
     split, sizes = Split.of(options, pilot), []
@@ -208,6 +224,12 @@ def _check_goals(data: Any, options: PlanOptions, goals: set[str]) -> None:
             "new one. Leave out one of them."
         )
     _days(1, options)
+
+
+def _clusters(settings: dict[str, Any]) -> list[Note]:
+    column = settings.get("cluster")
+    message = f"Units here are whole clusters of {column!r}, not rows."
+    return [Note("units_are_clusters", message)] if column else []
 
 
 def _share(given: str | float, option: str, least: float, most: float) -> float:
@@ -254,20 +276,29 @@ def _size(design: Design, options: PlanOptions, *, from_pilot: bool) -> Size:
     size = Size(baseline.metric, _unknown(options), baseline.mean, units, lift=lift, notes=notes)
     if units is None or (lift is None and size.solved == "lift"):
         return replace(size, notes=(_OUT_OF_REACH, *notes))
+    per_arm = {arm: round(units * share) for arm, share in design.split.shares.items()}
+    units = sum(per_arm.values()) if size.solved == "units" else units
     size = replace(
         size,
-        units_per_arm={arm: round(units * share) for arm, share in design.split.shares.items()},
+        units=units,
+        units_per_arm=per_arm,
         is_rate=baseline.is_rate,
         days=_days(units, options),
-        precision=design.precision(units, design.runs // 4),
+        precision=design.precision(units, _row_runs(design.runs)),
         notes=(*notes, *baseline.roughness(min(design.split.sizes(units)))),
     )
     if lift is None:
         return size
     power = design.power(lift, units, design.runs) if size.solved == "power" else _power(options)
-    others = {round(k * units): design.power(lift, k * units, design.runs // 8) for k in _CURVE}
-    curve = tuple(sorted((others | {units: power}).items()))
+    runs = _row_runs(design.runs)
+    others = {round(k * units): design.power(lift, k * units, runs) for k in _CURVE}
+    curve = tuple(PowerAt(*point) for point in sorted((others | {units: power}).items()))
     return replace(size, power=power, error=simulation_error(power, design.runs), curve=curve)
+
+
+def _row_runs(runs: int) -> int:
+    """A table's rows take a quarter of the runs, once that is enough to rank them."""
+    return max(runs // 4, min(runs, _ENOUGH_FOR_A_ROW))
 
 
 def _solve(design: Design, options: PlanOptions) -> tuple[int | None, float | None]:
@@ -290,10 +321,11 @@ def _pilot_doubts(baseline: Baseline) -> Iterator[Note]:
     variance = fourth / second**2 - 1 - 4 * third / second + 4 * second
     doubt = math.sqrt(max(variance, 0) / baseline.atoms.masses.sum())
     if doubt > _DOUBTFUL_VARIANCE:
+        tail = "" if baseline.is_rate else ", and a tail that it has not yet shown would raise them"
         yield Note(
             "small_pilot",
-            f"The pilot fixes the units needed only to about ±{doubt:.0%}, and a tail that it has "
-            "not yet shown would raise them. A larger pilot or --cap makes the plan firmer.",
+            f"The pilot fixes the units needed only to about ±{doubt:.0%}{tail}. A larger pilot"
+            f"{'' if baseline.is_rate else ' or --cap'} makes the plan firmer.",
         )
 
 
@@ -306,18 +338,20 @@ def _running(result: Plan, pilot: Experiment, options: PlanOptions, runs: int) -
     looks = chosen(options, "split", "sequential")
     comparison = compare_experiment(pilot, looks)  # type: ignore[arg-type]
     metric, effects = overall_effects(comparison)[0]
-    effects = [effect for effect in effects if effect.p_better is not None]
-    if metric.metric.kind == "quantile" or not effects:
-        raise DataError(
-            f"More units cannot be simulated for {metric.metric.name}. Name first a mean or a "
-            "ratio that varies."
+    if metric.metric.kind == "quantile":
+        raise OptionError(
+            f"{metric.metric.name} is a quantile, for which more units cannot be simulated. "
+            "Name a mean or a ratio first."
         )
+    effects = [effect for effect in effects if effect.p_better is not None]
+    if not effects:
+        raise DataError(f"More units cannot be simulated. {comparison.verdict.reason}")
     priced = chosen(options, *StakeOptions.__optional_keys__)
     stakes = Stakes.of(options, pilot, future_units(options) if priced else 1)
     demand = Demand(pilot.settings.level, len(effects), bool(options.get("sequential")))
     units, more = sum(pilot.sketch.units.values()), options.get("more")
     tried = [min(math.ceil(units * multiple), MOST_UNITS) for multiple in _MULTIPLES]
-    tried, runs = (tried, runs // 4) if more is None else ([whole(more, "--more")], runs)
+    tried, runs = (tried, _row_runs(runs)) if more is None else ([whole(more, "--more")], runs)
     extensions, settling = [], {}
     for effect in effects:
         running = Running(metric, effect, units, pilot.settings, demand, stakes)
@@ -331,5 +365,5 @@ def _running(result: Plan, pilot: Experiment, options: PlanOptions, runs: int) -
         verdict=comparison.verdict,
         extensions=tuple(extensions),
         units_to_settle=settling,
-        notes=comparison.notes,
+        notes=(*notes_on_data(comparison), *_clusters(result.settings)),
     )

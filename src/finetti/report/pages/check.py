@@ -59,6 +59,4 @@ def _metric(checks: Sequence[MethodCheck], runs: int) -> Iterator[Block]:
 
 
 def _rate(rate: Rate | None) -> str:
-    return (
-        numbers.ABSENT if rate is None else f"{numbers.chance(rate.rate)} ±{100 * rate.error:.1f}"
-    )
+    return numbers.ABSENT if rate is None else f"{rate.rate:.1%} ±{100 * rate.error:.1f}"

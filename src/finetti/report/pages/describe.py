@@ -141,5 +141,6 @@ def _central_limit(arms: Sequence[ArmSummary]) -> list[Block]:
         [numbers.count(row.n), _moment(row.skewness), _moment(row.kurtosis)]
         for row in slowest.central_limit
     ]
-    words = Text(f"How the mean of n values like those of {slowest.arm} nears a Gaussian:")
+    whose = "these" if len(arms) == 1 else f"those of {slowest.arm}"
+    words = Text(f"How the mean of n values like {whose} nears a Gaussian:")
     return [words, Table(["n", "Skewness", "Kurtosis"], rows, labels=0)] if rows else []

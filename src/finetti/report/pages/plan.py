@@ -47,7 +47,7 @@ def _new(result: Plan) -> Iterator[Block]:
         if size.units_per_arm:
             yield Facts(_facts(size, result.settings["level"]))
         if size.curve:
-            rows = [[numbers.count(units), numbers.chance(power)] for units, power in size.curve]
+            rows = [[numbers.count(point.units), _simulated(point.power)] for point in size.curve]
             yield Table(["Units", "Power"], rows, labels=0)
         yield Notes(size.notes)
 
@@ -65,14 +65,19 @@ def _headline(size: Size) -> str:
 
 def _stated(size: Size) -> str:
     """A power that was found is spelt as a chance, and one that was asked for as it was given."""
-    return (numbers.chance if size.solved == "power" else numbers.level)(size.power or 0.0)
+    return (_simulated if size.solved == "power" else numbers.level)(size.power or 0.0)
+
+
+def _simulated(share: float) -> str:
+    """A share of a hundred runs or more, whose error leaves no room for a decimal."""
+    return ">99%" if share > 0.99 else "<1%" if share < 0.01 else f"{share:.0%}"
 
 
 def _facts(size: Size, level: float) -> dict[str, str]:
     arms = (size.units_per_arm or {}).items()
     facts = {
         "Baseline": (numbers.rate if size.is_rate else numbers.number)(size.baseline),
-        "Units": ", ".join(f"{arm} {numbers.count(units)}" for arm, units in arms),
+        "Units": ", ".join(f"{numbers.count(units)} in {arm}" for arm, units in arms),
         "Precision": f"typical {numbers.level(level)} interval ±{numbers.rate(size.precision)}",
     }
     if size.error is not None:
@@ -102,8 +107,8 @@ def _running(result: Plan) -> Iterator[Block]:
             [
                 numbers.count(each.more),
                 *[numbers.count(each.days)] * timed,
-                numbers.chance(each.p_settled),
-                numbers.chance(each.p_ship),
+                _simulated(each.p_settled),
+                _simulated(each.p_ship),
                 numbers.loss(each.expected_value, negligible),
             ]
             for each in result.extensions

@@ -37,7 +37,7 @@ def power(plan: Plan, *, ax: Axes | None = None) -> Axes:
     for size in plan.sizes:
         if size.curve and size.lift is not None:
             lift = canvas.signed_percent(float(f"{size.lift:.3g}"))
-            curves[f"{literal(size.metric, 18)} {lift}"] = list(size.curve)
+            curves[f"{literal(size.metric, 18)} {lift}"] = [(p.units, p.power) for p in size.curve]
     for each in plan.extensions:
         curves.setdefault(literal(each.arm), []).append((each.more, each.p_settled))
     if not curves:
