@@ -191,3 +191,25 @@ def test_a_small_comparison_loads_no_heavy_library():
     code += f"assert not (found := {heavy} & set(sys.modules)), found"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_readout_names_its_settings_as_the_options_that_repeat_it(printed):
+    given = ["--guardrail", "latency<+2%", "--min-lift", "1%", "--lower-is-better", "revenue"]
+    first = printed(*SHOP, *given, "--markdown")
+    listed = first.partition("- data: shop.csv\n")[2].partition("- finetti:")[0].replace("\\", "")
+    again = []
+    for line in listed.splitlines():
+        name, values = line.removeprefix("- ").split(": ")
+        again += [f"--{name}={value}" for value in values.split(", ")]
+    assert printed("compare", "shop.csv", *again, "--markdown") == first
+
+
+@pytest.mark.parametrize(("stream", "status"), [(1, 2), (2, 0)])
+def test_a_closed_stream_gives_no_traceback(stream, status):
+    command = ["sh", "-c", f'"$@" {stream}>&-', "sh", *FINETTI, *SHOP]
+    assert subprocess.run(command, capture_output=True, check=False).returncode == status
+
+
+def test_the_chance_needed_is_not_rounded_down(printed):
+    pl.DataFrame({"arm": ["control", "a", "b"] * 20, "x": range(60)}).write_csv("three.csv")
+    assert "98.75%" in printed("compare", "three.csv", "--metric", "x")

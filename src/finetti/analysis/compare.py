@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Unpack
 from finetti import progress
 from finetti.analysis.effect import Effect, Heterogeneity, SampleRatio, Verdict
 from finetti.analysis.estimation import estimate_effects
-from finetti.analysis.experiment import Experiment, as_list, open_experiment
+from finetti.analysis.experiment import Experiment, open_experiment
 from finetti.analysis.guardrail import parse_guardrails
 from finetti.analysis.health import check_health, mark_discoveries
 from finetti.analysis.options import CompareOptions
@@ -18,6 +18,7 @@ from finetti.analysis.settings import check_names
 from finetti.analysis.verdict import guarded_metrics, judge
 from finetti.notes import Note
 from finetti.sketch.model import MetricSketch, RowCount
+from finetti.sketch.request import as_list
 
 _VERDICT_OPTIONS = ("split", "guardrails", "min_lift", "sequential")
 _BEST_OF_ALL = Note(

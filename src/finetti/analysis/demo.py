@@ -38,6 +38,7 @@ def demo() -> Demo:
         arm="variant",
         control="old",
         metrics=["revenue"],
-        guardrails=["latency<+2%"],
+        adjust=["revenue_before"],
+        guardrails=["p90(latency)<+2%"],
     )
     return Demo(ihga, shop)

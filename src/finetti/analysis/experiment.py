@@ -9,12 +9,11 @@ from typing import Any
 from finetti import limits
 from finetti.analysis.options import InferenceOptions
 from finetti.analysis.settings import Settings
-from finetti.data.labels import match_label
+from finetti.data.labels import listed, match_label
 from finetti.errors import DataError, OptionError
 from finetti.sketch.build import build_sketch
 from finetti.sketch.model import Metric, Sketch
-
-_LABELS_LISTED = 12
+from finetti.sketch.request import as_list
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,17 +68,6 @@ def find_control(wanted: object, arms: Sequence[str]) -> str:
         if len(arms) == 2 and match_label(on, arms) and (control := match_label(off, arms)):
             return control
     raise OptionError(f"Name the control with --control. The arms are {listed(arms)}.")
-
-
-def as_list(given: str | Sequence[str] | None) -> list[str]:
-    """A repeatable option's values."""
-    return [given] if isinstance(given, str) else list(given or ())
-
-
-def listed(labels: Sequence[str]) -> str:
-    """Labels for a message, quoted, and cut short if there are many."""
-    more = len(labels) - _LABELS_LISTED
-    return ", ".join(map(repr, labels[:_LABELS_LISTED])) + (f" and {more} more" if more > 0 else "")
 
 
 def named_metrics(names: list[str], sketch: Sketch) -> frozenset[str]:

@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from finetti.analysis.effect import Effect, SampleRatio
-from finetti.analysis.experiment import listed
-from finetti.data.labels import match_label
+from finetti.data.labels import listed, match_label
 from finetti.errors import OptionError
 from finetti.notes import Note
 from finetti.sketch.model import Sketch

@@ -93,7 +93,7 @@ def _few_events(effect: Effect, evidence: Evidence, metric: MetricSketch) -> lis
     events = [n - k for n, k in zip(units, zeros, strict=True)]
     for counts, what in ((events, "not zero"), (zeros, "zero")):
         rare = any(k < min(_FEW_EVENTS, n / 2) for k, n in zip(counts, units, strict=True))
-        if rare and (counts is events or metric.is_rate):
+        if rare and (counts is events or (metric.is_rate and not metric.is_ratio)):
             message = (
                 f"Events are too few to size the effect well: {counts[0]:,} in {effect.arm!r} and "
                 f"{counts[1]:,} in {effect.control!r} are {what}."

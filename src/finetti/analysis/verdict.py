@@ -25,7 +25,7 @@ class _Test:
 
     @property
     def certainty(self) -> str:
-        needed = f"{100 - float(f'{100 * self.tail:.2g}'):.10g}%"
+        needed = f"{100 - float(f'{100 * self.tail:.3g}'):.10g}%"
         if self.outcome == "open":
             return f"(a verdict needs a chance of {needed})"
         return f"(with a chance above the {needed} needed)"

@@ -78,6 +78,8 @@ def command(analyse: Callable[..., Result]) -> Callable[..., None]:
         forms = [name for name in ("json", "markdown", "csv") if output[name]]
         if len(forms) > 1:
             raise OptionError(f"Give only one of --{forms[0]} and --{forms[1]}.")
+        if sys.stdout is None:
+            raise OptionError("Standard output is closed. Send it to /dev/null instead.")
         inputs = [data, options.get("events"), options.get("output"), output["config"]]
         if output["html"] is not None:
             check_output(output["html"], inputs)
@@ -125,7 +127,7 @@ def _print(text: str) -> None:
 @contextmanager
 def _progress_bar() -> Iterator[None]:
     with ExitStack() as stack:
-        if sys.stderr.isatty():
+        if sys.stderr and sys.stderr.isatty():
             from finetti.cli.bar import Bar
 
             stack.enter_context(progress.listening(stack.enter_context(Bar())))

@@ -20,8 +20,8 @@ from typing import (
 
 from cyclopts import Group, Parameter
 
-# A repeatable option takes one value at a time, so its name is singular.
-_SPELLINGS = {"metrics": ["--metric"], "guardrails": ["--guardrail"], "output": ["--output", "-o"]}
+from finetti.report.exports import option_name
+
 _PLACEHOLDERS = {
     **dict.fromkeys(["arm", "count", "unit", "cluster", "by", "adjust", "time"], "COLUMN"),
     **dict.fromkeys(["control", "treatment", "pool"], "LABEL"),
@@ -49,7 +49,7 @@ def parameters(*declarations: type) -> Iterator[inspect.Parameter]:
 def _parameter(name: str, kind: Any, words: str, group: Group) -> inspect.Parameter:
     numeric = {int: "N", float: "NUMBER", list[int]: "N", list[float]: "NUMBER"}
     option = Parameter(
-        name=_SPELLINGS.get(name),
+        name=[f"--{option_name(name)}", *(["-o"] if name == "output" else [])],
         help=words + (" Repeatable." if get_origin(kind) is list else ""),
         group=group,
         metavar=_PLACEHOLDERS.get(name, numeric.get(kind, "TEXT")),

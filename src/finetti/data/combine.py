@@ -42,6 +42,7 @@ def combine(parts: Sequence[Part], name: str, decimal: str | None) -> Table:
         tuple(dict.fromkeys(note for part in parts for note in part.notes)),
         wanted,
         tuple(origins),
+        sum(part.totals for part in parts),
     )
 
 
@@ -96,7 +97,8 @@ def _named(
     elif name not in wanted.ids or dtype != pl.String:
         return None
     if name in wanted.ids:
+        # pandas writes the id 7 as 7.0 in any file where some other id is empty.
+        values = values.str.strip_chars().str.strip_suffix(".0")
         # Otherwise all the rows whose id is NULL would be one unit.
-        values = values.str.strip_chars()
         return pl.when(~values.is_in(NULL_IDS)).then(values)
     return values

@@ -25,6 +25,8 @@ from finetti.data.part import Part, pick
 from finetti.data.table import Ask
 from finetti.errors import DataError, OptionError
 
+SKETCH_MAGIC = b"finetti-sketch "
+
 _UNPACKERS: dict[bytes, Callable[[Path], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh91AY": bz2.open,
@@ -68,6 +70,8 @@ class Opener:
             from finetti.data.workbook import workbook_parts
 
             return workbook_parts(path, name, self.ask, self.options.get("sheet"))
+        if start.startswith(SKETCH_MAGIC):
+            raise DataError(f"{name} holds a sketch. Save it as a plain file, and name that file.")
         if start.startswith(b"PAR1"):
             return [self._typed(pl.scan_parquet(path, glob=False, hive_partitioning=False), name)]
         if start.startswith(b"ARROW1"):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import TypeVar
 
-from finetti.data.labels import folded
+from finetti.data.labels import folded, listed
 from finetti.data.table import Ask, Wanted, spell_cell
 from finetti.errors import DataError, FinettiError
 
@@ -13,7 +13,6 @@ Key = TypeVar("Key")
 
 # How far down a file or sheet the header may stand.
 HEADER_ROWS = 200
-_LISTED_NAMES = 20
 
 
 class MissingColumnError(DataError):
@@ -68,12 +67,10 @@ def missing_column(name: str, names: Sequence[str], source: str) -> MissingColum
     """The error for a column that ``source`` lacks, with the nearest names that it has."""
     spellings = {folded(other): other for other in names if other.strip()}
     nearest = [spellings[key] for key in get_close_matches(folded(name), spellings)]
-    listed = ", ".join(map(spell_cell, list(spellings.values())[:_LISTED_NAMES])) or "none"
-    if len(spellings) > _LISTED_NAMES:
-        listed += f" and {len(spellings) - _LISTED_NAMES:,} more"
+    known = listed(list(spellings.values())) or "none"
     hint = f"Did you mean {' or '.join(map(spell_cell, nearest))}? " if nearest else ""
     return MissingColumnError(
-        f"There is no column {name!r} in {source}. {hint}Its columns are: {listed}."
+        f"There is no column {name!r} in {source}. {hint}Its columns are: {known}."
     )
 
 

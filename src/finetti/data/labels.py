@@ -2,15 +2,17 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
+from finetti.data.table import spell_cell
 from finetti.notes import Note
 
 # What exporters write for a null. "NA" is not here, since it is also a country and a region.
 _NULL_LABELS = frozenset({"", "#N/A", "NaN", "nan", "<NA>", "NULL", "\\N"})
 _NULL_ARMS = frozenset({"NA", "N/A"})
 NULL_IDS = sorted(_NULL_LABELS | _NULL_ARMS | {"null", "None"})
+_LISTED = 20
 _WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+")
 
 
@@ -44,6 +46,12 @@ def folded(text: str) -> str:
     text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     whole = _WHOLE_FLOAT.fullmatch(text)
     return whole[1] if whole else text
+
+
+def listed(labels: Sequence[str]) -> str:
+    """Labels for a message, quoted, and cut short if there are many."""
+    more = len(labels) - _LISTED
+    return ", ".join(map(spell_cell, labels[:_LISTED])) + (f" and {more:,} more" * (more > 0))
 
 
 def match_label(wanted: object, labels: Iterable[str]) -> str | None:

@@ -1,6 +1,6 @@
 """One file, sheet or frame of the input, once its header is known."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -30,6 +30,10 @@ class Part:
         The arm of its rows, should no column say.
     points_may_group
         Whether it comes from where 1.234 may well mean 1234.
+    closing
+        For each line such as Total at its end, the position of that word.
+    totals
+        How many such lines were taken off ``rows``.
     """
 
     name: str
@@ -41,6 +45,8 @@ class Part:
     label: str = ""
     points_may_group: bool = False
     notes: tuple[Note, ...] = ()
+    closing: Sequence[int] = ()
+    totals: int = 0
 
 
 def pick(rows: pl.LazyFrame, header: Header) -> pl.LazyFrame:

@@ -17,6 +17,7 @@ from finetti.data.labels import label_text
 from finetti.data.part import Part
 from finetti.data.paths import STDIN, find_files, is_path
 from finetti.data.table import ARM, VALUE, Ask, Wanted
+from finetti.data.totals import without_totals
 from finetti.errors import DataError, FinettiError
 from finetti.notes import Note
 
@@ -42,6 +43,7 @@ def open_parts(source: Any, opener: Opener) -> list[Part]:
         raise DataError("No data was given. Name a file, or pass a table.")
     wanted = opener.ask(parts[0].header.names)
     _check_same_columns(parts)
+    parts = list(map(without_totals, parts))
     if not wanted.labels or wanted.labels[0] in parts[0].header.positions:
         return parts
     return _with_arms(parts, wanted, by_arm)

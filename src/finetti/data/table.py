@@ -31,6 +31,8 @@ class Wanted:
         Moments, as timestamps or numbers.
     optional
         Names that are left out of the table if the input lacks them.
+    counted
+        Whether a row may stand for many units.
     """
 
     labels: tuple[str, ...] = ()
@@ -38,6 +40,7 @@ class Wanted:
     numbers: tuple[str, ...] = ()
     times: tuple[str, ...] = ()
     optional: frozenset[str] = frozenset()
+    counted: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -82,6 +85,8 @@ class Table:
         The number of rows or an estimate of it, where that is cheap to know.
     wanted
         What was asked for, once the header was known.
+    totals
+        The closing lines, such as Total, that were read but are not in ``frame``.
     """
 
     frame: nw.LazyFrame[Any]
@@ -90,6 +95,7 @@ class Table:
     notes: tuple[Note, ...] = ()
     wanted: Wanted = field(default_factory=Wanted)
     origins: tuple[Origin, ...] = field(default=(), repr=False)
+    totals: int = 0
 
     @property
     def local(self) -> bool:

@@ -12,7 +12,7 @@ _CLOCKS = ("", "T%H:%M", "T%H:%M:%S%.f", "T%H:%M%#z", "T%H:%M:%S%.f%#z")
 
 
 def read_times(name: str, origins: Sequence[Origin]) -> pl.Expr:
-    """The expression that reads column ``name``: all numbers, or all ISO 8601 times.
+    """The expression that reads column ``name``: all numbers, or all times with the year first.
 
     No other form is guessed at, since 03/04/2025 is a different day in different countries.
     """
@@ -21,8 +21,9 @@ def read_times(name: str, origins: Sequence[Origin]) -> pl.Expr:
     numbers = text.cast(pl.Float64, strict=False)
     if not any(origin.locate(name, filled & numbers.is_null()) for origin in origins):
         return numbers.fill_nan(None)
-    iso = text.str.replace(r"^([0-9]{4}-[0-9-]+) ", "${1}T").str.replace(" ?UTC$", "Z")
-    iso = pl.when(text.str.contains("^[0-9]{4}-")).then(iso)
+    iso = text.str.replace_all("/", "-", literal=True)
+    iso = iso.str.replace(r"^([0-9]{4}-[0-9-]+) ", "${1}T").str.replace(" ?UTC$", "Z")
+    iso = pl.when(text.str.contains("^[0-9]{4}[-/]")).then(iso)
     moments = pl.coalesce(
         iso.str.to_datetime(f"%Y-%m-%d{clock}", time_unit="us", time_zone="UTC", strict=False)
         for clock in _CLOCKS

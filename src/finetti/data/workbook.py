@@ -7,9 +7,10 @@ import fastexcel
 import polars as pl
 
 from finetti.data.header import HEADER_ROWS, MissingColumnError, find_header
-from finetti.data.labels import match_label
+from finetti.data.labels import listed, match_label
 from finetti.data.part import Part, row_number
 from finetti.data.table import Ask
+from finetti.data.totals import END_ROWS, closing_lines
 from finetti.errors import DataError
 from finetti.notes import Note
 
@@ -26,7 +27,7 @@ def workbook_parts(path: Path, name: str, ask: Ask, sheet: str | None) -> list[P
         reason = str(error).splitlines()[0]
         raise DataError(f"Cannot read {name} as a workbook: {reason}. Save it again.") from error
     raise DataError(
-        f"There is no sheet {sheet!r} in {name}. For --sheet, it has {_listed(book.sheet_names)}."
+        f"There is no sheet {sheet!r} in {name}. For --sheet, it has {listed(book.sheet_names)}."
     )
 
 
@@ -39,16 +40,15 @@ def _fitting_sheets(book: fastexcel.ExcelReader, name: str, ask: Ask) -> list[Pa
             errors[sheet] = str(error)
     if not parts:
         raise DataError(" ".join(list(errors.values())[:5]))
-    if len(parts) == 1:
-        return list(parts.values())
-    for part in parts.values():
-        arm = part.header.wanted.labels[:1]
-        if not arm or arm[0] in part.header.positions:
-            # They may be the raw and the cleaned copy of the same rows.
-            raise DataError(
-                f"In {name}, the sheets {_listed(list(parts))} all hold the columns. "
-                "Choose one with --sheet."
-            )
+    whole = {sheet: part for sheet, part in parts.items() if not _lacks_arm(part)}
+    if len(whole or parts) == 1:
+        return list((whole or parts).values())
+    if whole:
+        # They may be the raw and the cleaned copy of the same rows.
+        raise DataError(
+            f"In {name}, the sheets {listed(list(whole))} all hold the columns. "
+            "Choose one with --sheet, or give --events the name of the events' sheet."
+        )
     notes = tuple(Note("sheet_left_out", f"A sheet was left out. {why}") for why in errors.values())
     return [replace(part, label=sheet.strip(), notes=notes) for sheet, part in parts.items()]
 
@@ -71,7 +71,11 @@ def _sheet_part(book: fastexcel.ExcelReader, sheet: str, file: str, ask: Ask) ->
         ).alias(each)
         for each, at in header.positions.items()
     )
-    return Part(name, header, rows.lazy(), rows.height, lambda row: row_number(kept[row]))
+    ends = kept[:-END_ROWS].head(END_ROWS), kept.tail(END_ROWS)
+    closing = closing_lines(*(text[each].fill_null("").rows() for each in ends))
+    return Part(
+        name, header, rows.lazy(), rows.height, lambda row: row_number(kept[row]), closing=closing
+    )
 
 
 def _in_full(text: pl.Series, exact: pl.Series) -> pl.Series:
@@ -81,5 +85,5 @@ def _in_full(text: pl.Series, exact: pl.Series) -> pl.Series:
     return digits.zip_with(is_number, text)
 
 
-def _listed(sheets: list[str]) -> str:
-    return ", ".join(map(repr, sheets))
+def _lacks_arm(part: Part) -> bool:
+    return any(arm not in part.header.positions for arm in part.header.wanted.labels[:1])

@@ -40,13 +40,24 @@ def closing(document: Document) -> list[Block]:
     from importlib.metadata import version
 
     given = plain(document.settings).items()
-    settings = {name: _setting(value) for name, value in given if value not in (None, [], {})}
+    settings = {
+        option_name(k): _setting(value) for k, value in given if value not in (None, [], {})
+    }
     method = [Text(document.method)] if document.method else []
     return [
         Heading("Method and settings"),
         *method,
         Facts(settings | {"finetti": version("finetti")}),
     ]
+
+
+def option_name(keyword: str) -> str:
+    """A Python keyword as the command line and TOML spell it. Repeatable options are singular.
+
+    >>> option_name("metrics"), option_name("min_lift")
+    ('metric', 'min-lift')
+    """
+    return {"metrics": "metric", "guardrails": "guardrail"}.get(keyword, keyword.replace("_", "-"))
 
 
 def _setting(value: Any) -> str:

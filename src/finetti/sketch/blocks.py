@@ -17,7 +17,7 @@ from finetti.sketch.model import Group, Joint, Metric, MetricSketch, Sketch
 from finetti.sketch.quantiles import Rows, rank_groups
 from finetti.sketch.request import Request
 from finetti.sketch.scan import Block, Scan, scan
-from finetti.sketch.survey import stream
+from finetti.sketch.survey import is_binary, stream
 from finetti.sketch.units import Units
 from finetti.stats.quantile import Ranks
 
@@ -94,6 +94,9 @@ def sketch_units(units: Units, request: Request, ledger: Ledger) -> Sketch:
             sketched = replace(limited, cap=caps[metric], uncapped=sketched)
         if metric.kind == "quantile" and not request.mergeable:
             sketched = replace(sketched, ranks=_ranks(units, sketched, request))
+        if metric.kind == "mean" and request.cluster is not None:
+            binary = is_binary(units.table.frame, *units.layout.metrics[metric])
+            sketched = replace(sketched, is_binary=binary)
         metrics.append(sketched)
     return finished(metrics, scanned.units, request, ledger, scanned.joint(plain | capped, joint))
 

@@ -10,10 +10,11 @@ import narwhals.stable.v2 as nw
 
 from finetti import limits
 from finetti.data.header import fitting
-from finetti.data.labels import arm_text, folded
+from finetti.data.labels import arm_text, folded, listed
 from finetti.data.read import read
 from finetti.data.table import VALUE, Table, Wanted
-from finetti.errors import OptionError
+from finetti.errors import DataError, OptionError
+from finetti.notes import Note
 from finetti.sketch.blocks import Scanned, finished, joint_block, sketch_units
 from finetti.sketch.events import sketch_events
 from finetti.sketch.grammar import FORMS
@@ -21,12 +22,16 @@ from finetti.sketch.ledger import NO_ARM, NO_VALUE, Ledger
 from finetti.sketch.measures import sources, wanted_columns
 from finetti.sketch.model import Metric, Sketch
 from finetti.sketch.options import SketchOptions
-from finetti.sketch.request import Request, listed
+from finetti.sketch.request import Request
 from finetti.sketch.reuse import given_sketch, reused
 from finetti.sketch.scan import Block, Scan, scan
 from finetti.sketch.summary import sketch_summary, summary_columns
 from finetti.sketch.survey import refuse_missing
 from finetti.sketch.units import prepare_units
+
+_SUMMARY_FORM = (
+    "A summary table needs the columns n, mean and sd (or variance), or n and successes."
+)
 
 
 def build_sketch(
@@ -76,7 +81,7 @@ def build_sketch(
     def consume(table: Table) -> Sketch:
         if asked[-1] is None:
             return reused(sketch_summary(table, request), Request(distinct=distinct))
-        return _sketch_rows(table, asked[-1].for_table(table))
+        return _not_totals(_sketch_rows(table, asked[-1].for_table(table)), request)
 
     asked: list[Request | None] = []
     return read(data, ask, options, consume)
@@ -89,9 +94,23 @@ def _with_metrics(request: Request, header: Sequence[str]) -> Request:
         return replace(request, metrics=(VALUE,))
     columns = f" The columns are {listed(header)}." if header else ""
     raise OptionError(
-        f"Name what to measure with --metric, as in {FORMS}.{columns} A summary table needs the "
-        "columns n, mean and sd (or variance), or n and successes."
+        f"Name what to measure with --metric, as in {FORMS}.{columns} {_SUMMARY_FORM}"
     )
+
+
+def _not_totals(sketch: Sketch, request: Request) -> Sketch:
+    """Catch each arm's totals given as its rows: with --count they would seem beyond doubt."""
+    if request.mergeable or not sketch.rows.used == len(sketch.units) > 1:
+        return sketch
+    advice = (
+        "Each arm has only one row. If the rows hold totals, leave out --metric and --count to "
+        f"read them as a summary table. {_SUMMARY_FORM}"
+    )
+    for each in sketch.metrics if request.count else ():
+        values = {float(cells.moments()[0][0]) for cells in each.groups.values()}
+        if len(values) > 1 and not each.is_rate:
+            raise DataError(advice)
+    return replace(sketch, notes=(*sketch.notes, Note("one_row_each", advice)))
 
 
 def _sketch_rows(table: Table, request: Request) -> Sketch:
@@ -131,7 +150,8 @@ def _in_one_pass(table: Table, metrics: Sequence[Metric], request: Request) -> S
         c: found.missing[n] for m in metrics for c, n in zip(m.columns, names[m], strict=True)
     }
     refuse_missing(table, missing, request)
-    ledger = Ledger(found.rows, notes=list(table.notes))
+    ledger = Ledger()
+    ledger.enter(table, found.rows)
     ledger.leave_out(NO_ARM, found.no_arm)
     ledger.leave_out(NO_VALUE, min(found.dropped))
     ledger.note_missing(missing, request.missing)

@@ -12,7 +12,7 @@ from finetti.sketch.model import Metric
 from finetti.sketch.quantiles import Rows, pooled_percentile
 from finetti.sketch.query import Frame
 from finetti.sketch.request import Request
-from finetti.sketch.survey import stream
+from finetti.sketch.survey import is_binary, stream
 from finetti.sketch.units import Units
 
 
@@ -58,11 +58,11 @@ def _without_lone_arms(frame: Frame, request: Request) -> Frame:
 
 def _cap_of(frame: Frame, name: str, request: Request) -> float | None:
     """None for a column of zeros and ones, which has no outliers."""
-    value = nw.col(name)
-    frame = frame.filter(~value.is_null())
-    if stream(frame.filter((value != 0) & (value != 1)).select(name).head(1)).is_empty():
+    if is_binary(frame, name):
         return None
     if not isinstance(request.cap, str):
         return request.cap
-    rows = Rows(frame, name, count="count" if request.count else None)
+    rows = Rows(
+        frame.filter(~nw.col(name).is_null()), name, count="count" if request.count else None
+    )
     return pooled_percentile(rows, percentile(request.cap) or 0.0)

@@ -12,9 +12,9 @@ import narwhals.stable.v2 as nw
 
 from finetti.data.database import is_url
 from finetti.data.header import fitting
-from finetti.data.labels import folded
+from finetti.data.labels import folded, listed
 from finetti.data.options import ReadOptions
-from finetti.data.paths import STDIN
+from finetti.data.paths import STDIN, expand, is_path
 from finetti.data.read import read
 from finetti.data.table import Table, Wanted
 from finetti.errors import DataError, OptionError
@@ -23,18 +23,24 @@ from finetti.sketch.ledger import Ledger
 from finetti.sketch.measures import Layout, Measure, sources, wanted_columns
 from finetti.sketch.model import Metric, Sketch
 from finetti.sketch.query import Frame
-from finetti.sketch.request import Request, listed
+from finetti.sketch.request import Request
 from finetti.sketch.survey import Survey, stream, survey
 from finetti.sketch.units import ROWS, Units, clean_rows, count_valued, hold, ids_of, screen, totals
 
 # The name under which metrics read the number of events, unless a table has such a column.
 EVENT_COUNT = "events"
 
-_CLOCK = "(time|timestamp|ts|datetime|date)"
+# A spreadsheet's day numbers are the smallest that count from an epoch, and not from the launch.
+_LEAST_CALENDAR_TIME = 30_000
+_LEAST_UNIX_TIME = 1e9
+_CLOCK_RATIO = 50
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+_CLOCK = "(time|time_?stamp|ts|datetime|date)"
 _EXPOSURE = "expos|assign|enrol|first|bucket|enter|start|created|event"
 _EXPOSURE_TIME = re.compile(rf"{_CLOCK}|({_EXPOSURE})[\w ]*?[_ ](at|{_CLOCK})")
 _EVENT_TIME = re.compile(
-    rf"{_CLOCK}|.+[_ ](at|timestamp|ts|datetime|date)|(event|order|purchase)[_ ]time"
+    rf"{_CLOCK}|.+[_ ](at|time_?stamp|ts|datetime|date)|(event|order|purchase)[_ ]time"
 )
 
 
@@ -114,13 +120,17 @@ def sketch_events(data: Any, request: Request, options: ReadOptions) -> Sketch:
 
 
 def _events_source(data: Any, events: Any, options: ReadOptions) -> tuple[Any, ReadOptions]:
-    """Beside a database URL, ``--events`` names another of its tables."""
+    """Beside a database URL, ``--events`` names a table of it; beside a workbook, a sheet."""
     first = data[0] if isinstance(data, list | tuple) and data else data
     if isinstance(events, str) and is_url(first) and not is_url(events):
         return first, {"table": events}
     if isinstance(events, str) and events == STDIN:
         raise OptionError("--events cannot be standard input. Pipe the exposures in instead.")
-    return events, {"encoding": options.get("encoding"), "decimal": options.get("decimal")}
+    reading: ReadOptions = {"encoding": options.get("encoding"), "decimal": options.get("decimal")}
+    is_workbook = is_path(first) and str(first).lower().endswith(_WORKBOOKS)
+    if is_workbook and isinstance(events, str) and not is_url(events) and not expand(events):
+        return first, reading | {"sheet": events}
+    return events, reading
 
 
 def _header_of(source: Any, unit: str, options: ReadOptions) -> Sequence[str]:
@@ -142,7 +152,7 @@ def _time_columns(
         first, _, second = (part.strip() for part in given.partition(","))
         return None if folded(given) == "none" else (first, second or first)
     before, after = (
-        [name for name in header if pattern.fullmatch(folded(name)) and folded(name) not in taken]
+        [name for name in header if pattern.fullmatch(_words(name)) and folded(name) not in taken]
         for pattern, header in ((_EXPOSURE_TIME, exposures), (_EVENT_TIME, events))
     )
     if not before or not after:
@@ -153,6 +163,10 @@ def _time_columns(
             f"Name them, as in --time '{before[0]},{after[0]}', or give --time none."
         )
     return before[0], after[0]
+
+
+def _words(name: str) -> str:
+    return folded(re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", name)).replace("date_time", "datetime")
 
 
 def _note_times(times: tuple[str, str] | None, ledger: Ledger) -> None:
@@ -232,10 +246,22 @@ def _event_totals(
     return totalled.filter(~nw.col("early")).select("unit", "rows", *measures.values())
 
 
+def _check_one_clock(events: Frame, people: Frame) -> None:
+    """Seconds against milliseconds would put every event on one side of its exposure."""
+    theirs, ours = (stream(f.select(nw.col("time").min())).item() or 0 for f in (events, people))
+    low, high = sorted([ours, theirs])
+    if low > _LEAST_CALENDAR_TIME and high > max(_CLOCK_RATIO * low, _LEAST_UNIX_TIME):
+        raise DataError(
+            f"The exposures' times start at {ours:.0f} and the events' at {theirs:.0f}, so they "
+            "are in different units, such as seconds and milliseconds. Convert one of them."
+        )
+
+
 def _is_early(events: Frame, people: Frame) -> nw.Expr:
     time, start = nw.col("time"), nw.col("start")
     ours, theirs = people.collect_schema()["time"], events.collect_schema()["time"]
     if ours.is_numeric() and theirs.is_numeric():
+        _check_one_clock(events, people)
         return time < start
     if not (ours.is_temporal() and theirs.is_temporal()):
         raise DataError(

@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from finetti.data.table import Table
 from finetti.errors import DataError
 from finetti.notes import Note
 from finetti.sketch.model import RowCount
 
 NO_ARM = "no arm"
 NO_VALUE = "no value"
+TOTAL_LINE = "total line"
 
 
 @dataclass
@@ -22,6 +24,12 @@ class Ledger:
     left_out: Counter[str] = field(default_factory=Counter)
     notes: list[Note] = field(default_factory=list)
     units_in_two_arms: int = 0
+
+    def enter(self, table: Table, rows: int) -> None:
+        """Count the ``rows`` of a table as read, with what its reader left out and noted."""
+        self.read += rows + table.totals
+        self.leave_out(TOTAL_LINE, table.totals)
+        self.notes += table.notes
 
     def leave_out(self, reason: str, rows: float) -> None:
         """Count ``rows`` as left out; ``reason`` is a few words such as "no arm"."""

@@ -8,12 +8,12 @@ from typing import Literal
 
 import narwhals.stable.v2 as nw
 
-from finetti.data.labels import match_label
+from finetti.data.labels import listed, match_label
 from finetti.data.table import ARM, Wanted
 from finetti.errors import OptionError
 from finetti.sketch.grammar import share_of
 from finetti.sketch.model import Metric
-from finetti.sketch.request import Request, listed
+from finetti.sketch.request import Request
 from finetti.sketch.survey import Coding, Survey, is_absent
 
 
@@ -95,6 +95,7 @@ def wanted_columns(
         numbers=_named(*numbers, *request.adjust, request.count),
         times=tuple(times),
         optional=frozenset() if request.arm else frozenset({ARM}),
+        counted=request.count is not None,
     )
 
 

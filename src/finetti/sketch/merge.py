@@ -10,18 +10,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from finetti.data.labels import fold_spellings, folded
+from finetti.data.labels import fold_spellings, folded, listed
 from finetti.errors import DataError, OptionError
 from finetti.sketch.cells import Cells
 from finetti.sketch.compact import compacted
 from finetti.sketch.ledger import Ledger
 from finetti.sketch.model import Group, Joint, Metric, MetricSketch, Sketch
-from finetti.sketch.request import listed
 
 Key = TypeVar("Key", str, Group)
 
 # The options that change what a metric means.
 _SHARED_SETTINGS = ("metrics", "unit", "cluster", "by", "adjust", "cap", "missing", "events")
+_FEW_BINS = 8
 
 
 def merge_sketches(sketches: Sequence[Sketch], names: Sequence[str]) -> Sketch:
@@ -73,12 +73,15 @@ def named(sketch: Sketch, name: str | None) -> Sketch:
 def shards_of(sketch: Sketch, source: str = "") -> tuple[str, ...]:
     """The fingerprints of the scans in a sketch, made from its contents if it has none yet.
 
-    Rounding lets two scans of the same rows agree. The ``source`` tells apart small shards that
-    happen to hold the same counts.
+    Rounding lets two scans of the same rows agree. The ``source`` tells apart shards of so few
+    values that they may happen to hold the same counts; any others that agree are copies.
     """
     if sketch.shards:
         return sketch.shards
-    facts: list[object] = [source, sketch.experiments, sketch.rows.read]
+    is_coarse = all(
+        len(cells.count) <= _FEW_BINS for each in sketch.metrics for cells in each.groups.values()
+    )
+    facts: list[object] = [source if is_coarse else "", sketch.experiments, sketch.rows.read]
     for sketched in sorted(sketch.metrics, key=lambda sketched: sketched.metric.name):
         for group, cells in sorted(sketched.groups.items()):
             mean, comoment = cells.moments()
@@ -238,6 +241,7 @@ def _merged_metric(parts: Sequence[MetricSketch]) -> MetricSketch:
         whole=_added(wholes, first.is_ratio),
         uncapped=first.uncapped and _merged_metric(uncapped),
         ranks={},
+        is_binary=all(part.is_binary for part in parts),
     )
 
 

@@ -58,7 +58,8 @@ class MetricSketch:
     covariates. A mean over clustered rows is a ratio of each cluster's total to its size.
     ``whole`` holds each arm's cells where they are not the union of its segments' cells, as when a
     cluster spans segments. ``ranks`` holds what further passes learnt about a quantile; without
-    it, the cells' bins bound the quantile.
+    it, the cells' bins bound the quantile. ``is_binary`` marks a mean of zeros and ones that
+    cluster totals have hidden.
     """
 
     metric: Metric
@@ -68,6 +69,7 @@ class MetricSketch:
     cap: float | None = None
     uncapped: MetricSketch | None = None
     ranks: Mapping[Group, Ranks] = field(default_factory=dict)
+    is_binary: bool = False
 
     def cells(self, arm: str, segment: str | None = None) -> Cells | None:
         """An arm's cells in one segment, or in all of them; None if it has no units there."""
@@ -77,7 +79,7 @@ class MetricSketch:
     def is_rate(self) -> bool:
         """Whether the metric is a share, or the mean of a column of zeros and ones."""
         if self.metric.kind != "mean" or self.is_ratio or not self.groups:
-            return self.metric.kind in ("any", "share")
+            return self.is_binary or self.metric.kind in ("any", "share")
         # An arm of one unit, such as a Total line, has no say.
         arms = [cells for cells in self._arms.values() if cells.n > 1]
         cells = Cells.merge(arms or self._arms.values())

@@ -20,7 +20,6 @@ from finetti.sketch.options import SketchOptions
 
 _COLUMN_OPTIONS = ("arm", "by", "count", "unit", "cluster", "time")
 _NEVER_ONE_COLUMN = ("arm", "by"), ("arm", "unit"), ("arm", "cluster"), ("arm", "count")
-_LABELS_LISTED = 12
 
 
 @dataclass(frozen=True)
@@ -118,12 +117,6 @@ def as_list(given: str | Sequence[str] | None) -> list[str]:
     if given is None:
         return []
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-
-
-def listed(labels: Sequence[str]) -> str:
-    """Labels for a message, quoted, and cut short if there are many."""
-    more = len(labels) - _LABELS_LISTED
-    return ", ".join(map(repr, labels[:_LABELS_LISTED])) + (f" and {more} more" if more > 0 else "")
 
 
 def _not_a_covariate(column: str, role: str) -> OptionError:

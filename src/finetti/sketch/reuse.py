@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from finetti.data.database import is_url
-from finetti.data.labels import folded
+from finetti.data.labels import folded, listed
 from finetti.data.paths import expand, is_path
 from finetti.errors import DataError, OptionError
 from finetti.sketch.cells import Cells
 from finetti.sketch.grammar import parse_metric
 from finetti.sketch.merge import merge_sketches, setting_key
 from finetti.sketch.model import Metric, MetricSketch, Sketch
-from finetti.sketch.request import Request, listed
+from finetti.sketch.request import Request
 from finetti.sketch.store import is_sketch_file, load_sketch
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from finetti.data.files import SKETCH_MAGIC
 from finetti.errors import DataError
 from finetti.notes import Note
 from finetti.sketch.cells import Cells
@@ -21,8 +22,7 @@ from finetti.sketch.model import Group, Joint, Metric, MetricSketch, RowCount, S
 VERSION = 1
 SUFFIX = ".sketch"
 
-_MAGIC = b"finetti-sketch "
-_VERSION = re.compile(re.escape(_MAGIC) + rb"([0-9]{1,9}) ")
+_VERSION = re.compile(re.escape(SKETCH_MAGIC) + rb"([0-9]{1,9}) ")
 
 
 def is_sketch_file(source: object) -> bool:
@@ -30,7 +30,7 @@ def is_sketch_file(source: object) -> bool:
     # A pipe is no file, and must not lose its first bytes. Path.is_file raises on a long URL.
     if not isinstance(source, str | os.PathLike) or not os.path.isfile(source):  # noqa: PTH113
         return False
-    return Path(source).suffix == SUFFIX or _read(Path(source), len(_MAGIC)) == _MAGIC
+    return Path(source).suffix == SUFFIX or _read(Path(source), len(SKETCH_MAGIC)) == SKETCH_MAGIC
 
 
 def to_bytes(sketch: Sketch) -> bytes:
@@ -48,7 +48,7 @@ def to_bytes(sketch: Sketch) -> bytes:
         "joint": joint,
     }
     body = json.dumps(content, allow_nan=False, separators=(",", ":")).encode()
-    return b"%s%d %s\n%s\n" % (_MAGIC, VERSION, _checksum(body), body)
+    return b"%s%d %s\n%s\n" % (SKETCH_MAGIC, VERSION, _checksum(body), body)
 
 
 def load_sketch(path: str | os.PathLike[str]) -> Sketch:
@@ -88,6 +88,7 @@ def _metric(sketched: MetricSketch) -> dict[str, Any]:
     return {
         "metric": asdict(sketched.metric),
         "is_ratio": sketched.is_ratio,
+        "is_binary": sketched.is_binary,
         "groups": [
             {**group._asdict(), "cells": _cells(cells)} for group, cells in sketched.groups.items()
         ],
@@ -138,6 +139,7 @@ def _metric_from(content: dict[str, Any]) -> MetricSketch:
         metric=Metric(**content["metric"]),
         groups=groups,
         is_ratio=is_ratio,
+        is_binary=bool(content.get("is_binary")),
         whole=whole,
         cap=None if content["cap"] is None else float(content["cap"]),
         uncapped=content["uncapped"] and _metric_from(content["uncapped"]),

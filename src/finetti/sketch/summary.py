@@ -12,23 +12,31 @@ from finetti import limits
 from finetti.data.header import fitting
 from finetti.data.labels import arm_text, label_text
 from finetti.data.table import ARM, Table, Wanted
+from finetti.data.totals import is_total
 from finetti.errors import DataError, OptionError
 from finetti.sketch.blocks import finished
 from finetti.sketch.cells import Cells
-from finetti.sketch.ledger import NO_ARM, NO_VALUE, Ledger
+from finetti.sketch.ledger import NO_ARM, NO_VALUE, TOTAL_LINE, Ledger
 from finetti.sketch.model import NULL_SEGMENT, ONLY_ARM, Group, Metric, MetricSketch, Sketch
 from finetti.sketch.request import Request
 from finetti.sketch.reuse import selected
 from finetti.sketch.survey import Coding, stream
 
 _ARM_COLUMNS = ("arm", "group", "variant")
-_STATISTICS = ("mean", "sd", "variance", "successes")
+# What pandas, SQL and testing tools call each figure. Its own name comes first.
+_SPELLINGS = {
+    "n": ("n", "count", "size", "units", "users", "visitors", "trials"),
+    "mean": ("mean", "avg", "average"),
+    "sd": ("sd", "std", "stdev", "stddev"),
+    "variance": ("variance", "var"),
+    "successes": ("successes", "conversions"),
+}
 _NEED_ROWS = ("count", "unit", "cluster", "adjust", "cap")
 
 
 def summary_columns(header: Sequence[str], request: Request) -> Wanted | None:
     """What to read if ``header`` is a summary table's, and the request is not for its columns."""
-    found = [name for name in ("n", *_STATISTICS) if fitting(name, header)]
+    found = _figures(header)
     has_moments = "mean" in found and ("sd" in found or "variance" in found)
     if "n" not in found or not (has_moments or "successes" in found):
         return None
@@ -39,27 +47,42 @@ def summary_columns(header: Sequence[str], request: Request) -> Wanted | None:
     arm = request.arm or next((name for name in _ARM_COLUMNS if fitting(name, header)), ARM)
     labels = (arm, *named, *filter(None, [request.by]))
     return Wanted(
-        labels, numbers=tuple(found), optional=frozenset() if request.arm else frozenset({ARM})
+        labels,
+        numbers=tuple(found.values()),
+        optional=frozenset() if request.arm else frozenset({ARM}),
     )
+
+
+def _figures(header: Sequence[str]) -> dict[str, str]:
+    """The column of each figure that has its own name, or just one other spelling."""
+    found = {}
+    for figure, spellings in _SPELLINGS.items():
+        present = [name for name in spellings if fitting(name, header)]
+        if figure in present or len(present) == 1:
+            found[figure] = present[0]
+    return found
 
 
 def sketch_summary(table: Table, request: Request) -> Sketch:
     """The sketch of a table for which ``summary_columns`` chose the columns."""
     _check_options(request)
     frame = stream(table.frame.head(limits.RESULT_CELLS.most + 1))
+    frame = frame.rename({name: figure for figure, name in _figures(table.wanted.numbers).items()})
     limits.RESULT_CELLS.check(frame.height, "The summary table")
-    ledger = Ledger(frame.height, notes=list(table.notes))
+    ledger = Ledger()
+    ledger.enter(table, frame.height)
     arm = table.wanted.labels[0] if table.wanted.labels[0] in frame.columns else None
     rows = frame.to_dicts()
-    labels = zip(
-        _labels(rows, "metric", ledger, "rate" if "mean" not in frame.columns else "mean"),
-        _labels(rows, arm, ledger, ONLY_ARM, is_arm=True),
-        _labels(rows, request.by, ledger, None),
-        strict=True,
-    )
+    names = _labels(rows, "metric", ledger, "rate" if "mean" not in frame.columns else "mean")
+    arms = _labels(rows, arm, ledger, ONLY_ARM, is_arm=True)
+    segments = _labels(rows, request.by, ledger, None)
+    total_arms, total_segments = _totals(arms), _totals(segments)
     metrics: dict[str, dict[Group, Cells]] = {}
     sizes: dict[str, dict[Group, int]] = {}
-    for row, (metric, label, segment) in zip(rows, labels, strict=True):
+    for row, metric, label, segment in zip(rows, names, arms, segments, strict=True):
+        if label in total_arms or segment in total_segments:
+            ledger.leave_out(TOTAL_LINE, 1)
+            continue
         if label is None or metric is None:
             ledger.leave_out(NO_ARM if label is None else "no metric", 1)
             continue
@@ -99,9 +122,7 @@ class _Line:
     @classmethod
     def of(cls, row: dict[str, Any], metric: str, group: Group, source: str) -> _Line:
         where = f" in segment {group.segment!r}" if group.segment else ""
-        figures = (
-            math.nan if row.get(name) is None else float(row[name]) for name in ("n", *_STATISTICS)
-        )
+        figures = (math.nan if row.get(name) is None else float(row[name]) for name in _SPELLINGS)
         line = cls(f"In {source}, {metric!r} of arm {group.arm!r}{where}", *figures)
         if not (0 <= line.n <= 2**53 and line.n.is_integer()):
             raise line.error(f"has n = {line.n:g}, which must be a whole number of units")
@@ -150,6 +171,13 @@ def _labels(
     coding = Coding.of(column, Counter(raw), ledger, arm_text if is_arm else label_text)
     (limits.ARMS if is_arm else limits.SEGMENTS).check(len(coding.labels), f"Column {column!r}")
     return [coding.labels[coding.codes[each]] if each in coding.codes else None for each in raw]
+
+
+def _totals(labels: Sequence[str | None]) -> set[str]:
+    """The labels, such as Total, that sum up two or more others."""
+    named = set(filter(None, labels))
+    totals = set(filter(is_total, named))
+    return totals if len(named - totals) > 1 else set()
 
 
 def _units(sizes: dict[str, dict[Group, int]]) -> dict[str, int]:

@@ -20,7 +20,7 @@ from finetti.sketch.ledger import NO_ARM, Ledger
 from finetti.sketch.model import NULL_SEGMENT, ONLY_ARM
 from finetti.sketch.query import Frame
 from finetti.sketch.request import Request
-from finetti.sketch.scan import bad_counts as bad_counts
+from finetti.sketch.scan import bad_counts
 from finetti.sketch.tally import check_groups, labels_of
 
 
@@ -88,8 +88,7 @@ def survey(
     frame, checked = table.frame, list(dict.fromkeys([*numbers, *request.adjust]))
     absent = [is_absent(frame, column) for column in required.values()]
     found = _counts(table, request, checked, absent)
-    ledger.read += int(found["rows"].sum())
-    ledger.notes += table.notes
+    ledger.enter(table, int(found["rows"].sum()))
     found, arms, segments = _labelled(found, request, ledger)
     for place, reason in enumerate(required):
         ledger.leave_out(reason, int(found.filter(f"absent{place}")["rows"].sum()))
@@ -118,6 +117,12 @@ def is_absent(frame: Frame, column: str) -> nw.Expr:
     if dtype.is_float():
         return cell.is_nan().fill_null(True)
     return (cell == "").fill_null(True) if dtype == nw.String else cell.is_null()
+
+
+def is_binary(frame: Frame, column: str) -> bool:
+    """Whether every value in a column is 0 or 1."""
+    value = nw.col(column)
+    return stream(frame.filter((value != 0) & (value != 1)).select(column).head(1)).is_empty()
 
 
 def refuse_missing(table: Table, missing: Mapping[str, int], request: Request) -> None:

@@ -13,7 +13,11 @@ def page(result: Demo) -> Document:
         Text("Did home visits keep elderly people out of hospital over two years?"),
         *ihga.blocks,
         Heading("2. A simulated shop"),
-        Text("Simulated data, in which most visitors buy nothing and a few spend a lot."),
+        Text(
+            "Simulated data, in which most visitors buy nothing and a few spend a lot. The new "
+            "checkout truly lifts revenue by 15% and leaves latency alone. Earlier spending "
+            "sharpens the estimate, and the slowest tenth of page loads is guarded."
+        ),
         *shop.blocks,
         Heading("Next, your own data"),
         Text("finetti compare users.csv --arm variant --control old --metric revenue"),
