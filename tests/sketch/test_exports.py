@@ -3,6 +3,7 @@
 import gzip
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
@@ -152,3 +153,45 @@ def test_a_packed_sketch_is_not_read_as_rows(tmp_path):
     packed = saved(tmp_path, gzip.compress((tmp_path / "a.sketch").read_bytes()), "a.sketch.gz")
     with pytest.raises(DataError, match="holds a sketch"):
         finetti.compare(packed)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (['" $1.00 "', '" $-   "', '" $(3.00)"', '" $1,004.00 "'], (0.5, 500.5)),
+        (['"1,50 €"', '" -   € "', "3 €", "5 €"], (0.75, 4.0)),
+        ("tftt", (0.5, 1.0)),
+        ("NNYN", (0.0, 0.5)),
+    ],
+)
+def test_accounting_zeros_and_one_letter_truths_are_numbers(tmp_path, cells, expected):
+    rows = [["arm", "x"], *zip(["control", "control", "b", "b"], cells, strict=True)]
+    assert means(finetti.compare(saved(tmp_path, as_csv(rows)), metrics="x")) == expected
+
+
+def test_a_total_with_an_empty_cell_and_sparks_null_are_no_arms(tmp_path):
+    text = "arm,x,y\ncontrol,1,0\ncontrol,3,1\nb,2,1\nb,6,0\nnull,1,1\nnull,2,0\nTotal,15,\n"
+    result = finetti.compare(saved(tmp_path, text), metrics=["x", "y"])
+    assert result.rows.left_out == {"no arm": 2, "total line": 1}
+
+
+@pytest.mark.parametrize("option", ["unit", "cluster"])
+def test_ids_that_a_spreadsheet_rounded_are_refused(tmp_path, option):
+    text = "arm,x,id\ncontrol,1,5\ncontrol,2,1.23457E+11\ncontrol,2,1.23457E+11\nb,3,6\nb,4,7\n"
+    with pytest.raises(DataError, match=r"1\.23457E\+11.* in line 3"):
+        finetti.compare(saved(tmp_path, text), metrics="x", **{option: "id"})
+
+
+def test_categorical_ids_that_are_empty_are_not_one_unit():
+    ids = pd.Categorical(["a", "b", "", "", "c", "d"])
+    table = pd.DataFrame({"user": ids, "arm": ["control"] * 4 + ["b"] * 2, "revenue": range(6)})
+    assert finetti.compare(table, **PLAN).rows.left_out == {"no unit id": 2}
+
+
+def test_pandas_bins_and_periods_are_segments_under_their_own_text():
+    table = pd.DataFrame({"arm": ["control", "b"] * 4, "x": range(8)})
+    table["bin"] = pd.cut(table["x"], [-1, 3, 7])
+    table["month"] = pd.period_range("2025-01", periods=2, freq="M").repeat(4)
+    for by, labels in [("bin", {"(-1, 3]", "(3, 7]"}), ("month", {"2025-01", "2025-02"})]:
+        effects = finetti.compare(table, metrics="x", by=by).effects
+        assert {effect.segment for effect in effects} == {None, *labels}

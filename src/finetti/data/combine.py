@@ -94,6 +94,8 @@ def _named(
     if mixed or dtype == pl.Null:
         values = values.cast(pl.String)
         values = values.str.strip_suffix(".0") if dtype.is_float() else values
+    elif name in wanted.ids and dtype in (pl.Categorical, pl.Enum):
+        return pl.when(~values.cast(pl.String).is_in(NULL_IDS)).then(values)
     elif name not in wanted.ids or dtype != pl.String:
         return None
     if name in wanted.ids:

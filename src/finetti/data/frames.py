@@ -104,6 +104,8 @@ def _series(name: str, values: Any, source: str) -> pl.Series:
 
 
 def _from_pandas(name: str, values: Any, source: str) -> pl.Series:
+    if str(values.dtype).startswith(("interval", "period")):  # Arrow keeps no text for these.
+        values = values.astype(object)
     array = values.array
     if hasattr(array, "categories"):
         labels = _series(name, array.categories, source)

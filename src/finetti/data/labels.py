@@ -10,8 +10,8 @@ from finetti.notes import Note
 
 # What exporters write for a null. "NA" is not here, since it is also a country and a region.
 _NULL_LABELS = frozenset({"", "#N/A", "NaN", "nan", "<NA>", "NULL", "\\N"})
-_NULL_ARMS = frozenset({"NA", "N/A"})
-NULL_IDS = sorted(_NULL_LABELS | _NULL_ARMS | {"null", "None"})
+_NULL_ARMS = frozenset({"NA", "N/A", "null"})
+NULL_IDS = sorted(_NULL_LABELS | _NULL_ARMS | {"None"})
 _LISTED = 20
 _WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+")
 
@@ -36,7 +36,7 @@ def label_text(raw: object) -> str | None:
 
 
 def arm_text(raw: object) -> str | None:
-    """As `label_text`, except that NA, which is how R writes a null, names no arm."""
+    """As `label_text`, except that R's NA and Spark's null name no arm."""
     text = label_text(raw)
     return None if text in _NULL_ARMS else text
 

@@ -9,11 +9,12 @@ from finetti.data.table import Origin
 from finetti.errors import DataError
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n")
-_TRUE, _FALSE = ("true", "yes"), ("false", "no")
+_TRUE, _FALSE = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
 
 # The working name of a column's text once it is trimmed and in lower case.
 _TEXT = "\0text"
 _CURRENCY = r"(?:[a-z]{0,2}\$|\p{Sc})"
+_ACCOUNTING_ZERO = r"^(?:\p{Sc}\s*-|-\s+\p{Sc})$"
 _SPACERS = " \u00a0\u202f\u2009'\u2019"
 
 
@@ -37,7 +38,8 @@ class _Cells:
     @property
     def text(self) -> pl.Expr:
         trimmed = pl.col(self.name).cast(pl.String).str.strip_chars().str.to_lowercase()
-        return trimmed.str.replace_all("\u2212", "-", literal=True)
+        signed = trimmed.str.replace_all("\u2212", "-", literal=True)
+        return signed.str.replace(_ACCOUNTING_ZERO, "0")
 
     def survey(self, *keys: str) -> set[str]:
         """Those of these conditions that some cell meets, in one pass over every row."""

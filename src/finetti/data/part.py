@@ -31,7 +31,7 @@ class Part:
     points_may_group
         Whether it comes from where 1.234 may well mean 1234.
     closing
-        For each line such as Total at its end, the position of that word.
+        The cells of the lines, such as Total, with which it ends.
     totals
         How many such lines were taken off ``rows``.
     """
@@ -45,7 +45,7 @@ class Part:
     label: str = ""
     points_may_group: bool = False
     notes: tuple[Note, ...] = ()
-    closing: Sequence[int] = ()
+    closing: Sequence[Sequence[str]] = ()
     totals: int = 0
 
 

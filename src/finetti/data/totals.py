@@ -4,8 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from finetti.data.header import Header
 from finetti.data.labels import folded
 from finetti.data.part import Part
+
+Row = Sequence[str]
 
 # How many rows to look at, from each end of a table.
 END_ROWS = 50
@@ -22,32 +25,36 @@ def is_total(text: str) -> bool:
     return bool(_TOTAL.fullmatch(folded(text)))
 
 
-def closing_lines(first: Sequence[Sequence[str]], last: Sequence[Sequence[str]]) -> list[int]:
-    """For each total among the ``last`` rows, from the bottom up, the position of its word.
+def closing_lines(first: Sequence[Row], last: Sequence[Row]) -> list[Row]:
+    """The totals that end the ``last`` rows.
 
     The word must be the row's first, and must not be one that other rows of its column use, as
     they would for a plan called Total. ``first`` are the rows at the top, if those are others.
     """
-    places: list[int] = []
+    lines: list[Row] = []
     for row in reversed(last[1:]):
         at = next((at for at, cell in enumerate(row) if cell.strip()), None)
         if at is None or not is_total(row[at]):
             break
         if [other[at : at + 1] for other in (*first, *last)].count(row[at : at + 1]) > 1:
             break
-        places.append(at)
-    return places
+        lines.append(row)
+    return lines
 
 
 def without_totals(part: Part) -> Part:
-    """The part without closing lines that would pass for units.
-
-    A line whose arm is Total is an arm of one unit, which changes no other result, so it stays.
-    """
-    header, lines = part.header, len(part.closing)
-    arm = header.positions.get(header.wanted.labels[0]) if header.wanted.labels else None
-    if not lines or part.size is None or (set(part.closing) == {arm} and not header.wanted.counted):
+    """The part without closing lines that would pass for units."""
+    lines = len(part.closing)
+    if part.size is None or all(_is_an_arm(row, part.header) for row in part.closing):
         return part
     size = part.size - lines
     strict = None if part.strict_rows is None else part.strict_rows.head(size)
     return replace(part, rows=part.rows.head(size), strict_rows=strict, size=size, totals=lines)
+
+
+def _is_an_arm(row: Row, header: Header) -> bool:
+    """Whether the line reads as an arm of one unit, which is shown and changes no other result."""
+    wanted = header.wanted
+    cells = {name: "".join(row[at : at + 1]).strip() for name, at in header.positions.items()}
+    is_named = any(is_total(cells.get(arm, "")) for arm in wanted.labels[:1])
+    return is_named and not wanted.counted and all(cells.get(name) for name in wanted.numbers)

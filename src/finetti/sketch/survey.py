@@ -23,6 +23,9 @@ from finetti.sketch.request import Request
 from finetti.sketch.scan import bad_counts
 from finetti.sketch.tally import check_groups, labels_of
 
+# What Excel saves in place of an id of 12 or more digits.
+_ROUNDED_ID = r"^[1-9][.,][0-9]{1,5}E\+[0-9]{2}$"
+
 
 @dataclass(frozen=True)
 class Coding:
@@ -88,6 +91,7 @@ def survey(
     frame, checked = table.frame, list(dict.fromkeys([*numbers, *request.adjust]))
     absent = [is_absent(frame, column) for column in required.values()]
     found = _counts(table, request, checked, absent)
+    _refuse_rounded_ids(table, found, request)
     ledger.enter(table, int(found["rows"].sum()))
     found, arms, segments = _labelled(found, request, ledger)
     for place, reason in enumerate(required):
@@ -147,6 +151,8 @@ def _counts(
     for j, column in enumerate(numbers):
         flags[f"missing{j}"] = is_absent(table.frame, column)
         flags[f"infinite{j}"] = _is_infinite(column)
+    for j, column in enumerate(_text_ids(table, request)):
+        flags[f"rounded{j}"] = nw.col(column).str.contains(_ROUNDED_ID).fill_null(False)
     if request.count is not None:
         count = nw.col(request.count).cast(nw.Float64)
         count = nw.when(count.is_between(0.0, bins.LARGEST_COUNT)).then(count).otherwise(0.5)
@@ -202,6 +208,23 @@ def _rows_of(found: pl.DataFrame, label: str) -> dict[Any, int]:
     for (raw, _), n in zip(labels_of(found, label, None), found["rows"], strict=True):
         rows[raw] = rows.get(raw, 0) + int(n)
     return rows
+
+
+def _text_ids(table: Table, request: Request) -> list[str]:
+    schema = table.frame.collect_schema() if table.local else {}
+    return [
+        name for name in (request.unit, request.cluster) if name and schema.get(name) == nw.String
+    ]
+
+
+def _refuse_rounded_ids(table: Table, found: pl.DataFrame, request: Request) -> None:
+    for j, column in enumerate(_text_ids(table, request)):
+        if found[f"rounded{j}"].sum():
+            where = table.locate(column, nw.col(column).str.contains(_ROUNDED_ID))
+            raise DataError(
+                f"Column {column!r} has {where}. A spreadsheet has rounded its ids, so different "
+                "ones now look the same. Export them again, as text."
+            )
 
 
 def _is_infinite(column: str) -> nw.Expr:
