@@ -80,7 +80,7 @@ def delta_lognormal(frame):
             test.add_variant_data_agg(str(arm), len(values), *sums)
         with np.errstate(all="ignore"):
             chance = test.evaluate(sim_count=2000, seed=run)[1]["prob_being_best"]
-        signs.append((chance > 0.975) - (chance < 0.025))
+        signs.append(int(chance > 0.975) - int(chance < 0.025))
     return np.array(signs)
 
 
