@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import numpy as np
 import polars as pl
@@ -162,3 +163,13 @@ def test_a_small_population_copies_its_own_units():
 def test_quantiles_alone_are_refused():
     with pytest.raises(OptionError, match="no total"):
         predict(**IHGA | {"metrics": ["p50(hospitalizations)"]}, population=10)
+
+
+def test_a_whale_does_not_make_a_large_population_be_followed_unit_by_unit():
+    values = np.r_[np.random.default_rng(0).pareto(0.3, 100_000), 1e30]
+    tracemalloc.start()
+    found = total({"control": values, "new": values}, population=500_000, draws=200, prior="none")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2e8
+    assert found.total.median == pytest.approx(4e30, rel=0.3)

@@ -15,6 +15,8 @@ _NUMBERS_AT_ONCE = 2**20
 _SMOOTH = 100
 _FEWEST_DRAWS = 500
 _FEW_ATOMS = 20
+_FOLLOWED = 12
+_DRAWS_AT_ONCE = 2**13
 _KNOTS = 1 / (1 + np.exp(-np.linspace(-12, 12, 401)))
 
 
@@ -87,24 +89,32 @@ def _means_and_totals(
 
 
 def _totals(atoms: Atoms, units: int, draws: int, rng: np.random.Generator) -> Floats:
-    """Totals of units that mostly fall on one value, by following only those that do not."""
-    if np.unique(atoms.values).size <= _FEW_ATOMS:
+    """Draws of the total, where single large values show in it.
+
+    The dozen most extreme units are followed one by one, and the rest fall on a Gauss rule.
+    """
+    values, place = np.unique(atoms.values, return_inverse=True)
+    if values.size <= _FEW_ATOMS:
         return _means_and_totals(atoms, units, draws, rng)[1]
-    found = []
-    each = math.ceil(draws / len(atoms.components))
-    step = _NUMBERS_AT_ONCE // (8 * _SMOOTH)
-    for masses in atoms.components:
-        usual = atoms.values[masses.argmax()]
-        rest = np.where(atoms.values == usual, 0.0, masses)
-        for start in range(0, each, step):
-            chances = rng.beta(rest.sum(), masses.sum() - rest.sum(), min(step, each - start))
-            counts = rng.binomial(units, chances)
-            found.append(units * usual + _picked(atoms.values - usual, rest, counts, rng))
+    found, each = [], math.ceil(draws / len(atoms.components))
+    for masses in (np.bincount(place, row).astype(float) for row in atoms.components):
+        middle = values[np.searchsorted(masses.cumsum(), masses.sum() / 2)]
+        inward = np.argsort(-np.abs(values - middle))
+        expected = units * masses[inward[:-1]].cumsum() / masses.sum()
+        tail, rest = np.split(inward, [np.searchsorted(expected, _FOLLOWED)])
+        bulk = Atoms(values[rest], masses[rest]).reduced()
+        urn = bulk + Atoms(np.zeros(1), masses[tail].sum(keepdims=True))
+        for start in range(0, each, _DRAWS_AT_ONCE):
+            counts = urn_counts(urn, units, min(_DRAWS_AT_ONCE, each - start), rng)[1]
+            picked = _picked(values[tail], masses[tail], counts[:, -1].astype(int), rng)
+            found.append(counts @ urn.values + picked)
     return np.concatenate(found)
 
 
 def _picked(values: Floats, masses: Floats, counts: Ints, rng: np.random.Generator) -> Floats:
     """For each of ``counts``, the total of that many picks from a fresh Pólya urn."""
+    if not counts.any():
+        return np.zeros(counts.size)
     run = np.repeat(np.arange(counts.size), counts)
     earlier = np.arange(run.size) - (counts.cumsum() - counts)[run]
     picks = np.repeat(values, rng.multinomial(run.size, masses / masses.sum()))
