@@ -189,3 +189,13 @@ def test_no_action_is_best_when_the_verdict_is_withheld():
     result = decide(conversions(control=(100, 1000), new=(150, 700)), population=1000)
     assert (result.verdict.decision, result.to_dict()["best"]) == ("withheld", None)
     assert all("withheld" in row["notes"] for row in result.to_rows())
+
+
+def test_adjusted_draws_share_the_doubt_about_the_covariates_mean():
+    rng, seen = np.random.default_rng(0), {}
+    before, noise = rng.normal(10, 3, 4000), rng.normal(0, 1, 4000)
+    rows = pl.DataFrame({"arm": np.arange(4000) % 2, "value": before + noise, "before": before})
+    decide(rows, adjust="before", utility=lambda _, draws: seen.update(draws) or 0, seed=0)
+    control, treated = seen["0"]["value"], seen["1"]["value"]
+    assert control.std() == pytest.approx(np.sqrt(9 / 4000 + 1 / 2000), rel=0.05)
+    assert (treated - control).std() == pytest.approx(np.sqrt(2 / 2000), rel=0.05)

@@ -137,6 +137,7 @@ def test_a_running_test_says_how_many_more():
         ({"baseline": "5%", "lift": 0}, "out of reach"),
         ({"baseline": "5%", "lift": "5%", "power": "100%"}, "--power"),
         ({"baseline": "5%", "lift": "5%", "precision": "1%"}, "by itself"),
+        ({"baseline": "5%", "lift": "5%", "cluster": "store"}, "needs pilot data"),
         ({"baseline": "5%", "lift": "5%", "more": 10}, "running test"),
         ({"baseline": "5%", "lift": "5%", "units_per_day": 0}, "--units-per-day"),
         ({"baseline": "5%", "lift": "5%", "split": "a=9,b=1"}, "--control"),
@@ -178,3 +179,13 @@ def test_planned_clusters_are_called_clusters_and_add_up():
     result = plan(rows, metrics="orders", cluster="store", lift="30%", runs=250, seed=0)
     assert "units_are_clusters" in [note.code for note in result.notes]
     assert result.sizes[0].units == sum(result.sizes[0].units_per_arm.values())
+
+
+def test_the_settings_repeat_a_plan_from_a_rate():
+    first = plan(baseline="5%", lift="10%", lower_is_better="rate", runs=250)
+    assert plan(**first.settings).sizes == first.sizes
+
+
+def test_a_resampled_result_is_planned_for_exactly():
+    result = compare(**IHGA, method="bayesian-bootstrap", draws=200)
+    assert plan(result, more=100, runs=100).settings["method"] == "exact"

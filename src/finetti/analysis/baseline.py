@@ -183,6 +183,8 @@ def pilot_inputs(data: Any, options: Any) -> tuple[Any, Any]:
     if "pool" in data.settings:
         sketch = replace(sketch, notes=(*sketch.notes, _UNBORROWED))
     inherited = chosen(data.settings, *_INHERITED) | {"prior": data.experiment.settings.prior}
+    if data.experiment.settings.resamples:
+        del inherited["method"]  # The exact method stands in for resampling.
     return sketch, inherited | chosen(options, *options)
 
 

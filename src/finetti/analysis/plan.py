@@ -196,7 +196,8 @@ def plan(data: Any = None, **options: Unpack[PlanOptions]) -> Plan:
     own = (GoalOptions.__optional_keys__ - InferenceOptions.__optional_keys__) | {"split"}
     repeat = chosen(options, *sorted(own | StakeOptions.__optional_keys__))
     repeat |= {"power": power, "runs": runs, "seed": settings.seed}
-    repeat = (pilot.as_json() if pilot else settings.as_json()) | repeat
+    without_pilot = settings.as_json() | chosen(options, "control", "lower_is_better")
+    repeat = (pilot.as_json() if pilot else without_pilot) | repeat
     rows, notes = (pilot.sketch.rows, pilot.sketch.notes) if pilot else (None, ())
     result = Plan((), None, (), {}, rows, (*notes, *_clusters(repeat)), repeat)
     if pilot and not goals:
@@ -214,6 +215,10 @@ def plan(data: Any = None, **options: Unpack[PlanOptions]) -> Plan:
 def _check_goals(data: Any, options: PlanOptions, goals: set[str]) -> None:
     if (data is None) == (options.get("baseline") is None):
         raise OptionError("Give either pilot data or a rate, as in --baseline 5%.")
+    if data is None and (unused := chosen(options, "by", "adjust", "cluster", "cap")):
+        raise OptionError(
+            f"--{min(unused)} needs pilot data. A --baseline rate cannot allow for it."
+        )
     if data is None and not goals:
         raise OptionError("Say what to plan for: --lift 5%, --precision 2% or --units 100000.")
     if "precision" in goals and len(goals) > 1:

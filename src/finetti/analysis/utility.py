@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from finetti.analysis.evidence import gather_evidence
 from finetti.analysis.experiment import Experiment
 from finetti.analysis.outlook import Outlook
 from finetti.analysis.settings import Settings
@@ -26,10 +27,12 @@ def joint_draws(
     """Draws of each metric in each arm, as ``draws[arm][metric]``.
 
     Each metric keeps its own posterior. Within an arm their ranks are tied by a Gaussian copula,
-    with the correlation of the metrics' influence values. Arms are independent.
+    with the correlation of the metrics' influence values. Arms are independent, but for the doubt
+    about an adjusted metric's covariates, which moves them all alike.
     """
     count = draw_count(settings.draws, sum(map(len, outlooks.values())))
     strata = (np.arange(count) + 0.5) / count
+    shared = {m.metric.name: _shared(m, count, settings) for m in experiment.sketch.metrics}
     draws = {}
     for arm, own in outlooks.items():
         metrics = [metric for metric in experiment.sketch.metrics if metric.metric.name in own]
@@ -38,7 +41,7 @@ def joint_draws(
         )
         ranks = scores.argsort(axis=0).argsort(axis=0).T
         draws[arm] = {
-            name: own[name].centred().table.quantile(strata)[rank]
+            name: own[name].centred().table.quantile(strata)[rank] + shared[name]
             for name, rank in zip((m.metric.name for m in metrics), ranks, strict=True)
         }
     return draws
@@ -62,6 +65,16 @@ def utilities(utility: Utility, actions: Sequence[Any], draws: Draws, count: int
             )
         rows.append(row)
     return np.array(rows)
+
+
+def _shared(metric: MetricSketch, count: int, settings: Settings) -> Floats | float:
+    """Draws of the error in the covariates' mean, in the metric's units."""
+    labels = sorted({group.arm for group in metric.groups})
+    arms = [cells for arm in labels if (cells := metric.cells(arm))]
+    if metric.metric.kind == "quantile" or not arms or arms[0].width == 1 + metric.is_ratio:
+        return 0.0
+    noise: Floats = settings.stream("shared", metric.metric.name).standard_normal(count)
+    return gather_evidence(metric, *arms).level_error * (noise - float(noise.mean()))
 
 
 def _correlation(experiment: Experiment, arm: str, metrics: Sequence[MetricSketch]) -> Floats:
