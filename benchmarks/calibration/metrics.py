@@ -73,6 +73,9 @@ def delta_lognormal(frame):
 
     signs = []
     for (run,), rows in frame.group_by("run", maintain_order=True):
+        if (rows.group_by("arm").agg(pl.max("x"))["x"] == 0).any():
+            signs.append(0)  # It refuses an arm with no events.
+            continue
         test = DeltaLognormalDataTest()
         for (arm,), values in rows.group_by("arm", maintain_order=True):
             logs = values.filter(pl.col("x") > 0)["x"].log()

@@ -48,13 +48,13 @@ def _beside_a_t_test(folder: Path) -> Iterator[Case]:
                 partial(compare, path, labels[0]),
                 partial(read_and_test, read, path, labels[0]),
             )
-            yield Case(name, ours, peer, "tea-tasting Mean", target=2, repeats=2)
+            yield Case(name, ours, peer, "tea-tasting Mean", target=2, repeats=4)
     paths = write_parquet(folder, 100, ROWS // 100)
     ours, peer = (
         partial(compare, paths, TEXT[0]),
         partial(read_and_test, pl.read_parquet, paths, TEXT[0]),
     )
-    yield Case("100 parquet files", ours, peer, "tea-tasting Mean", target=2, repeats=2)
+    yield Case("100 parquet files", ours, peer, "tea-tasting Mean", target=2, repeats=4)
 
 
 def _memory(folder: Path) -> Iterator[Case]:

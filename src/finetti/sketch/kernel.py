@@ -1,11 +1,12 @@
 """The scanner for large local tables: batches from Polars, tallied by compiled loops in threads.
 
-Batches have a fixed number of rows and their tallies are added in order, so the sums do not
-depend on the number of threads.
+Batches depend only on the table and their tallies are added in order, so the sums do not depend
+on the number of threads.
 """
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -25,8 +26,10 @@ from finetti.sketch.kernel_loops import FULL, LANES, STRIP, add_rows, number_gro
 from finetti.sketch.tally import Plan, Tally, check_groups, labels_of
 from finetti.stats.arrays import Floats
 
-# Halved for many columns, so that a million rows of them still keep two threads busy.
-BATCH_ROWS = 2**20
+# The most rows in a batch. It is halved for many columns, to bound the memory held.
+BATCH_ROWS = 2**21
+_FEWEST_BATCH_ROWS = 2**19
+_BATCHES = 8
 _MANY_COLUMNS = 4
 _PILOT_ROWS = 2**15
 # More threads than this would only wait for memory, and each holds a batch.
@@ -43,8 +46,7 @@ def tally(
     numbers = [name for plan in plans for name in plan.block.columns]
     names = dict.fromkeys([*roles.labels, *numbers, *([roles.count] if roles.count else [])])
     frame = frame.select(pl.selectors.by_name(*names))
-    batch_rows = BATCH_ROWS // 2 if len(names) > _MANY_COLUMNS else BATCH_ROWS
-    batches = iter(frame.collect_batches(chunk_size=batch_rows))
+    batches = iter(frame.collect_batches(chunk_size=_batch_rows(size, len(names))))
     first = next(batches, None)
     if first is None:
         first = frame.clear().collect()
@@ -60,6 +62,15 @@ def tally(
         done += rows
         progress.report("Scanning rows", done, size and max(size, done))
     return _totals(held, roles)
+
+
+def _batch_rows(size: int | None, columns: int) -> int:
+    """Equal batches, enough to keep threads busy and few enough that each one's set-up is cheap."""
+    most = BATCH_ROWS // 2 if columns > _MANY_COLUMNS else BATCH_ROWS
+    if not size:
+        return most
+    wanted = min(max(size // _BATCHES + 1, _FEWEST_BATCH_ROWS), most)
+    return math.ceil(size / (2 * math.ceil(size / wanted / 2)))
 
 
 def _tally_pilot(rows: pl.DataFrame, plans: Sequence[Plan], roles: Roles) -> list[Tally]:

@@ -6,16 +6,15 @@ several times faster than one loop that takes each row through every step.
 Numba's cache notices changes to this file alone: touch it after changing a constant it imports.
 """
 
-# mypy: allow-untyped-defs, allow-untyped-calls, allow-untyped-decorators
-
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import extending, njit, types
+from numpy.typing import NDArray
 
 from finetti.limits import LARGEST_VALUE, SMALLEST_SPREAD
 from finetti.sketch.bins import (
@@ -32,6 +31,7 @@ from finetti.sketch.bins import (
     S1,
     cell_key,
 )
+from finetti.stats.arrays import Floats, Ints
 
 FULL = -1
 STRIP = 512
@@ -40,26 +40,39 @@ STRIP = 512
 LANES = 8
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
+Numbers = NDArray[np.unsignedinteger[Any]]
+# Slots, the shift that turns a hash into a slot, and the keys found so far.
+HashTable = tuple[Numbers, np.uint64, NDArray[Any]]
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Numba's own annotations lack these options, and misdescribe an intrinsic's arguments.
+_jit: Any = njit
+_intrinsic: Callable[[Any], Callable[..., None]] = extending.intrinsic
 # The loops allocate nothing, so they do without Numba's reference counts.
-_loop: Any = njit(cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
-_helper: Any = njit(
-    forceinline=True,
-    error_model="numpy",
-    _nrt=False,
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-)
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def _loop(function: F) -> F:
+    compiled: F = _jit(function, cache=True, nogil=True, **_OPTIONS)
+    return compiled
+
+
+def _helper(function: F) -> F:
+    compiled: F = _jit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+    return compiled
+
+
 _cell_key = _helper(cell_key)
 
 
-def _lanewise(combine):
+def _lanewise(combine: Callable[..., Any]) -> Callable[..., None]:
     """A function of (array, start, terms) that combines terms into the array as one vector.
 
     Numba would store each number on its own, and stores are what the kernel waits for.
     """
 
-    def typed(_, array, start, terms):
-        def emit(context, builder, _, arguments):
+    def typed(_: Any, array: Any, start: Any, terms: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
             vector = ir.Constant(ir.VectorType(ir.DoubleType(), len(terms)), None)
             for lane in range(len(terms)):
                 term = builder.extract_value(arguments[2], lane)
@@ -70,18 +83,18 @@ def _lanewise(combine):
 
         return types.void(array, types.intp, terms), emit
 
-    return intrinsic(typed)
+    return _intrinsic(typed)
 
 
 _add = _lanewise(lambda builder, a, b: builder.fadd(a, b))
 _keep_least = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 
 
-@intrinsic
-def _prefetch(_, array, place):
+@_intrinsic
+def _prefetch(_: Any, array: Any, place: Any) -> Any:
     """Start loading a value from memory. It is harmless past the array's end."""
 
-    def emit(context, builder, _, arguments):
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
         word, address = ir.IntType(32), builder.gep(data, [arguments[1]])
         signature = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
@@ -92,7 +105,7 @@ def _prefetch(_, array, place):
 
 
 @_helper
-def _place(key, slots, keys, shift):
+def _place(key: Any, slots: Numbers, keys: NDArray[Any], shift: np.uint64) -> np.uint64:
     """The slot that holds ``key``'s position in ``keys``, or the free one where it belongs."""
     slot = (np.uint64(key) * _GOLDEN) >> shift
     while slots[slot] and keys[np.uint64(slots[slot] - 1)] != key:
@@ -101,20 +114,22 @@ def _place(key, slots, keys, shift):
 
 
 @_helper
-def _scrambled(word):
+def _scrambled(word: np.uint64) -> np.uint64:
     word *= _GOLDEN
     return word ^ (word >> np.uint64(32))
 
 
 @_helper
-def _signed_bin(value, together):
+def _signed_bin(value: float, together: int) -> np.int64:
     square = value * value
     exponent = (np.float64(square * square * EDGE).view(np.int64) >> 52) // together
     return -exponent if value < 0 else exponent
 
 
 @_helper
-def _number_groups(words, width, table, first_rows, numbers):
+def _number_groups(
+    words: NDArray[np.uint64], width: int, table: HashTable, first_rows: Ints, numbers: Numbers
+) -> int:
     (slots, shift, keys), used = table, 0
     for row in range(len(numbers)):
         _prefetch(words, (row + STRIP) * width)
@@ -131,7 +146,9 @@ def _number_groups(words, width, table, first_rows, numbers):
 
 
 @_loop
-def number_groups(words, table, first_rows, numbers):
+def number_groups(
+    words: NDArray[np.uint64], table: HashTable, first_rows: Ints, numbers: Numbers
+) -> int:
     """Number rows of one or two words by first appearance. Returns how many differ, or FULL."""
     # A constant width halves the time.
     if len(words) == len(numbers):
@@ -140,7 +157,7 @@ def number_groups(words, table, first_rows, numbers):
 
 
 @_helper
-def _clean(values, x):
+def _clean(values: Floats, x: Floats) -> int:
     """Copy a column with zero for each unusable value. Returns how many there were."""
     flaws = 0
     for row in range(len(values)):
@@ -151,14 +168,14 @@ def _clean(values, x):
 
 
 @_helper
-def _subtract(source, numbers, centres, result):
+def _subtract(source: Floats, numbers: Numbers, centres: Floats, result: Floats) -> None:
     for row in range(len(numbers)):
         value = source[row] - centres[numbers[row]]
         result[row] = value if abs(value) >= SMALLEST_SPREAD else 0.0
 
 
 @_helper
-def _centre(x, u, numbers, fits, k):
+def _centre(x: Floats, u: Floats, numbers: Numbers, fits: Floats, k: int) -> None:
     """Fill ``u`` with the lead and the other columns' deviations."""
     for j in range(k):
         _subtract(x[j], numbers, fits[j], u[j])
@@ -168,7 +185,7 @@ def _centre(x, u, numbers, fits, k):
 
 
 @_helper
-def _leave_out(values, missing_is_zero, lead_bins):
+def _leave_out(values: Floats, missing_is_zero: bool, lead_bins: Ints) -> None:
     for row in range(len(values)):
         value = values[row]
         if not (abs(value) <= LARGEST_VALUE or (missing_is_zero and value != value)):
@@ -176,7 +193,7 @@ def _leave_out(values, missing_is_zero, lead_bins):
 
 
 @_helper
-def _check_counts(counts, weights, lead_bins):
+def _check_counts(counts: Floats, weights: Floats, lead_bins: Ints) -> None:
     for row in range(len(counts)):
         weights[row] = count = counts[row]
         if not 0 <= count <= LARGEST_COUNT or count != np.floor(count):
@@ -186,7 +203,9 @@ def _check_counts(counts, weights, lead_bins):
 
 
 @_helper
-def _find_cells(cells, slots, shift, keys, used):
+def _find_cells(
+    cells: Ints, slots: Numbers, shift: np.uint64, keys: NDArray[Any], used: int
+) -> int:
     """Replace each key in ``cells`` by its position in ``keys``. Returns the new ``used``."""
     for row in range(len(cells)):
         slot = _place(cells[row], slots, keys, shift)
@@ -199,7 +218,9 @@ def _find_cells(cells, slots, shift, keys, used):
 
 
 @_helper
-def _add_leads(sums, cells, leads, values, weights, coming):
+def _add_leads(
+    sums: Floats, cells: Ints, leads: Floats, values: Floats, weights: Floats, coming: Floats
+) -> None:
     """Update the sums from LOW to ROWS, in their order. HIGH is kept negated."""
     for row in range(len(cells)):
         cell, lead, weight = sums[np.uint64(cells[row])], leads[row], weights[row]
@@ -213,7 +234,7 @@ def _add_leads(sums, cells, leads, values, weights, coming):
 
 
 @_helper
-def _add_others(sums, cells, u, weights, k):
+def _add_others(sums: Floats, cells: Ints, u: Floats, weights: Floats, k: int) -> None:
     for row in range(len(cells)):
         cell, place = sums[np.uint64(cells[row])], FIXED + 3 * k - 1
         for i in range(1, k):
@@ -225,14 +246,14 @@ def _add_others(sums, cells, u, weights, k):
 
 
 @_helper
-def _add_flaws(sums, cells, values, missing, infinite):
+def _add_flaws(sums: Floats, cells: Ints, values: Floats, missing: int, infinite: int) -> None:
     for row in range(len(values)):
         if not abs(values[row]) <= LARGEST_VALUE:
             sums[cells[row], missing if values[row] != values[row] else infinite] += 1.0
 
 
 @_helper
-def _fill_keys(cells, groups, seconds, has_sizes):
+def _fill_keys(cells: Ints, groups: Numbers, seconds: Floats, has_sizes: bool) -> None:
     """Replace each lead's bin in ``cells`` by its cell's key, with its lane in the last bits."""
     busiest = cells[0] if cells[0] == cells[len(cells) // 2] == cells[-1] else 0
     for row in range(len(cells)):
@@ -242,7 +263,7 @@ def _fill_keys(cells, groups, seconds, has_sizes):
 
 
 @_helper
-def _empty(sums):
+def _empty(sums: Floats) -> None:
     for cell in range(len(sums)):
         for place in range(sums.shape[1]):
             sums[cell, place] = 0.0
@@ -250,7 +271,17 @@ def _empty(sums):
 
 
 @_loop
-def add_rows(columns, counts, numbers, fits, has_sizes, missing_is_zero, scratch, table, sums):
+def add_rows(
+    columns: tuple[Floats, ...],
+    counts: Floats,
+    numbers: Numbers,
+    fits: Floats,
+    has_sizes: bool,
+    missing_is_zero: bool,
+    scratch: tuple[Floats, Floats, Floats, Ints],
+    table: HashTable,
+    sums: Floats,
+) -> int:
     """Add each row to its cell's sums. Returns the number of cells, or FULL.
 
     ``counts`` is empty if each row is one unit, and ``fits`` has a column for each group.

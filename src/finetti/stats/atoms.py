@@ -90,9 +90,8 @@ def gauss_rule(values: Floats, masses: Floats) -> tuple[Floats, Floats]:
     basis = np.empty((len(values), NODES, values.shape[1]))
     basis[:, 0] = np.sqrt(shares)
     for step in range(1, NODES):
-        known = basis[:, :step]
         vector = scaled * basis[:, step - 1 : step]
-        for _ in range(2):
+        for known in (basis[:, max(step - 2, 0) : step], basis[:, :step]):
             vector -= (vector @ known.mT) @ known
         norm = np.sqrt(vector @ vector.mT)
         basis[:, step : step + 1] = vector / np.where(norm > 1e-14, norm, np.inf)
