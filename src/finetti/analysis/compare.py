@@ -61,7 +61,7 @@ def compare(data: Any, **options: Unpack[CompareOptions]) -> Comparison:
     Parameters
     ----------
     data
-        A path, several paths, a frame, a mapping from label to array, or a sketch.
+        Files, a table in any engine, a sketch, or a dict that holds each arm's values.
     **options
         The command line's options, with ``metrics`` for ``--metric``.
 

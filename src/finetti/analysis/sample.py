@@ -128,7 +128,7 @@ def _denominator_regression(cells: Cells) -> tuple[Floats, Floats]:
 
 
 def _without_repeats(values: Floats, masses: Floats, sizes: Floats | None) -> Atoms:
-    """Atoms with equal points joined, so that data with few distinct values are their own atoms."""
+    """Atoms with equal points joined, so that discrete data need no Gauss rule."""
     points = values.ravel() if sizes is None else values.ravel() + 1j * sizes.ravel()
     order = points.argsort(kind="stable")
     points = points[order]

@@ -1,4 +1,4 @@
-"""Arguments in, exit status out."""
+"""The command line."""
 
 from __future__ import annotations
 

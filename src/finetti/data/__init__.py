@@ -1,1 +1,1 @@
-"""Files and frames to clean lazy rows, with a count of all that was left out."""
+"""Opens any input as one lazy table."""

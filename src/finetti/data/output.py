@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all, and never over an input."""
+"""Atomic writes that refuse to replace an input."""
 
 import os
 import shutil

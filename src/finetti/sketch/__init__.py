@@ -1,1 +1,1 @@
-"""Clean rows to sketches; merging; saving."""
+"""Summarises rows, and stores and merges the summaries."""

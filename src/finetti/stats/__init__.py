@@ -1,1 +1,1 @@
-"""Arrays to distributions. Nothing here knows of files, frames or terminals."""
+"""The mathematics, on NumPy arrays alone."""
