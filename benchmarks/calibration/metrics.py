@@ -26,7 +26,9 @@ def scenarios():
     yield Scenario("Normal", shapes.normal, 30, 30, lift=0.12)
     yield Scenario("Normal", shapes.normal, 500, 500, lift=0.03)
     yield Scenario("Normal", shapes.normal, 30, 2970, lift=0.08)
+    yield Scenario("Normal", shapes.normal, 500, 49_500, lift=0.02)
     yield Scenario("Conversion 10%", shapes.conversions(0.1), 500, 500, lift=0.5)
+    yield Scenario("Conversion 10%", shapes.conversions(0.1), 4500, 500, lift=0.3)
     yield Scenario("Conversion 0.2%", shapes.conversions(0.002), 1000, 1000, lift=4)
     yield Scenario("Lognormal", shapes.lognormal, 30, 30, lift=1)
     yield Scenario("Student's t, 2 d.f.", shapes.two_sided, 100, 900, lift=0.1)
@@ -123,7 +125,10 @@ def power_rows():
         effects, found = run(scenario, LIFTED_RUNS, scenario.lift, np.random.default_rng(1))
         covered = [e.lift.lower <= scenario.lift <= e.lift.upper for e in effects if e.lift]
         # On these the default promises to be within 2 points of Welch's power.
-        tame = scenario.n >= 500 and scenario.name in ("Normal", "Conversion 10%")
+        tame = scenario.n == scenario.n_control >= 500 and scenario.name in (
+            "Normal",
+            "Conversion 10%",
+        )
         least = np.mean(found["Welch"] > 0) - 0.02 if tame else None
         power = percent(np.mean(found["Default"] > 0), least=least)
         others = rates(found, lambda s: s > 0)
