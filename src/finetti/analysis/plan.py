@@ -183,8 +183,11 @@ def plan(data: Any = None, **options: Unpack[PlanOptions]) -> Plan:
 
     Examples
     --------
-    >>> round(plan(baseline="10%", lift="20%", seed=0).sizes[0].units, -3)
-    8000
+    The textbook formula gives 7,682 units here, and the simulation is good to about 2%.
+
+    >>> units = plan(baseline="10%", lift="20%", seed=0).sizes[0].units
+    >>> abs(units / 7682 - 1) < 3 * 0.02
+    True
     """
     check_names(options, PlanOptions)
     runs, power = read_runs(options.get("runs"), _RUNS), _power(options)
