@@ -57,7 +57,7 @@ def test_every_kind_of_table(make):
         pl.Series(["1", "0"], dtype=pl.Categorical),
         pa.chunked_array([[1], [0]]),
     ],
-    ids=repr,
+    ids=lambda values: type(values).__name__,
 )
 def test_every_kind_of_array_gives_the_same_numbers(values):
     found = table_of({"a": values})
