@@ -99,7 +99,9 @@ def numpyro_job(classes, prior, draws):
     sizes, scale = classes.sizes, np.sqrt(classes.residual_variance)
 
     def model():
-        alpha = (classes.sd / numpyro.sample("sigma", dist.HalfCauchy(prior.scale))) ** 2
+        # Past a concentration of 1e11 NumPyro's log-gammas are noise, in which its chain sticks.
+        sigma = dist.TruncatedCauchy(0.0, prior.scale, low=classes.sd / 1e11**0.5)
+        alpha = (classes.sd / numpyro.sample("sigma", sigma)) ** 2
         base = numpyro.sample("base", dist.Dirichlet(classes.prior + 1e-9))
         numpyro.sample("counts", dist.DirichletMultinomial(alpha * base, sizes), obs=classes.counts)
         centre = numpyro.sample("centre", dist.Normal(0, scale))
