@@ -10,7 +10,7 @@ import pytest
 from finetti import progress
 from finetti.sketch import kernel
 from finetti.sketch import scan as scan_module
-from tests.scanning import ALL, scanned, use
+from tests.scanning import ADJUSTED, ALL, RATIO, X, scanned, use
 
 
 @pytest.mark.parametrize("shared", [True, False])
@@ -55,3 +55,25 @@ def test_a_small_table_never_loads_numba():
         "assert 'numba' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("missing", ["drop", "zero"])
+def test_setting_zeros_aside_changes_no_cell_and_no_count(monkeypatch, missing):
+    use("kernel", monkeypatch)
+    rng = np.random.default_rng(0)
+    arm = rng.choice(np.array(["a", "b", "never buys", None]), 3_000)
+    x, y = rng.lognormal(0, 1, (2, 3_000)) * (rng.random((2, 3_000)) < 0.05) * (arm != "never buys")
+    x[[5, 900, 2_000]] = np.nan, np.inf, -0.0
+    x[400:800] = y[400:800] = 0
+    columns = {"arm": arm.tolist(), "x": x, "y": y, "z": y}
+    scans = []
+    for threshold in (0, 1.1):
+        monkeypatch.setattr(kernel, "_MOST_NON_ZERO", threshold)
+        scans.append(scanned(columns, (X, RATIO, ADJUSTED), arm="arm", missing=missing))
+    plain, aside = scans
+    assert vars(aside) | {"cells": None} == vars(plain) | {"cells": None}
+    for expected, found in zip(plain.cells, aside.cells, strict=True):
+        assert found.keys() == expected.keys()
+        for group, cells in expected.items():
+            for name in ("count", "zeros", "low", "high", "mean", "comoment"):
+                assert getattr(found[group], name) == pytest.approx(getattr(cells, name), abs=1e-9)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -21,8 +21,16 @@ from numpy.typing import NDArray
 
 from finetti import limits, progress
 from finetti.sketch import pilot
-from finetti.sketch.bins import Labels, Roles
-from finetti.sketch.kernel_loops import FULL, LANES, STRIP, add_rows, number_groups
+from finetti.sketch.bins import COUNT, ROWS, Labels, Roles
+from finetti.sketch.kernel_loops import (
+    FULL,
+    LANES,
+    STRIP,
+    Numbers,
+    add_rows,
+    number_groups,
+    set_zeros_aside,
+)
 from finetti.sketch.tally import Plan, Tally, check_groups, labels_of
 from finetti.stats.arrays import Floats
 
@@ -37,6 +45,10 @@ _MOST_THREADS = 8
 _TALLIES_HELD = 16
 _FEW_GROUPS = 1024
 _CELLS_PER_GROUP = 256
+_ZERO_SAMPLE = 256
+# With more rows than this to copy, setting zeros aside saves no time.
+_MOST_NON_ZERO = 0.35
+_NO_COUNTS = np.frombuffer(b"", np.float64)
 
 
 def tally(
@@ -101,24 +113,61 @@ def _in_threads(
 
 def _tally_batch(batch: pl.DataFrame, plans: Sequence[Plan], roles: Roles) -> list[Tally]:
     groups, numbers = _number_groups(batch, roles)
-    counts = _read_only(np.empty(0)) if roles.count is None else _floats(batch[roles.count])
+    counts = _NO_COUNTS if roles.count is None else _floats(batch[roles.count])
     tallies = []
     for plan in plans:
-        block, fits = plan.block, plan.fits(groups).T.copy()
-        columns = tuple(_floats(batch[name]) for name in block.columns)
-        x, u = np.empty((2, block.width, STRIP))
-        if not fits.any():
-            u, fits = x, np.empty((0, 0))
-        rows = columns, counts, numbers, fits, block.has_sizes, roles.missing_is_zero
-        scratch = x, u, np.ones(STRIP), np.empty(STRIP, np.int64)
-        room, used = len(groups) * _CELLS_PER_GROUP * (8 if block.has_sizes else 1), FULL
-        while used == FULL:
-            table = _, _, keys = _hash_table(min(room, batch.height) + STRIP, np.int64)
-            sums = np.empty((len(keys), block.products.stop))
-            used = add_rows(*rows, scratch, table, sums)
-            room *= 4
-        tallies.append(Tally(plan, groups, keys[:used] // LANES, sums[:used]))
+        columns = tuple(_floats(batch[name]) for name in plan.block.columns)
+        add = partial(_tally_rows, plan, groups, roles)
+        if roles.count is None and _mostly_zeros(columns):
+            tallies.append(_tally_around_zeros(add, columns, numbers, len(groups)))
+        else:
+            tallies.append(add(columns, counts, numbers))
     return tallies
+
+
+def _tally_rows(
+    plan: Plan,
+    groups: list[Labels],
+    roles: Roles,
+    columns: tuple[Floats, ...],
+    counts: Floats,
+    numbers: Numbers,
+) -> Tally:
+    block, fits = plan.block, plan.fits(groups).T.copy()
+    x, u = np.empty((2, block.width, STRIP))
+    if not fits.any():
+        u, fits = x, np.empty((0, 0))
+    rows = columns, counts, numbers, fits, block.has_sizes, roles.missing_is_zero
+    scratch = x, u, np.ones(STRIP), np.empty(STRIP, np.int64)
+    room, used = len(groups) * _CELLS_PER_GROUP * (8 if block.has_sizes else 1), FULL
+    while used == FULL:
+        table = _, _, keys = _hash_table(min(room, len(numbers)) + STRIP, np.int64)
+        sums = np.empty((len(keys), block.products.stop))
+        used = add_rows(*rows, scratch, table, sums)
+        room *= 4
+    return Tally(plan, groups, keys[:used] // LANES, sums[:used])
+
+
+def _mostly_zeros(columns: tuple[Floats, ...]) -> bool:
+    sample = np.array([column[:: len(column) // _ZERO_SAMPLE + 1] for column in columns])
+    return bool(sample.any(axis=0).sum() < _MOST_NON_ZERO * sample.shape[1])
+
+
+def _tally_around_zeros(
+    add: Callable[..., Tally], columns: tuple[Floats, ...], numbers: Numbers, groups: int
+) -> Tally:
+    """A group's rows of zeros are all alike, so they are counted and then tallied as one."""
+    kept, kept_numbers = np.empty((len(columns), len(numbers))), np.empty_like(numbers)
+    zeros = np.zeros(groups, np.int64)
+    rows = set_zeros_aside(columns, numbers, kept, kept_numbers, zeros)
+    rest = add(tuple(_read_only(x[:rows]) for x in kept), _NO_COUNTS, kept_numbers[:rows])
+    having = np.flatnonzero(zeros)
+    nothing = (_read_only(np.zeros(len(having))),) * len(columns)
+    alike = add(nothing, _read_only(zeros[having].astype(float)), having.astype(numbers.dtype))
+    alike.sums[:, ROWS] = alike.sums[:, COUNT]
+    return replace(
+        rest, keys=np.append(rest.keys, alike.keys), sums=np.vstack([rest.sums, alike.sums])
+    )
 
 
 def _number_groups(batch: pl.DataFrame, roles: Roles) -> tuple[list[Labels], NDArray[np.uint16]]:

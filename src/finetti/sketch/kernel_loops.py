@@ -156,6 +156,25 @@ def number_groups(
     return _number_groups(words, 2, table, first_rows, numbers)
 
 
+@_loop
+def set_zeros_aside(
+    columns: tuple[Floats, ...], numbers: Numbers, kept: Floats, kept_numbers: Numbers, zeros: Ints
+) -> int:
+    """Count each group's rows of zeros and copy the others. Returns how many were copied."""
+    rows = np.uint64(0)
+    for row in range(len(numbers)):
+        # Every row is copied and the next overwrites a zero, since a branch would be mispredicted.
+        is_zero = True
+        for j in range(len(columns)):
+            _prefetch(columns[j], row + STRIP)
+            kept[j, rows] = value = columns[j][row]
+            is_zero &= value == 0
+        kept_numbers[rows] = numbers[row]
+        zeros[numbers[row]] += is_zero
+        rows += np.uint64(not is_zero)
+    return int(rows)
+
+
 @_helper
 def _clean(values: Floats, x: Floats) -> int:
     """Copy a column with zero for each unusable value. Returns how many there were."""
