@@ -41,3 +41,5 @@ NUMBERS_HELD = Limit(200_000_000, "numbers to hold at once", "Ask for fewer draw
 # Fourth powers of values between these magnitudes stay within a 64-bit float.
 LARGEST_VALUE = 1e60
 SMALLEST_SPREAD = 1e-60
+# Past this size, an integer may lose digits as a float.
+EXACT_INTEGERS = 2**52

@@ -175,6 +175,17 @@ def test_huge_integers_keep_their_digits_through_a_survey():
     assert cells.moments()[1][0, 0] == 2
 
 
+@pytest.mark.parametrize(
+    "options", [{"unit": "id"}, {"cluster": "id"}, {"cap": "p99"}, {"metrics": "p50(x)"}]
+)
+def test_huge_integers_are_refused_only_where_floats_would_blur_them(options):
+    rows = {"arm": ["a"] * 3, "id": [1, 2, 3], "x": [4 * 10**18 + k for k in (1, 300, 9)]}
+    with pytest.raises(DataError, match="Subtract 4,000,000,000,000,000,001"):
+        build_sketch(rows, {"metrics": "x"} | options)
+    spread = build_sketch(rows | {"x": [k * 10**18 for k in (1, 2, 3)]}, {"metrics": "x"} | options)
+    assert spread.metrics[0].cells("a").moments()[0][0] == pytest.approx(2e18)
+
+
 @both_paths
 def test_a_table_with_no_usable_row_is_refused(path):
     with pytest.raises(DataError, match="no rows"):

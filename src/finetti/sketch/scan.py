@@ -24,8 +24,6 @@ __all__ = ["Block", "Scan", "bad_counts", "scan"]
 
 # From this many values on, a local table is worth loading the compiled kernel for.
 KERNEL_VALUES = 1_000_000
-# Past this size, an integer may lose digits as a float.
-_EXACT_INTEGERS = 2**52
 
 _Names = dict[Labels, Group | None]
 
@@ -122,7 +120,7 @@ def _integer_origin(frame: query.Frame, tally: Tally, roles: Roles) -> int:
     if block.is_ratio or not tally.binned.groups:
         return 0
     values = cells.origin + cells.mean[:, 0] + (cells.slopes * cells.mean[:, 1:]).sum(axis=1)
-    if values.min() <= _EXACT_INTEGERS and values.max() >= -_EXACT_INTEGERS:
+    if values.min() <= limits.EXACT_INTEGERS and values.max() >= -limits.EXACT_INTEGERS:
         return 0
     if not frame.collect_schema()[block.columns[0]].is_integer():
         return 0

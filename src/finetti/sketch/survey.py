@@ -25,6 +25,7 @@ from finetti.sketch.tally import check_groups, labels_of
 
 # What Excel saves in place of an id of 12 or more digits.
 _ROUNDED_ID = r"^[1-9][.,][0-9]{1,5}E\+[0-9]{2}$"
+_LEAST_RELATIVE_RANGE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -82,11 +83,12 @@ def survey(
     numbers: Sequence[str],
     categories: Sequence[str],
     required: Mapping[str, str],
+    ranked: Sequence[str] = (),
 ) -> Survey:
     """Count the rows, and refuse values that cannot be used.
 
     ``numbers`` and ``categories`` are the metrics' columns. ``required`` maps the reason for
-    leaving a row out to the column that must not be empty.
+    leaving a row out to the column that must not be empty. ``ranked`` have quantiles taken.
     """
     frame, checked = table.frame, list(dict.fromkeys([*numbers, *request.adjust]))
     absent = [is_absent(frame, column) for column in required.values()]
@@ -102,10 +104,14 @@ def survey(
         frame = frame.filter(~arms.numbered(frame).is_null())
     if request.count is not None and (bad := int(found["bad_counts"].sum())):
         raise bad_counts(table, request.count, bad)
+    # Only the scan keeps a huge integer whole, and totals, caps and ranks come before it.
+    rounded = numbers if request.unit or request.cluster or request.cap else ranked
     missing = {}
     for j, column in enumerate(checked):
         _refuse_infinite(table, column, int(found[f"infinite{j}"].sum()))
         missing[column] = int(found[f"missing{j}"].sum())
+        if found[f"huge{j}"].sum() and column in rounded:
+            _refuse_lost_digits(frame, column)
     codings = {}
     for column in categories:
         codings[column], missing[column] = _categories(frame, column, ledger)
@@ -151,6 +157,7 @@ def _counts(
     for j, column in enumerate(numbers):
         flags[f"missing{j}"] = is_absent(table.frame, column)
         flags[f"infinite{j}"] = _is_infinite(column)
+        flags[f"huge{j}"] = nw.col(column).cast(nw.Float64).abs() > float(limits.EXACT_INTEGERS)
     for j, column in enumerate(_text_ids(table, request)):
         flags[f"rounded{j}"] = nw.col(column).str.contains(_ROUNDED_ID).fill_null(False)
     if request.count is not None:
@@ -230,6 +237,17 @@ def _refuse_rounded_ids(table: Table, found: pl.DataFrame, request: Request) -> 
 def _is_infinite(column: str) -> nw.Expr:
     value = nw.col(column).cast(nw.Float64)
     return ((value.abs() > limits.LARGEST_VALUE) & ~value.is_nan()).fill_null(False)
+
+
+def _refuse_lost_digits(frame: Frame, column: str) -> None:
+    if not frame.collect_schema()[column].is_integer():
+        return
+    low, high = stream(frame.select(low=nw.col(column).min(), high=nw.col(column).max())).row(0)
+    if 0 < high - low < _LEAST_RELATIVE_RANGE * abs(low):
+        raise DataError(
+            f"Column {column!r} runs only from {low:,} to {high:,}. Totals, caps and quantiles "
+            f"keep 16 digits, which would blur those values. Subtract {low:,} from the column first."
+        )
 
 
 def _refuse_infinite(table: Table, column: str, rows: int) -> None:

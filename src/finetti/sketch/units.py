@@ -55,7 +55,13 @@ def prepare_units(
     """The units of one table: its rows, or with ``--unit`` their totals."""
     numbers, categories = sources(metrics)
     found = survey(
-        table, request, ledger, numbers=numbers, categories=categories, required=ids_of(request)
+        table,
+        request,
+        ledger,
+        numbers=numbers,
+        categories=categories,
+        required=ids_of(request),
+        ranked=[metric.column for metric in metrics if metric.kind == "quantile"],
     )
     layout = Layout.of(metrics, found.categories, request)
     rows = count_valued(clean_rows(found, layout.names, request), found, layout, request, ledger)
