@@ -246,7 +246,7 @@ def _refuse_lost_digits(frame: Frame, column: str) -> None:
     if 0 < high - low < _LEAST_RELATIVE_RANGE * abs(low):
         raise DataError(
             f"Column {column!r} runs only from {low:,} to {high:,}. Totals, caps and quantiles "
-            f"keep 16 digits, which would blur those values. Subtract {low:,} from the column first."
+            f"keep 16 digits, which would blur them. Subtract {low:,} from the column first."
         )
 
 
