@@ -6,8 +6,6 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Unpack, cast
 
-import numpy as np
-
 from finetti import limits
 from finetti.analysis import shape
 from finetti.analysis.estimation import FEWEST_UNITS
@@ -199,9 +197,8 @@ def _observe(
     summary = ArmSummary(metric.metric.name, arm, segment, 0, cap=metric.cap)
     if cells is None:
         return replace(summary, notes=(_EMPTY,)), None
-    own_columns = 1 + metric.is_ratio
-    has_covariates = cells.width > own_columns
-    unadjusted = cells.combine(np.eye(cells.width)[:own_columns]) if has_covariates else cells
+    unadjusted = metric.without_covariates(cells)
+    has_covariates = cells.width > unadjusted.width
     evidence = gather_evidence(metric, unadjusted)
     (sample,) = evidence.samples
     summary = replace(summary, n=round(cells.n), observed=sample.observed, mean=sample.observed)

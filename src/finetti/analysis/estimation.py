@@ -178,7 +178,7 @@ def _ranked(metric: MetricSketch, effects: list[Effect], settings: Settings) -> 
     """The effects of one segment, with the chance of being best taken over all its arms."""
     inferred = [e for e in effects if e.p_better is not None]
     # An arm that is constant like the control has no effect of its own, but is still a rival.
-    rivals = [e.arm for e in effects if e in inferred or remarks.NO_VARIATION in e.notes]
+    rivals = [e.arm for e in effects if e.p_better is not None or remarks.NO_VARIATION in e.notes]
     if not inferred or len(rivals) < 2:
         return effects
     first = inferred[0]

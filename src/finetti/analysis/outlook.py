@@ -7,8 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, runtime_checkable
 
-import numpy as np
-
 from finetti.analysis.compare import compare_experiment, open_guarded
 from finetti.analysis.effect import Effect, Verdict
 from finetti.analysis.evidence import Evidence, gather_evidence
@@ -105,9 +103,8 @@ def overall_effects(result: Analysed) -> list[tuple[MetricSketch, list[Effect]]]
 def evidence_for(metric: MetricSketch, effect: Effect, *, adjusted: bool = True) -> Evidence:
     """The evidence of an effect's arm and control, both of which must have units."""
     arms = [cells for arm in (effect.arm, effect.control) if (cells := metric.cells(arm))]
-    own = 1 + metric.is_ratio
-    if not adjusted and arms[0].width > own:
-        arms = [cells.combine(np.eye(cells.width)[:own]) for cells in arms]
+    if not adjusted:
+        arms = [metric.without_covariates(cells) for cells in arms]
     return gather_evidence(metric, *arms)
 
 
@@ -139,15 +136,17 @@ def future_totals(
 
     For a ratio, ``units`` counts the denominator.
     """
+    gaussian = is_gaussian(evidence, settings)
+    arms_atoms = [] if gaussian else posterior_atoms(evidence, settings.prior)
     totals: list[Distribution] = []
     for index, (arm, mean) in enumerate(means.items()):
         sample, rng = evidence.samples[index], settings.stream("future", arm)
         size = sample.total_size / sample.n
-        if is_gaussian(evidence, settings):
+        if gaussian:
             sd = math.sqrt(sample.variance * sample.total_size)
             totals.append(gaussian_total(mean, units[arm], sd, draws=settings.draws, rng=rng))
             continue
-        atoms = posterior_atoms(evidence, settings.prior)[index]
+        atoms = arms_atoms[index]
         count = max(round(units[arm] / size), 1)
         if atoms.denominators is not None:
             # Each randomized unit adds its share of the total, and its residual from the ratio.

@@ -7,7 +7,7 @@ import math
 from finetti.analysis.effect import Effect
 from finetti.analysis.evidence import Evidence
 from finetti.analysis.sample import Sample
-from finetti.notes import Note
+from finetti.notes import Note, chance_text
 from finetti.sketch.model import MetricSketch
 from finetti.stats.contrast import Contrast
 
@@ -150,10 +150,6 @@ def gaussian_disagrees(effect: Effect, gaussian: Contrast, level: float) -> list
         ending = ", and would call it settled" if decisive[1] else ", and would call it unsettled"
     message = (
         f"The Gaussian approximation, as in a t-test, puts the chance of being better at "
-        f"{_percent(rough)} instead of {_percent(effect.p_better)}{ending}."
+        f"{chance_text(rough)} instead of {chance_text(effect.p_better)}{ending}."
     )
     return [Note("gaussian_disagrees", message)]
-
-
-def _percent(chance: float) -> str:
-    return ">99.9%" if chance > 0.999 else "<0.1%" if chance < 0.001 else f"{chance:.1%}"

@@ -11,6 +11,7 @@ import re
 from typing import Protocol
 
 from finetti.analysis.result import Estimate
+from finetti.notes import chance_text
 
 ABSENT = "-"
 
@@ -85,7 +86,7 @@ def chance(value: float | None, spread: float = 0.0) -> str:
     """
     if value is None or math.isnan(value):
         return ABSENT
-    return ">99.9%" if value > 0.999 else "<0.1%" if value < 0.001 else f"{value:.1%}"
+    return chance_text(value)
 
 
 def level(value: float) -> str:

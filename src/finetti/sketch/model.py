@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from finetti.notes import Note
 from finetti.sketch.cells import Cells
 from finetti.stats.quantile import Ranks
@@ -74,6 +76,11 @@ class MetricSketch:
     def cells(self, arm: str, segment: str | None = None) -> Cells | None:
         """An arm's cells in one segment, or in all of them; None if it has no units there."""
         return self._arms.get(arm) if segment is None else self.groups.get(Group(arm, segment))
+
+    def without_covariates(self, cells: Cells) -> Cells:
+        """Some of this metric's ``cells``, with only the metric's own columns."""
+        own = 1 + self.is_ratio
+        return cells.combine(np.eye(cells.width)[:own]) if cells.width > own else cells
 
     @cached_property
     def is_rate(self) -> bool:

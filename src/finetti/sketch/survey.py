@@ -161,9 +161,7 @@ def _counts(
     for j, column in enumerate(_text_ids(table, request)):
         flags[f"rounded{j}"] = nw.col(column).str.contains(_ROUNDED_ID).fill_null(False)
     if request.count is not None:
-        count = nw.col(request.count).cast(nw.Float64)
-        count = nw.when(count.is_between(0.0, bins.LARGEST_COUNT)).then(count).otherwise(0.5)
-        flags["bad_counts"] = count != count.floor()
+        flags["bad_counts"] = query.whole_count(nw.col(request.count).cast(nw.Float64)) < 0
     columns = keys | {name: flag.cast(nw.Int32).cast(nw.Int64) for name, flag in flags.items()}
     rows = table.frame.select(**columns) if columns else table.frame
     sums = [nw.len().alias("rows"), *(nw.col(name).sum() for name in flags)]

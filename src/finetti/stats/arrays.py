@@ -7,6 +7,9 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Seed = int | np.random.Generator | np.random.SeedSequence | None
 
+# The nodes of the two-point Gauss rule on [0, 1].
+TWO_POINT_GAUSS = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)
+
 
 def expit(log_odds: Floats) -> Floats:
     """Chances from log-odds above -709. SciPy's own would slow every start by its import."""

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from finetti.stats.arrays import Floats
+from finetti.stats.arrays import TWO_POINT_GAUSS, Floats
 from finetti.stats.random_effects import Pooling
 
 LEVELS = (0.5, 0.8, 0.9, 0.95)
 # The R20 preferred numbers: round figures about 12% apart.
 _STEPS = (10, 11, 12, 14, 16, 18, 20, 22, 25, 28, 32, 36, 40, 45, 50, 56, 63, 71, 80, 90)
-_TWO_POINT_GAUSS = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)
 _RUNS_AT_ONCE = 500
 
 
@@ -47,7 +46,7 @@ def coverage_by_bound(
     from scipy.special import ndtr, ndtri
 
     widths = np.diff(bounds, prepend=0.0)
-    sigmas = (bounds[:, None] - widths[:, None] * _TWO_POINT_GAUSS).ravel()
+    sigmas = (bounds[:, None] - widths[:, None] * TWO_POINT_GAUSS).ravel()
     # With estimates of zero, the likelihood is the part that no simulated data changes.
     design = Pooling(np.zeros(len(errors)), errors, sigmas)
     fixed = design.log_likelihood + np.log(np.repeat(widths, 2))

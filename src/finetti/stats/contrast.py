@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from finetti.stats.arrays import Floats
+from finetti.stats.arrays import TWO_POINT_GAUSS, Floats
 from finetti.stats.distribution import Affine, Distribution, Normal, Table
 
 # Lift is undefined once the control's less likely sign has this much chance.
@@ -17,7 +17,6 @@ _DOUBTFUL_SIGN = 1e-3
 _POINTS_AT_ONCE = 256
 _MOST_STEPS = 100
 _MOST_KNOTS = 4096
-_TWO_POINT_GAUSS = 0.5 + np.array([[-0.5], [0.5]]) / math.sqrt(3)
 
 
 def _in_parts(function: Callable[[Floats], Floats], points: Floats) -> Floats:
@@ -158,7 +157,7 @@ class Lift(_Relative):
         t_mean, t_sd, table = self.treatment.mean, self.treatment.sd, self.control.table
         if power < 2 or t_mean is None or t_sd is None:
             return None, None
-        points = table.values[:-1] + _TWO_POINT_GAUSS * np.diff(table.values)
+        points = table.values[:-1] + TWO_POINT_GAUSS[:, None] * np.diff(table.values)
         means = self._of(np.array(t_mean), points)
         mean = float(means.mean(axis=0) @ table.weights)
         squares = (means - mean) ** 2 + (t_sd / self._unit(points)) ** 2
@@ -273,7 +272,7 @@ def expected_shortfall(treatment: Distribution, control: Distribution, shift: fl
     t = Table(t.values + shift, t.chances)
     knots = np.sort(np.concatenate([t.values, c.values]))
     run = knots[1:] - knots[:-1]
-    points = knots[:-1] + _TWO_POINT_GAUSS * run
+    points = knots[:-1] + TWO_POINT_GAUSS[:, None] * run
     return max(float((t._cdf(points) * (1 - c._cdf(points))).sum(axis=0) @ run) / 2, 0.0)
 
 

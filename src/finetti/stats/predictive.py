@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from finetti.stats.arrays import Floats, Ints
+from finetti.stats.arrays import Floats, Ints, expit
 from finetti.stats.atoms import Atoms
 from finetti.stats.distribution import Distribution, Normal, Table
 
@@ -17,7 +17,7 @@ _FEWEST_DRAWS = 500
 _FEW_ATOMS = 20
 _FOLLOWED = 12
 _DRAWS_AT_ONCE = 2**13
-_KNOTS = 1 / (1 + np.exp(-np.linspace(-12, 12, 401)))
+_KNOTS = expit(np.linspace(-12, 12, 401))
 
 
 def urn_counts(

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from finetti import limits, progress
 from finetti.errors import DataError, OptionError
-from finetti.stats.arrays import Floats, Seed
+from finetti.stats.arrays import Floats, Seed, expit
 from finetti.stats.atoms import Atoms
 from finetti.stats.band import Band
 from finetti.stats.checks import as_counts, as_numbers, draw_count
@@ -24,7 +24,7 @@ from finetti.stats.resampling import STICK_TOLERANCE, break_stick
 
 # A trapezoid rule in log-odds, which integrates smooth quantile functions almost exactly.
 _STRETCH = np.linspace(-2.9, 2.9, 601)
-_CHANCES = 1 / (1 + np.exp(-2.5 * np.sinh(_STRETCH)))
+_CHANCES = expit(2.5 * np.sinh(_STRETCH))
 _WIDTHS = _CHANCES * (1 - _CHANCES) * np.cosh(_STRETCH)
 
 
@@ -127,7 +127,7 @@ class DirichletProcess:
         base = Table.discrete(atoms.values, atoms.masses)
         x = np.unique(base.quantile(np.concatenate([[0], _CHANCES[1::3], [1]])))
         odds = log_odds_positive(x[:, None] - atoms.values, atoms.masses)
-        chances = np.maximum.accumulate(1 / (1 + np.exp(-odds)))
+        chances = np.maximum.accumulate(expit(odds))
         return DirichletMean(atoms, Table(x, chances))
 
     def cdf_band(self, x: ArrayLike, *, level: float = 0.95) -> Band:

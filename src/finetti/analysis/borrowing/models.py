@@ -17,7 +17,7 @@ import numpy as np
 
 from finetti.analysis.borrowing.controls import Controls
 from finetti.analysis.borrowing.options import Borrower
-from finetti.stats.arrays import Floats
+from finetti.stats.arrays import Floats, expit
 from finetti.stats.convergence import r_hat_and_effective_size
 from finetti.stats.distribution import Distribution, Normal, Table
 from finetti.stats.hdp import CHAINS, HdpPosterior, sample_hdp
@@ -35,7 +35,7 @@ _MOST_R_HAT = 1.01
 _FEWEST_EFFECTIVE_DRAWS = 400
 _DRAWS_FOR_OTHER_GROUPS = 2_000
 _SIGMA_NODES = 32
-_KNOTS = np.concatenate([[0.0], 1 / (1 + np.exp(np.linspace(9, -9, 401))), [1.0]])
+_KNOTS = np.concatenate([[0.0], expit(np.linspace(-9, 9, 401)), [1.0]])
 
 
 @dataclass(frozen=True)
