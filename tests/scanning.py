@@ -5,19 +5,26 @@ import numpy as np
 import polars as pl
 
 from finetti.data.table import Table
-from finetti.sketch import kernel
-from finetti.sketch import scan as scan_module
+from finetti.sketch import query
+from finetti.sketch.kernel import runner, stream
 from finetti.sketch.model import ONLY_ARM, Group
 from finetti.sketch.scan import Block, scan
 
 X, RATIO, ADJUSTED = Block(("x",)), Block(("x", "y"), is_ratio=True), Block(("x", "z"))
 ALL = Group(ONLY_ARM)
+SCANNERS = ["query", "numpy", "compiled"]
+_KERNEL = stream.tally
 
 
-def use(scanner, patch):
-    """Send tables of any size to one scanner. The kernel gets many small batches."""
-    patch.setattr(scan_module, "KERNEL_VALUES", 0 if scanner == "kernel" else np.inf)
-    patch.setattr(kernel, "BATCH_ROWS", 200)
+def use(scanner, patch, batch_rows=200):
+    """Send local tables to the query, or to one form of the kernel in many small batches."""
+    patch.setattr(stream, "tally", _by_query if scanner == "query" else _KERNEL)
+    patch.setattr(runner, "COMPILE_AFTER", 0 if scanner == "compiled" else np.inf)
+    patch.setattr(stream, "BATCH_ROWS", batch_rows)
+
+
+def _by_query(frame, plans, *, roles, size):
+    return query.tally(nw.from_native(frame), plans, roles)
 
 
 def scanned(columns, blocks=(X,), **options):

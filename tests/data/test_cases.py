@@ -8,8 +8,8 @@ import pytest
 import finetti
 from finetti.cli import main
 from finetti.data import read
-from finetti.sketch import scan
 from tests.data.reading import saved
+from tests.scanning import use
 
 ROWS = [("control", v) for v in (0, 12.5, 1234.5, 0, 7)] + [("new", v) for v in (3, 0, 2000.25, 19)]
 
@@ -69,10 +69,10 @@ FAULTS = {
 }
 
 
-@pytest.fixture(params=["query", "streaming kernel"])
+@pytest.fixture(params=["held", "streamed and compiled"])
 def scanner(request, monkeypatch):
-    if request.param != "query":
-        monkeypatch.setattr(scan, "KERNEL_VALUES", 0)
+    if request.param != "held":
+        use("compiled", monkeypatch, batch_rows=50_000)
         monkeypatch.setattr(read, "_KEPT_CELLS", 0)
 
 

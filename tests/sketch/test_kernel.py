@@ -1,23 +1,32 @@
-"""What only the compiled scanner does."""
+"""What only the kernel does."""
 
 import subprocess
 import sys
+from collections import Counter
+from dataclasses import fields
 
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from finetti import progress
-from finetti.sketch import kernel
-from finetti.sketch import scan as scan_module
+from finetti.sketch.kernel import batch, runner
 from tests.scanning import ADJUSTED, ALL, RATIO, X, scanned, use
+
+
+@pytest.fixture(params=["numpy", "compiled"])
+def form(request, monkeypatch):
+    use(request.param, monkeypatch)
+    monkeypatch.setattr(batch, "_WORTH_SAMPLING", 2)
+    return request.param
 
 
 @pytest.mark.parametrize("shared", [True, False])
 @pytest.mark.parametrize("stem", ["", "arm", "a label too long for a view, number "])
-def test_text_labels_are_told_apart_however_they_are_stored(monkeypatch, stem, shared):
-    monkeypatch.setattr(scan_module, "KERNEL_VALUES", 0)
-    monkeypatch.setattr(kernel, "BATCH_ROWS", 2_000)
+def test_text_labels_are_told_apart_however_they_are_stored(monkeypatch, form, stem, shared):
+    use(form, monkeypatch, batch_rows=2_000)
     names = [f"{stem}{number}" for number in range(12)]
     which = np.random.default_rng(0).integers(0, 12, 4_500)
     arms = pl.Series(names).gather(which) if shared else pl.Series([names[i] for i in which])
@@ -26,16 +35,15 @@ def test_text_labels_are_told_apart_however_they_are_stored(monkeypatch, stem, s
     assert found == {name: ((which[7:] == i).sum(), i) for i, name in enumerate(names)}
 
 
-def test_the_kernel_makes_room_for_values_of_every_size(monkeypatch):
-    monkeypatch.setattr(scan_module, "KERNEL_VALUES", 0)
+def test_the_kernel_makes_room_for_values_of_every_size(monkeypatch, form):
+    use(form, monkeypatch, batch_rows=2_000)
     x = 2.0 ** np.arange(-150, 150, 0.25)
     found = scanned({"x": x, "by": np.arange(1_200)}, segment="by")
     assert len(found.cells[0]) == 1_200
     assert scanned({"x": x}).cells[0][ALL].low.tolist() == x.tolist()
 
 
-def test_the_kernel_reports_progress_and_can_be_interrupted(monkeypatch):
-    use("kernel", monkeypatch)
+def test_the_kernel_reports_progress_and_can_be_interrupted(form):
     heard = []
 
     def listener(task, done, total):
@@ -58,8 +66,7 @@ def test_a_small_table_never_loads_numba():
 
 
 @pytest.mark.parametrize("missing", ["drop", "zero"])
-def test_setting_zeros_aside_changes_no_cell_and_no_count(monkeypatch, missing):
-    use("kernel", monkeypatch)
+def test_setting_zeros_aside_changes_no_cell_and_no_count(monkeypatch, form, missing):
     rng = np.random.default_rng(0)
     arm = rng.choice(np.array(["a", "b", "never buys", None]), 3_000)
     x, y = rng.lognormal(0, 1, (2, 3_000)) * (rng.random((2, 3_000)) < 0.05) * (arm != "never buys")
@@ -68,7 +75,7 @@ def test_setting_zeros_aside_changes_no_cell_and_no_count(monkeypatch, missing):
     columns = {"arm": arm.tolist(), "x": x, "y": y, "z": y}
     scans = []
     for threshold in (0, 1.1):
-        monkeypatch.setattr(kernel, "_MOST_NON_ZERO", threshold)
+        monkeypatch.setattr(batch, "_MOST_NON_ZERO", threshold)
         scans.append(scanned(columns, (X, RATIO, ADJUSTED), arm="arm", missing=missing))
     plain, aside = scans
     assert vars(aside) | {"cells": None} == vars(plain) | {"cells": None}
@@ -77,3 +84,45 @@ def test_setting_zeros_aside_changes_no_cell_and_no_count(monkeypatch, missing):
         for group, cells in expected.items():
             for name in ("count", "zeros", "low", "high", "mean", "comoment"):
                 assert getattr(found[group], name) == pytest.approx(getattr(cells, name), abs=1e-9)
+
+
+@given(
+    seed=st.integers(0, 2**32),
+    rows=st.sampled_from([1, 700, 5_000]),
+    zeros=st.sampled_from([0.0, 0.5, 0.95]),
+    offset=st.sampled_from([0.0, -3.0, 1e9]),
+    is_sorted=st.booleans(),
+    count=st.sampled_from([None, "n"]),
+    missing=st.sampled_from(["drop", "zero"]),
+)
+def test_numpy_and_compiled_loops_give_the_same_bits(
+    seed, rows, zeros, offset, is_sorted, count, missing
+):
+    rng = np.random.default_rng(seed)
+    x, y, z = rng.lognormal(0, 2, (3, rows)) * (rng.random(rows) >= zeros)
+    x = (np.sort(x) if is_sorted else x) + offset
+    x[rng.random(rows) < 0.01] = rng.choice([np.nan, np.inf, 1e-70])
+    labels = {"arm": rng.choice(["a", "b", "c"], rows), "by": rng.integers(0, 3, rows)}
+    columns = {"x": x, "y": y, "z": z, "n": rng.integers(0, 4, rows), **labels}
+    options = {"arm": "arm", "segment": "by", "count": count, "missing": missing}
+    scans = []
+    for name in ("numpy", "compiled"):
+        with pytest.MonkeyPatch.context() as patch:
+            use(name, patch, batch_rows=2_000)
+            patch.setattr(batch, "_WORTH_SAMPLING", 2)
+            scans.append(scanned(columns, (X, RATIO, ADJUSTED), **options))
+    first, second = scans
+    assert vars(first) | {"cells": None} == vars(second) | {"cells": None}
+    for expected, found in zip(first.cells, second.cells, strict=True):
+        assert list(found) == list(expected)
+        for group, cells in expected.items():
+            for field in fields(cells):
+                assert np.array_equal(getattr(found[group], field.name), getattr(cells, field.name))
+
+
+def test_loops_are_compiled_once_enough_values_of_that_width_have_come(monkeypatch):
+    monkeypatch.setattr(runner, "_values_by_width", Counter())
+    monkeypatch.setattr(runner, "COMPILE_AFTER", 1_000)
+    asked = [([1], 600), ([1], 600), ([1], 1), ([1, 2], 300), ([2], 50)]
+    is_compiled = [runner.runner_for(widths, rows).strip is not None for widths, rows in asked]
+    assert is_compiled == [False, True, True, False, True]

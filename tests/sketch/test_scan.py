@@ -12,13 +12,14 @@ from hypothesis import strategies as st
 import finetti
 from finetti import limits
 from finetti.errors import DataError, LimitError
-from finetti.sketch import kernel, query
+from finetti.sketch import query
 from finetti.sketch.build import build_sketch
 from finetti.sketch.cells import Cells
+from finetti.sketch.kernel import stream
 from finetti.sketch.model import NULL_SEGMENT, ONLY_ARM, Group
 from finetti.sketch.scan import Block
 from finetti.stats.contour import log_odds_positive
-from tests.scanning import ADJUSTED, ALL, RATIO, X, scanned, use
+from tests.scanning import ADJUSTED, ALL, RATIO, SCANNERS, X, scanned, use
 
 SHAPES = {
     "zero-inflated": lambda rng, n: rng.lognormal(3, 2, n) * (rng.random(n) < 0.3),
@@ -32,19 +33,19 @@ SHAPES = {
 }
 
 
-@pytest.fixture(params=["query", "kernel"])
+@pytest.fixture(params=SCANNERS)
 def scanner(request, monkeypatch):
     use(request.param, monkeypatch)
     return request.param
 
 
 @pytest.fixture
-def passes(monkeypatch):
+def passes(monkeypatch, scanner):
     """A list that grows by one for each pass over the rows."""
     made = []
-    for module, name in [(kernel, "tally"), (query, "_one_pass")]:
-        real = getattr(module, name)
-        monkeypatch.setattr(module, name, lambda *a, f=real, **k: made.append(1) or f(*a, **k))
+    module, name = (query, "_one_pass") if scanner == "query" else (stream, "tally")
+    real = getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *a, **k: made.append(1) or real(*a, **k))
     return made
 
 
@@ -135,9 +136,9 @@ def test_the_scanners_fill_the_same_cells(monkeypatch, missing):
     }
     blocks = [X, Block(("y",)), Block(("x", "y"), is_joint=True)]
     found = []
-    for name in ["query", "kernel"]:
+    for name in ["query", "compiled"]:
         use(name, monkeypatch)
-        monkeypatch.setattr(kernel, "_PILOT_ROWS", 0)
+        monkeypatch.setattr(stream, "_PILOT_ROWS", 0)
         found.append(scanned(columns, blocks, arm="arm", segment="by", count="n", missing=missing))
     assert vars(found[0]) | {"cells": ()} == vars(found[1]) | {"cells": ()}
     for ours, theirs in zip(found[0].cells, found[1].cells, strict=True):
@@ -149,7 +150,7 @@ def test_the_scanners_fill_the_same_cells(monkeypatch, missing):
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)
 @given(
     st.lists(st.floats(-1e50, 1e50).filter(lambda v: not 0 < abs(v) < 1e-40), min_size=1),
-    st.sampled_from(["query", "kernel"]),
+    st.sampled_from(SCANNERS),
 )
 def test_any_values_give_possible_bins_and_their_exact_variance(values, name):
     with pytest.MonkeyPatch.context() as patch:
@@ -345,7 +346,7 @@ def test_too_many_distinct_values_are_refused(monkeypatch):
 def test_the_same_rows_give_the_same_bits_on_any_number_of_threads(scanner, monkeypatch):
     rng = np.random.default_rng(12)
     columns = orders(rng, 300_000) | {"arm": rng.integers(0, 3, 300_000)}
-    monkeypatch.setattr(kernel, "BATCH_ROWS", 2**13)
+    monkeypatch.setattr(stream, "BATCH_ROWS", 2**13)
     runs = []
     for threads in [1, 2, 5]:
         monkeypatch.setattr(pl, "thread_pool_size", lambda threads=threads: threads)

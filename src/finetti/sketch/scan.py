@@ -17,13 +17,11 @@ from finetti.errors import DataError
 from finetti.sketch import bins, pilot, query
 from finetti.sketch.bins import Block, Labels, Roles
 from finetti.sketch.cells import Cells
+from finetti.sketch.kernel import stream
 from finetti.sketch.model import NULL_SEGMENT, ONLY_ARM, Group
 from finetti.sketch.tally import Binned, Plan, Tally, run_starts
 
 __all__ = ["Block", "Scan", "bad_counts", "scan"]
-
-# From this many values on, a local table is worth loading the compiled kernel for.
-KERNEL_VALUES = 1_000_000
 
 _Names = dict[Labels, Group | None]
 
@@ -104,11 +102,8 @@ def _tally(
 ) -> list[Tally]:
     plans = [Plan(block) for block in blocks]
     scanner: pilot.Scanner
-    values = sum(block.width for block in blocks) * (np.inf if table.size is None else table.size)
-    if table.local and values >= KERNEL_VALUES:
-        from finetti.sketch import kernel
-
-        scanner = partial(kernel.tally, frame.to_native(), roles=roles, size=table.size)
+    if table.local:
+        scanner = partial(stream.tally, frame.to_native(), roles=roles, size=table.size)
     else:
         scanner = partial(query.tally, frame, roles=roles)
     return pilot.settled(scanner, plans) if settle else scanner(plans)

@@ -99,15 +99,19 @@ def run_starts(values: Ints) -> Ints:
     return changed.nonzero()[0]
 
 
-def labels_of(rows: pl.DataFrame, arm: str | None, segment: str | None) -> list[Labels]:
-    """Each row's labels, read from the columns so named."""
-    arms, segments = (
-        [None] * rows.height
-        if name is None
-        else [None if raw != raw else raw for raw in rows[name].to_list()]
-        for name in (arm, segment)
-    )
-    return list(zip(arms, segments, strict=True))
+def labels_of(
+    frame: pl.DataFrame, arm: str | None, segment: str | None, rows: Sequence[int] | None = None
+) -> list[Labels]:
+    """The labels in these rows, or in all, read from the columns so named."""
+
+    def read(name: str | None) -> list[object]:
+        if name is None:
+            return [None] * (frame.height if rows is None else len(rows))
+        column = frame.get_column(name)
+        values = column.to_list() if rows is None else map(column.item, rows)
+        return [None if raw != raw else raw for raw in values]
+
+    return list(zip(read(arm), read(segment), strict=True))
 
 
 def check_groups(groups: Sequence[Labels], roles: Roles) -> None:

@@ -1,0 +1,39 @@
+"""Whether NumPy runs the kernel's loops, or Numba's compiled form. The bits are the same."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from finetti.sketch.kernel import loops, steps
+
+# Compiled loops are several times faster, but take 0.3 s to load, and 2 s the first time. A process
+# loads them once it has been given this many values.
+COMPILE_AFTER = 1_000_000
+
+# Loops are compiled for one number of columns at a time.
+_values_by_width: Counter[int] = Counter()
+
+
+@dataclass(frozen=True)
+class Runner:
+    """The kernel's three loops, and the rows in a strip if they are compiled."""
+
+    number_groups: Callable[..., int] = steps.number_groups
+    set_zeros_aside: Callable[..., int] = steps.set_zeros_aside
+    add_rows: Callable[..., int] = loops.add_rows
+    strip: int | None = None
+
+
+def runner_for(widths: list[int], rows: int) -> Runner:
+    """The runner for ``rows`` more rows of blocks with these numbers of columns."""
+    for width in set(widths):
+        _values_by_width[width] += rows * sum(widths)
+    if min(_values_by_width[width] for width in widths) < COMPILE_AFTER:
+        return Runner()
+    from finetti.sketch.kernel import compiled
+
+    return Runner(
+        compiled.number_groups, compiled.set_zeros_aside, compiled.add_rows, compiled.STRIP
+    )

@@ -1,0 +1,105 @@
+"""A local table as batches from Polars, tallied in threads.
+
+Batches depend only on the table and their tallies are added in order, so the sums do not depend
+on the number of threads.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+
+import polars as pl
+
+from finetti import progress
+from finetti.sketch import pilot
+from finetti.sketch.bins import Roles
+from finetti.sketch.kernel.batch import tally_batch
+from finetti.sketch.kernel.runner import Runner, runner_for
+from finetti.sketch.tally import Plan, Tally, check_groups
+
+# The most rows in a batch. It is halved for many columns, to bound the memory held.
+BATCH_ROWS = 2**21
+_FEWEST_BATCH_ROWS = 2**19
+# A table of up to this many rows is one batch, and needs neither threads nor a pilot.
+_ONE_BATCH_ROWS = 2**17
+_BATCHES = 8
+_MANY_COLUMNS = 4
+_PILOT_ROWS = 2**15
+# More threads than this would only wait for memory, and each holds a batch.
+_MOST_THREADS = 8
+_TALLIES_HELD = 16
+
+
+def tally(
+    frame: pl.LazyFrame, plans: Sequence[Plan], *, roles: Roles, size: int | None = None
+) -> list[Tally]:
+    """Tally all the plans in one pass. Those with no fits yet get them from the first rows."""
+    numbers = [name for plan in plans for name in plan.block.columns]
+    names = dict.fromkeys([*roles.labels, *numbers, *([roles.count] if roles.count else [])])
+    frame = frame.select(pl.selectors.by_name(*names))
+    widths = [plan.block.width for plan in plans]
+    if size is not None and size <= min(_ONE_BATCH_ROWS, BATCH_ROWS):
+        rows = frame.collect(engine="in-memory")
+        return _tally_whole(rows, plans, roles, runner_for(widths, size))
+    batches = iter(frame.collect_batches(chunk_size=_batch_rows(size, len(names))))
+    first = next(batches, None)
+    if first is None:
+        first = frame.clear().collect()
+    runner = runner_for(widths, size or first.height)
+    if all(plan.shared is None for plan in plans):
+        arms = replace(roles, segment=None)
+        head = partial(_tally_whole, first.head(_PILOT_ROWS), roles=arms, runner=runner)
+        plans = [pilot.from_pilot(found) for found in pilot.settled(head, plans)]
+    held: list[list[Tally]] = []
+    done = 0
+    job = partial(tally_batch, plans=plans, roles=roles, runner=runner)
+    for height, tallies in _in_threads(job, chain([first], batches)):
+        held.append(tallies)
+        if len(held) == _TALLIES_HELD:
+            held = [_totals(held, roles)]
+        done += height
+        progress.report("Scanning rows", done, size and max(size, done))
+    return _totals(held, roles)
+
+
+def _batch_rows(size: int | None, columns: int) -> int:
+    """Equal batches, enough to keep threads busy and few enough that each one's set-up is cheap."""
+    most = BATCH_ROWS // 2 if columns > _MANY_COLUMNS else BATCH_ROWS
+    if not size:
+        return most
+    wanted = min(max(size // _BATCHES + 1, _FEWEST_BATCH_ROWS), most)
+    return math.ceil(size / (2 * math.ceil(size / wanted / 2)))
+
+
+def _tally_whole(
+    rows: pl.DataFrame, plans: Sequence[Plan], roles: Roles, runner: Runner
+) -> list[Tally]:
+    return _totals([tally_batch(rows, plans, roles, runner)], roles)
+
+
+def _totals(held: Sequence[Sequence[Tally]], roles: Roles) -> list[Tally]:
+    totals = [Tally.total(parts) for parts in zip(*held, strict=True)]
+    check_groups(totals[0].groups, roles)
+    return totals
+
+
+def _in_threads(
+    job: Callable[[pl.DataFrame], list[Tally]], batches: Iterator[pl.DataFrame]
+) -> Iterator[tuple[int, list[Tally]]]:
+    """Each batch's height and tallies, in order, with few batches in memory at once."""
+    threads = min(pl.thread_pool_size(), _MOST_THREADS)
+    pending: deque[tuple[int, Future[list[Tally]]]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for batch in batches:
+            pending.append((batch.height, pool.submit(job, batch)))
+            if len(pending) > threads + 1:
+                rows, future = pending.popleft()
+                yield rows, future.result()
+        for rows, future in pending:
+            yield rows, future.result()
