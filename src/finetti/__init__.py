@@ -115,7 +115,7 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version("finetti")
     for home in _HOMES if name in __all__ else ():
         if hasattr(module := import_module(f"finetti.{home}"), name):
-            return getattr(module, name)
+            return globals().setdefault(name, getattr(module, name))
     raise AttributeError(f"module 'finetti' has no attribute {name!r}")
 
 

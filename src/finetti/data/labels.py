@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
+from functools import lru_cache
 
 from finetti.data.table import spell_cell
 from finetti.notes import Note
@@ -41,6 +42,7 @@ def arm_text(raw: object) -> str | None:
     return None if text in _NULL_ARMS else text
 
 
+@lru_cache(maxsize=4096)
 def folded(text: str) -> str:
     """What is left of a name or label without case, spacing, or a whole number's ".0"."""
     text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())

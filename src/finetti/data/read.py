@@ -97,8 +97,8 @@ def _consume_parts(
 def _is_remote(source: Any) -> bool:
     if isinstance(source, nw.DataFrame | nw.LazyFrame):
         source = source.to_native()
-    # Wrapping a pandas frame takes time, and fails if two columns share a name.
-    if nw.dependencies.is_pandas_dataframe(source):
+    # Wrapping a frame takes time, and fails if two of pandas' columns share a name.
+    if isinstance(source, pl.DataFrame) or nw.dependencies.is_pandas_dataframe(source):
         return False
     frame = nw.from_native(source, pass_through=True)
     return isinstance(frame, nw.LazyFrame) and not frame.implementation.is_polars()

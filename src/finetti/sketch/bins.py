@@ -29,6 +29,7 @@ LARGEST_COUNT = 2.0**53
 # A cell's key packs its group, its lead's bin and its second column's size, in that order.
 SIZES = 2048
 BINS = 8192
+GROUP = BINS * SIZES
 
 # The sums of a cell. Those after FIXED depend on the number of columns: see Block.
 LOW, HIGH, S1, S2, S3, S4, COUNT, ZEROS, ROWS, FIXED = range(10)
@@ -116,5 +117,5 @@ def cell_key(group: Any, lead_bin: Any, size: Any) -> Any:
 
 def split_key(key: Ints) -> tuple[Ints, Ints]:
     """The group and the lead's bin of each key."""
-    group = key // (BINS * SIZES)
+    group = key // GROUP
     return group, key // SIZES - group * BINS - BINS // 2

@@ -10,7 +10,7 @@ from typing import Any
 
 from finetti import limits
 from finetti.data.header import fitting
-from finetti.data.labels import arm_text, label_text
+from finetti.data.labels import arm_text, folded, label_text
 from finetti.data.table import ARM, Table, Wanted
 from finetti.data.totals import is_total
 from finetti.errors import DataError, OptionError
@@ -55,9 +55,9 @@ def summary_columns(header: Sequence[str], request: Request) -> Wanted | None:
 
 def _figures(header: Sequence[str]) -> dict[str, str]:
     """The column of each figure that has its own name, or just one other spelling."""
-    found = {}
+    found, names = {}, set(map(folded, header))
     for figure, spellings in _SPELLINGS.items():
-        present = [name for name in spellings if fitting(name, header)]
+        present = [name for name in spellings if name in names]
         if figure in present or len(present) == 1:
             found[figure] = present[0]
     return found

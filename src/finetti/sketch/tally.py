@@ -17,7 +17,6 @@ from finetti.stats.arrays import Floats, Ints
 
 # A variance below this share of the raw sum of squares is rounding error.
 _ROUNDING = 1e-13
-_TOTALLED_BY: dict[int, np.ufunc] = {bins.LOW: np.minimum, bins.HIGH: np.maximum}
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,16 +57,17 @@ class Tally:
         numbers: dict[Labels, int] = {}
         renumbered = []
         for part in parts:
-            new = np.array([numbers.setdefault(g, len(numbers)) for g in part.groups], np.int64)
-            old, _ = bins.split_key(part.keys)
-            renumbered.append(part.keys + (new[old] - old) * (bins.BINS * bins.SIZES))
-        keys, cell = np.unique(np.concatenate(renumbered), return_inverse=True)
-        terms = np.concatenate([part.sums for part in parts]).T
-        sums = np.zeros((len(terms), len(keys)))
-        sums[bins.LOW], sums[bins.HIGH] = np.inf, -np.inf
-        for place, term in enumerate(terms):
-            _TOTALLED_BY.get(place, np.add).at(sums[place], cell, term)
-        return cls(parts[0].plan, list(numbers), keys, sums.T)
+            moves = [numbers.setdefault(g, len(numbers)) - old for old, g in enumerate(part.groups)]
+            shifts = np.array(moves, np.int64) * bins.GROUP
+            renumbered.append(part.keys + shifts[part.keys // bins.GROUP])
+        keys = np.concatenate(renumbered)
+        order = keys.argsort(kind="stable")
+        keys, terms = keys[order], np.concatenate([part.sums for part in parts]).take(order, 0)
+        starts = run_starts(keys)
+        sums = np.add.reduceat(terms, starts)
+        sums[:, bins.LOW] = np.minimum.reduceat(terms[:, bins.LOW], starts)
+        sums[:, bins.HIGH] = np.maximum.reduceat(terms[:, bins.HIGH], starts)
+        return cls(parts[0].plan, list(numbers), keys[starts], sums)
 
     @cached_property
     def binned(self) -> Binned:

@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from finetti.stats.arrays import Floats, expit
+from finetti.stats.arrays import Floats
 from finetti.stats.atoms import reduce_rows
 
 CERTAIN = 700.0
@@ -24,7 +24,7 @@ _NEGLIGIBLE = -16.0
 _FAR_TAIL = -25.0
 _ROWS_IN_CACHE = 256
 _TERMS_IN_CACHE = 2**16
-_BISECTIONS = 10
+_HALVES = 0.5 ** np.arange(1.0, 11)[:, None]
 
 
 def log_odds_positive(values: Floats, masses: Floats) -> Floats:
@@ -96,45 +96,46 @@ def _saddle(values: Floats, masses: Floats) -> Floats:
     One more unit of mass at the top keeps the path clear of a light atom's branch point.
     """
     reach = np.log(masses.sum(axis=1) + 3)
-    log_odds = np.zeros(len(values))
-    weighted = masses * values
-    for _ in range(_BISECTIONS):
-        odds = np.exp(log_odds)
-        reach = reach / 2
-        slope = np.vecdot(weighted, 1 / ((1 + 1 / odds)[:, None] - values)) + odds
-        log_odds += np.copysign(reach, 1 - slope)
-    return expit(log_odds)
+    # With w = 1 / z - 1, the slope of log(M(z) / z) has the sign of sum(terms / (w + gaps)) - 1.
+    gaps, terms = np.zeros((2, values.shape[1] + 1, len(values)))
+    gaps[1:], terms[1:], terms[0] = 1 - values.T, (masses * values).T, 1
+    against, ones = np.ones(len(values)), np.ones(len(gaps))
+    factors = np.exp(_HALVES * reach)
+    for factor, inverse in zip(factors, 1 / factors, strict=True):
+        against *= np.where(ones @ (terms / (against + gaps)) > 1, factor, inverse)
+    return 1 / (1 + against)
 
 
 @cache
-def _path(count: int) -> tuple[NDArray[np.complex128], NDArray[np.complex128]]:
-    """Nodes and steps on the upper half of the hyperbola, bent right and bent left."""
+def _path(count: int) -> tuple[NDArray[np.complex128], NDArray[np.complex128], Floats]:
+    """Nodes and steps on the hyperbola's upper half, bent right and left; -2 Re z and |z|**2."""
     u = (np.arange(count) + 0.5) * _STEP
     bends = np.sin(_BEND) * np.array([[1.0], [-1.0]])
     nodes = bends * (np.cosh(u) - 1) + 1j * np.cos(_BEND) * np.sinh(u)
-    return nodes, _STEP * (bends * np.sinh(u) + 1j * np.cos(_BEND) * np.cosh(u))
+    steps = _STEP * (bends * np.sinh(u) + 1j * np.cos(_BEND) * np.cosh(u))
+    return nodes, steps, np.array([-2 * nodes.real.ravel(), np.abs(nodes.ravel()) ** 2])
 
 
 def _integrate(
     slopes: Floats, masses: Floats, log_heights: Floats, width: Floats, count: int
 ) -> tuple[Floats, NDArray[np.bool_]]:
     """The integral along the better of the two bends, and whether ``count`` nodes sufficed."""
-    nodes, steps = _path(count)
+    nodes, steps, squaring = _path(count)
     rows, slopes = np.arange(len(slopes)), slopes[..., None]
-    both = nodes.ravel()
-    squares = np.log1p(slopes * (slopes * (both.real**2 + both.imag**2) - 2 * both.real))
+    # |1 - slope * node|**2 - 1, for every slope and node, as one product of matrices.
+    squares = np.concatenate([slopes, slopes * slopes], axis=2).reshape(-1, 2) @ squaring
+    squares = np.log1p(squares, out=squares).reshape(len(rows), -1, 2 * count)
     log_size = (log_heights - 0.5 * (masses @ squares)).reshape(len(rows), -1, 2, count)
     # Once the integrand is negligible the path can turn straight up, where it only shrinks.
     peak = log_size.max(axis=1)
     alive = np.minimum.accumulate(peak, axis=2) > _NEGLIGIBLE
-    bulk = np.exp(np.minimum(peak, 50)).sum(axis=2, where=alive)
     # The wrong bend swells, or lingers and oscillates faster than the nodes can follow.
-    bend = (bulk + alive.sum(axis=2)).argmin(axis=1)
+    bend = np.vecdot(np.exp(peak.clip(_NEGLIGIBLE, 50)) + 1, alive).argmin(axis=1)
     alive, path = alive[rows, bend], nodes[bend]
     phase = masses @ np.arctan2(slopes * path.imag[:, None], 1 - slopes * path.real[:, None])
     step = width[:, None] * steps[bend] / (1 + width[:, None] * path)
-    size = np.exp(np.minimum(log_size[rows, :, bend], 50))
+    size = np.exp(log_size[rows, :, bend].clip(-CERTAIN, 50))
     terms = (size * np.sin(phase + np.angle(step)[:, None])).sum(axis=1) * np.abs(step)
     # Past all the atoms M falls as z ** -(total mass), which is slow for a faint prior alone.
     terms[:, -1] /= -np.expm1(-_STEP * np.vecdot(masses[:, 0], slopes[..., 0] != 0))
-    return terms.sum(axis=1, where=alive) / (np.pi * masses.shape[1]), ~alive[:, -1]
+    return np.vecdot(terms, alive) / (np.pi * masses.shape[1]), ~alive[:, -1]

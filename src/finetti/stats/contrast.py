@@ -11,17 +11,21 @@ import numpy as np
 
 from finetti.stats.arrays import TWO_POINT_GAUSS, Floats
 from finetti.stats.distribution import Affine, Distribution, Normal, Table
+from finetti.stats.search import QuantileSearch, find_quantiles
 
 # Lift is undefined once the control's less likely sign has this much chance.
 _DOUBTFUL_SIGN = 1e-3
 _POINTS_AT_ONCE = 256
-_MOST_STEPS = 100
 _MOST_KNOTS = 4096
+# Which of the arms' quantiles pair up: both medians, each arm moved alone, then the corners.
+_OF_TREATMENT, _OF_CONTROL = np.array([[2, 3, 2, 0, 0, 0, 1, 1, 1], [2, 2, 4, 0, 1, 3, 0, 1, 3]])
 
 
 def _in_parts(function: Callable[[Floats], Floats], points: Floats) -> Floats:
     """Each point costs an array as long as a table, so many points go a few at a time."""
-    starts = range(0, max(points.size, 1), _POINTS_AT_ONCE)
+    if points.size <= _POINTS_AT_ONCE:
+        return function(points)
+    starts = range(0, points.size, _POINTS_AT_ONCE)
     return np.concatenate([function(points[start : start + _POINTS_AT_ONCE]) for start in starts])
 
 
@@ -33,7 +37,7 @@ class _Relative(Distribution):
     control: Distribution
 
     def _unit(self, control: Floats) -> Floats:
-        return np.ones_like(control)
+        return np.ones(control.shape)
 
     def _of(self, treatment: Floats, control: Floats) -> Floats:
         return (treatment - control) / self._unit(control)
@@ -49,6 +53,10 @@ class _Relative(Distribution):
     def _units(self) -> Floats:
         return self._unit(self.control.table.values)
 
+    @cached_property
+    def _weighted_units(self) -> Floats:
+        return self.control.table.weights * (self._units[1:] + self._units[:-1]) / 2
+
     def _cdf_and_density(self, x: Floats) -> tuple[Floats, Floats]:
         """Average the treatment's CDF, exactly, over each straight piece of the control's."""
         control = self.control.table
@@ -59,50 +67,37 @@ class _Relative(Distribution):
         # Where a piece is too short to divide by, the CDF at its two ends pins the average.
         average = np.maximum((area[:, 1:] - area[:, :-1]) / run, np.minimum(left, right))
         average = np.minimum(average, np.maximum(left, right))
-        density = (right - left) / run @ (control.weights * (self._units[1:] + self._units[:-1]))
-        return np.minimum(average @ control.weights, 1.0), density / 2
+        density = (right - left) / run @ self._weighted_units
+        return np.minimum(average @ control.weights, 1.0), density
 
     def _quantile(self, p: Floats) -> Floats:
-        inside = np.minimum(np.maximum(p, 1e-12), 1 - 1e-12)
-        return _in_parts(self._solve, inside)
+        return _in_parts(self._solve, np.minimum(np.maximum(p, 1e-12), 1 - 1e-12))
 
-    def _start(self, p: Floats) -> tuple[Floats, Floats, Floats]:
-        """A first guess, which adds the arms' deviations in quadrature, and sure bounds."""
+    def _searches(self, p: Floats) -> list[QuantileSearch]:
+        """Each starts within sure bounds, at a guess that adds the arms' spreads in quadrature."""
         tail = np.minimum(p, 1 - p) / 5
-        chances = np.array([tail, 1 - tail, np.full_like(p, 0.5), p, 1 - p])
+        chances = np.array([tail, 1 - tail, p * 0 + 0.5, p, 1 - p])
         t, c = self.treatment.table._quantile(chances), self.control.table._quantile(chances)
-        corners = self._of(t[:2, None], np.concatenate([c[:2], self._least_unit(c[0], c[1])]))
-        low, high = corners.min(axis=(0, 1)), corners.max(axis=(0, 1))
-        middle, moved, other = self._of(t[[2, 3, 2]], c[[2, 2, 4]])
-        guess = middle + np.sign(p - 0.5) * np.hypot(moved - middle, other - middle)
-        margin = 1e-9 * (high - low) + 1e-15 * np.abs(low)
-        return np.minimum(np.maximum(guess, low), high), low - margin, high + margin
-
-    def _least_unit(self, low: Floats, high: Floats) -> Floats:
-        return low[None]
-
-    def _solve(self, p: Floats) -> Floats:
-        """Newton's method on the CDF's log-odds, falling back on bisection."""
-        x, low, high = self._start(p)
-        centre, scale = x, np.maximum(np.minimum(x - low, high - x), 1e-300)
-        odds = p / (1 - p)
+        c[3] = self._least_unit(c[0], c[1])
         # A smooth CDF may rise steeply within bounds that a near-zero control has made vast.
         finest = 1e-10 if self._discrete else 1e-16
-        for _ in range(_MOST_STEPS):
-            chance, density = self._cdf_and_density(x)
-            short = chance < p
-            low, high = np.where(short, x, low), np.where(short, high, x)
-            with np.errstate(all="ignore"):
-                miss = np.log(odds * (1 - chance) / chance)
-                newton = x + miss * chance * (1 - chance) / density
-                usable = (newton >= low) & (newton <= high)
-            if (usable & (np.abs(miss) < 5e-4)).all():
-                return newton
-            ends = np.arcsinh((np.array([low, high]) - centre) / scale)
-            x = np.where(usable, newton, centre + scale * np.sinh(ends.sum(axis=0) / 2))
-            if (usable & (np.abs(miss) < 5e-4) | (ends[1] - ends[0] < finest)).all():
-                break
-        return self._next_atom(low) if self._discrete else x
+        searches = []
+        values = self._of(t[_OF_TREATMENT], c[_OF_CONTROL]).T.tolist()
+        for chance, (middle, moved, other, *corners) in zip(p.tolist(), values, strict=True):
+            spread = math.hypot(moved - middle, other - middle)
+            guess = middle + math.copysign(spread, chance - 0.5)
+            searches.append(QuantileSearch(chance, guess, min(corners), max(corners), finest))
+        return searches
+
+    def _least_unit(self, low: Floats, high: Floats) -> Floats:
+        return low
+
+    def _solve(self, p: Floats) -> Floats:
+        searches = self._searches(p)
+        find_quantiles(searches, self._cdf_and_density)
+        if self._discrete:
+            return self._next_atom(np.array([search.low for search in searches]))
+        return np.array([search.x for search in searches])
 
     @cached_property
     def _discrete(self) -> bool:
@@ -149,7 +144,7 @@ class Lift(_Relative):
         return np.maximum(np.abs(self.origin + control), self._smallest_unit)
 
     def _least_unit(self, low: Floats, high: Floats) -> Floats:
-        return np.minimum(np.maximum(low, -self.origin), high)[None]
+        return np.minimum(np.maximum(low, -self.origin), high)
 
     @cached_property
     def _moments(self) -> tuple[float | None, float | None]:
@@ -197,9 +192,10 @@ class Contrast:
         """The lift, or None where the control may be zero or of either sign."""
         table, stretch = self.control.table, self._stretch()
         origin = self.origin + (self.origin + table.mean) * (1 / stretch - 1)
-        zero = np.array([-origin])
-        if min(table._cdf(zero)[0], 1 - table.below(zero)[0]) > _DOUBTFUL_SIGN:
-            return None
+        if table.values[0] <= -origin <= table.values[-1]:
+            zero = np.array([-origin])
+            if min(table._cdf(zero)[0], 1 - table.below(zero)[0]) > _DOUBTFUL_SIGN:
+                return None
         lift = Lift(self.treatment, self.control, origin)
         return lift if stretch == 1 else Affine(lift, scale=1 / abs(stretch))
 
@@ -226,7 +222,7 @@ class Contrast:
     @cached_property
     def p_greater(self) -> float:
         """The chance that the treatment is greater, with ties counting half."""
-        return min(max(1 - self.difference.cdf(0.0) + self.p_equal / 2, 0.0), 1.0)
+        return min(max(1 - self.difference._cdf(np.zeros(1)).item() + self.p_equal / 2, 0.0), 1.0)
 
     def shortfall(self, shift: float = 0.0) -> float:
         """E[max(-(difference + shift), 0)]: what choosing the treatment is expected to lose."""

@@ -42,7 +42,8 @@ def tally(
     """Tally all the plans in one pass. Those with no fits yet get them from the first rows."""
     numbers = [name for plan in plans for name in plan.block.columns]
     names = dict.fromkeys([*roles.labels, *numbers, *([roles.count] if roles.count else [])])
-    frame = frame.select(pl.selectors.by_name(*names))
+    if len(frame.collect_schema()) > len(names):
+        frame = frame.select(pl.selectors.by_name(*names))
     widths = [plan.block.width for plan in plans]
     if size is not None and size <= min(_ONE_BATCH_ROWS, BATCH_ROWS):
         rows = frame.collect(engine="in-memory")
