@@ -11,8 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import finetti
 from finetti import progress
-from finetti.sketch.kernel import batch, runner
+from finetti.sketch.kernel import batch, runner, stream
 from tests.scanning import ADJUSTED, ALL, RATIO, X, scanned, use
 
 
@@ -123,6 +124,20 @@ def test_numpy_and_compiled_loops_give_the_same_bits(
 def test_loops_are_compiled_once_enough_values_of_that_width_have_come(monkeypatch):
     monkeypatch.setattr(runner, "_values_by_width", Counter())
     monkeypatch.setattr(runner, "COMPILE_AFTER", 1_000)
-    asked = [([1], 600), ([1], 600), ([1], 1), ([1, 2], 300), ([2], 50)]
-    is_compiled = [runner.runner_for(widths, rows).strip is not None for widths, rows in asked]
-    assert is_compiled == [False, True, True, False, True]
+    asked = [([1], 7_999), ([1], 1), ([1, 2], 300), ([2], 50), ([2], 1), ([3], 2_667)]
+    is_compiled = [runner.runner_for(widths, rows).is_compiled for widths, rows in asked]
+    assert is_compiled == [False, True, False, False, True, True]
+
+
+def test_a_long_table_of_unknown_size_moves_to_compiled_loops(monkeypatch):
+    use("numpy", monkeypatch)
+    monkeypatch.setattr(runner, "_values_by_width", Counter())
+    monkeypatch.setattr(runner, "COMPILE_AFTER", 400)
+    real, forms = stream.tally_batch, []
+    monkeypatch.setattr(
+        stream, "tally_batch", lambda *a: forms.append(a[3].is_compiled) or real(*a)
+    )
+    frame = pl.LazyFrame({"arm": [0, 1] * 500, "x": np.arange(1_000.0)})
+    (effect,) = finetti.compare(frame, metrics="x").effects
+    assert (effect.observed, effect.observed_control) == (500, 499)
+    assert forms.count(True) == 3

@@ -55,7 +55,7 @@ class _Adder:
 
     def rows(self, columns: tuple[Floats, ...], counts: Floats, numbers: Numbers) -> Tally:
         block, fits = self.plan.block, self.plan.fits(self.groups).T.copy()
-        strip = self.runner.strip or max(len(numbers), 1)
+        strip = min(self.runner.strip, max(len(numbers), 1))
         x, u = np.empty((2, block.width, strip))
         if not fits.any():
             u, fits = x, np.empty((0, 0))
@@ -139,7 +139,7 @@ def _identities(
     column, rows = labels[0], len(labels[0])
     is_plain = len(labels) == 1 and rows > 0 and not column.has_nulls()
     # Views come through PyArrow, which is slow to import.
-    if runner.strip and is_plain and column.dtype == pl.String and column.n_chunks() == 1:
+    if runner.is_compiled and is_plain and column.dtype == pl.String and column.n_chunks() == 1:
         text = column.to_arrow(compat_level=pl.CompatLevel.newest())
         views = np.frombuffer(text.buffers()[1], np.uint64, 2 * rows, 16 * text.offset)
         yield views, _FEW_GROUPS
@@ -155,7 +155,7 @@ def _identities(
 
 def _hash_table(room: int, key_type: type[Any], runner: Runner) -> HashTable:
     """Empty slots, which NumPy does without, their hash's shift, and a place for ``room`` keys."""
-    bits = (4 * room + 1).bit_length() if runner.strip else 0
+    bits = (4 * room + 1).bit_length() if runner.is_compiled else 0
     return np.zeros(2**bits, np.uint32), np.uint64(64 - bits), np.empty(room, key_type)
 
 

@@ -16,11 +16,10 @@ from numpy.typing import NDArray
 from finetti import limits
 from finetti.sketch import bins
 from finetti.sketch.kernel import loops, steps
-from finetti.sketch.kernel.steps import FULL, HashTable, Numbers
+from finetti.sketch.kernel.steps import FULL, GOLDEN, HashTable, Numbers
 from finetti.stats.arrays import Floats, Ints
 
 STRIP = 512
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -125,7 +124,7 @@ _stands_for(steps.prefetch)(lambda values, row: _load(values, row))
 def _slot(key: Any, table: HashTable) -> np.uint64:
     """The slot that holds one more than ``key``'s position, or the free one where it belongs."""
     slots, shift, keys = table
-    slot = (np.uint64(key) * _GOLDEN) >> shift
+    slot = (np.uint64(key) * GOLDEN) >> shift
     while slots[slot] and keys[np.uint64(slots[slot] - 1)] != key:
         slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
     return slot
@@ -145,7 +144,7 @@ def _find_cells(cells: Ints, table: HashTable, used: int) -> int:
 
 @_helper
 def _scrambled(word: np.uint64) -> np.uint64:
-    word *= _GOLDEN
+    word *= GOLDEN
     return word ^ (word >> np.uint64(32))
 
 

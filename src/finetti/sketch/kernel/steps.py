@@ -1,4 +1,4 @@
-"""The steps that the kernel's loops are made of, as NumPy takes them: all the rows at once.
+"""The steps that the kernel's loops are made of, as NumPy takes them: a strip of rows at once.
 
 `compiled` gives each of them a second form, for one row. Both forms add in row order, so they give
 the same bits.
@@ -15,6 +15,9 @@ from numpy.typing import NDArray
 from finetti.stats.arrays import Floats, Ints
 
 FULL = -1
+STRIP = 2**14
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_SPARE_BITS = 3
 Numbers = NDArray[np.unsignedinteger[Any]]
 # Slots, the shift that turns a hash into a slot, and the keys found so far.
 HashTable = tuple[Numbers, np.uint64, NDArray[Any]]
@@ -57,13 +60,15 @@ def prefetch(values: Floats, row: Any) -> None:
 
 
 def find_cells(cells: Ints, table: HashTable, used: int) -> int:
-    """Replace each key in ``cells`` by its position among the table's keys, and count those.
-
-    NumPy takes a batch as one strip, so the table is empty.
-    """
-    keys, cells[:] = _numbered(cells)
-    table[2][: len(keys)] = keys
-    return len(keys)
+    """Replace each key in ``cells`` by its position among the table's keys, and count those."""
+    keys = table[2]
+    distinct, found = _numbered(np.concatenate([keys[:used], cells]))
+    places = np.full(len(distinct), used)
+    places[found[:used]] = np.arange(used)
+    (new,) = (places == used).nonzero()
+    places[new] += np.arange(len(new))
+    keys[places], cells[:] = distinct, places[found[used:]]
+    return len(distinct)
 
 
 def number_groups(
@@ -90,7 +95,17 @@ def set_zeros_aside(
 
 
 def _numbered(keys: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
-    """As ``np.unique(keys, return_inverse=True)``, which sorts more slowly."""
+    """As ``np.unique(keys, return_inverse=True)``, which takes several times as long."""
     ordered = np.sort(keys)
     distinct = np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
-    return distinct, distinct.searchsorted(keys)
+    size = len(distinct).bit_length() + _SPARE_BITS
+    places = np.zeros(1 << size, np.int64)
+    places[_hashed(distinct, size)] = np.arange(len(distinct))
+    found = places[_hashed(keys, size)]
+    (clashes,) = (distinct[found] != keys).nonzero()
+    found[clashes] = distinct.searchsorted(keys[clashes])
+    return distinct, found
+
+
+def _hashed(keys: NDArray[Any], size: int) -> Ints:
+    return (keys.view(np.uint64) * GOLDEN >> 64 - size).view(np.int64)

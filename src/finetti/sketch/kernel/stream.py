@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -59,8 +59,9 @@ def tally(
         plans = [pilot.from_pilot(found) for found in pilot.settled(head, plans)]
     held: list[list[Tally]] = []
     done = 0
-    job = partial(tally_batch, plans=plans, roles=roles, runner=runner)
-    for height, tallies in _in_threads(job, chain([first], batches)):
+    # A table of unknown size may turn out to be worth compiling for.
+    later = ((batch, runner if size else runner_for(widths, batch.height)) for batch in batches)
+    for height, tallies in _in_threads(chain([(first, runner)], later), plans, roles):
         held.append(tallies)
         if len(held) == _TALLIES_HELD:
             held = [_totals(held, roles)]
@@ -91,14 +92,14 @@ def _totals(held: Sequence[Sequence[Tally]], roles: Roles) -> list[Tally]:
 
 
 def _in_threads(
-    job: Callable[[pl.DataFrame], list[Tally]], batches: Iterator[pl.DataFrame]
+    batches: Iterator[tuple[pl.DataFrame, Runner]], plans: Sequence[Plan], roles: Roles
 ) -> Iterator[tuple[int, list[Tally]]]:
     """Each batch's height and tallies, in order, with few batches in memory at once."""
     threads = min(pl.thread_pool_size(), _MOST_THREADS)
     pending: deque[tuple[int, Future[list[Tally]]]] = deque()
     with ThreadPoolExecutor(threads) as pool:
-        for batch in batches:
-            pending.append((batch.height, pool.submit(job, batch)))
+        for batch, runner in batches:
+            pending.append((batch.height, pool.submit(tally_batch, batch, plans, roles, runner)))
             if len(pending) > threads + 1:
                 rows, future = pending.popleft()
                 yield rows, future.result()
