@@ -1,12 +1,11 @@
 """Run speed topics: ``python -m benchmarks.speed [topic ...]``. Exits 1 if a target is missed."""
 
 import argparse
-import importlib
 import pkgutil
+import subprocess
 import sys
 
 from benchmarks import speed
-from benchmarks.speed.harness import run
 
 _SUPPORT = {"__main__", "harness", "tables"}
 # These take many minutes or gigabytes of disk, so they run only when named.
@@ -24,7 +23,8 @@ def main() -> int:
     met = True
     for topic in named or [topic for topic in topics if topic not in _LONG]:
         print(f"\n## {topic}\n", flush=True)
-        met &= run(importlib.import_module(f"{speed.__name__}.{topic}").cases())
+        # A process each, so that no topic is timed with what another has loaded.
+        met &= subprocess.run([sys.executable, "-m", f"{speed.__name__}.{topic}"]).returncode == 0
     return 0 if met else 1
 
 

@@ -83,12 +83,13 @@ def measure(job: Job, repeats: int = 5) -> Timing:
     return Timing(min(t.seconds for t in timings), max(t.mib for t in timings))
 
 
-def run(cases: Iterable[Case]) -> bool:
-    """Print the table, a row at a time. Returns whether every target was met."""
+def run(cases: Iterable[Case]) -> None:
+    """Print the table, a row at a time, and exit: with status 1 if a target was missed."""
     print(f"{_processor()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
     print("| Case | finetti | Peak MiB | Beside | Its time | Its MiB | Ratio | Target | Met |")
     print("|---|--:|--:|---|--:|--:|--:|---|---|")
-    return all([_run_case(case) for case in cases])  # noqa: C419 (a miss must not stop the rest)
+    met = [_run_case(case) for case in cases]
+    sys.exit(0 if all(met) else 1)
 
 
 def _run_case(case: Case) -> bool:
@@ -98,7 +99,7 @@ def _run_case(case: Case) -> bool:
         peer = measure(case.peer, case.repeats)
         seconds = peer.seconds * case.peer_scale
         ratio = seconds / ours.seconds
-        beside = [_duration(seconds), f"{peer.mib:,.0f}", f"{ratio:,.1f}x"]
+        beside = [_duration(seconds), f"{peer.mib:,.0f}", f"{ratio:,.{1 if ratio >= 1 else 2}f}x"]
         if case.target is not None:
             targets[f"{case.target:g}x"] = ratio >= case.target
     if case.most_seconds is not None:

@@ -23,6 +23,11 @@ def latencies(n):
     ).with_columns(user=pl.col("request") // 20 * 2 + pl.col("variant"))
 
 
+def points(data, *by):
+    groups = data.group_by("variant", *by)
+    return partial(groups.agg, pl.col("latency").quantile(0.9)), "Polars' p90, with no interval"
+
+
 def cases():
     ours = partial(finetti.compare, arm="variant", metrics=["p90(latency)"])
     peer = tt.Experiment(p90=tt.Quantile("latency", 0.9))
@@ -31,10 +36,12 @@ def cases():
     theirs = partial(peer.analyze, data)
     yield Case("p90, 20,000 rows", partial(ours, data), theirs, "tea-tasting Quantile", 100)
     data = latencies(10_000_000)
-    yield Case("p90, 10,000,000 rows", partial(ours, data))
-    yield Case("The same in 50 segments", partial(ours, data, by="segment"), repeats=2)
+    yield Case("p90, 10,000,000 rows", partial(ours, data), *points(data))
+    segmented = partial(ours, data, by="segment")
+    yield Case("The same in 50 segments", segmented, *points(data, "segment"), repeats=2)
     data = data.head(1_000_000)
-    yield Case("p90, 1,000,000 rows in 100,000 clusters", partial(ours, data, cluster="user"))
+    clustered = partial(ours, data, cluster="user")
+    yield Case("p90, 1,000,000 rows in 100,000 clusters", clustered, *points(data))
 
 
 if __name__ == "__main__":

@@ -15,10 +15,15 @@ ROWS = 10_000_000
 
 
 def cases() -> Iterator[Case]:
+    # These come first, and so run before the process has compiled anything.
+    small = revenue(1_000, zeros=0.7)
+    yield _mean("1,000 rows", small, 0, target=1, repeats=100)
+    yield _mean("1,000 rows, pandas", small.to_pandas(), 0, target=1, repeats=100)
+    yield _mean("1,000 rows, Arrow table", small.to_arrow(), 0, target=1, repeats=100)
+    for rows in (20_000, 100_000, 900_000, 2_000_000):
+        yield _mean(f"{rows:,} rows", revenue(rows, zeros=0.7), 0, repeats=30)
     yield from _two_columns()
     yield _wide_readout()
-    for rows, target in [(1_000, 1), (100_000, None), (900_000, None), (2_000_000, None)]:
-        yield _mean(f"{rows:,} rows", revenue(rows, zeros=0.7), 0, target=target, repeats=30)
     yield from _other_tables()
 
 

@@ -1,4 +1,4 @@
-"""Every command as a whole process, on a small file, where start-up is most of the time."""
+"""Every command as a whole process, on a small file and on a large one."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ def cases() -> Iterator[Case]:
             )
         yield from _beside_a_script(folder, shop, "variant", "old", ["revenue", "orders"])
         yield from _every_command(folder, shop)
+        finetti.datasets.shop(10_000_000).write_parquet(large := folder / "shop.parquet")
+        yield from _every_command_on_many_rows(folder, large)
 
 
 def _beside_a_script(
@@ -55,26 +57,36 @@ def _beside_a_script(
 def _every_command(folder: Path, shop: Path) -> Iterator[Case]:
     groups = folder / "groups.csv"
     groups.write_text("group,n,mean,sd\nT,9000,10.6,20\nC1,9000,10,20\nC2,9000,10.2,20\n")
+    commands: dict[str, list[str | Path]] = {"--version": [], "--help": [], "demo": []}
+    commands["borrow"] = [groups, "--treatment", "T", "--control", "C1"]
+    baseline = python("import numpy, polars")
+    for name, arguments in (commands | _on_rows(folder, shop)).items():
+        job = [FINETTI, *name.split(), *arguments]
+        yield Case(name, job, baseline, "importing NumPy and Polars", repeats=3)
+
+
+def _every_command_on_many_rows(folder: Path, shop: Path) -> Iterator[Case]:
+    read = f"pl.read_parquet({str(shop)!r}, columns=['variant', 'revenue'])"
+    test = f"tt.Experiment(revenue=tt.Mean('revenue')).analyze({read}, control='old')"
+    script = python(f"import polars as pl, tea_tasting as tt; print({test})")
+    for name, arguments in _on_rows(folder, shop).items():
+        job = [FINETTI, *name.split(), *arguments]
+        yield Case(f"{name}, 10 million rows", job, script, "tea-tasting script", repeats=2)
+
+
+def _on_rows(folder: Path, shop: Path) -> dict[str, list[str | Path]]:
     columns = [shop, "--arm", "variant", "--metric", "revenue"]
     experiment = [*columns, "--control", "old"]
-    commands: dict[str, list[str | Path]] = {
-        "--version": [],
-        "--help": [],
-        "demo": [],
+    return {
         "describe": columns,
         "compare --by country": experiment,
         "compare --html": [folder / "page.html", *experiment],
-        "borrow": [groups, "--treatment", "T", "--control", "C1"],
         "predict": [*experiment, "--population", "1000000"],
         "decide": [*experiment, "--population", "1000000"],
         "plan": [*experiment, "--lift", "10%"],
         "check": experiment,
         "sketch": [*columns, "--output", folder / "shop.sketch"],
     }
-    baseline = python("import numpy, polars")
-    for name, arguments in commands.items():
-        job = [FINETTI, *name.split(), *arguments]
-        yield Case(name, job, baseline, "importing NumPy and Polars", repeats=3)
 
 
 if __name__ == "__main__":

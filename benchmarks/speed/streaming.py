@@ -32,6 +32,12 @@ def read_and_test(read: Callable[[Any], pl.DataFrame], source: Any, control: Any
     return t_test(read(source), control)
 
 
+def parse_only(path: Path) -> None:
+    """The least that any reader built on Polars must do."""
+    for _ in pl.scan_csv(path, quote_char=None).collect_batches():
+        pass
+
+
 def cases() -> Iterator[Case]:
     with TemporaryDirectory() as name:
         yield from _beside_a_t_test(Path(name))
@@ -49,6 +55,8 @@ def _beside_a_t_test(folder: Path) -> Iterator[Case]:
                 partial(read_and_test, read, path, labels[0]),
             )
             yield Case(name, ours, peer, "tea-tasting Mean", target=2, repeats=4)
+        name = "Polars' parse of that CSV, and nothing else"
+        yield Case(name, partial(parse_only, path), peer, "tea-tasting Mean", repeats=4)
     paths = write_parquet(folder, 100, ROWS // 100)
     ours, peer = (
         partial(compare, paths, TEXT[0]),
