@@ -39,8 +39,6 @@ def coverage(name, draw, seen, prior, rng, most=None):
             population=len(new) - seen,
             prior=prior,
             level=0.9,
-            draws=2000,
-            seed=int(rng.integers(2**32)),
         ).predictions
         truth = new[seen:].sum(), new[seen:].sum() - control[seen:].sum()
         estimates = total.total, total.total_difference

@@ -26,7 +26,7 @@ def cases():
         data = revenue(rows)
         compare(data, 0)  # The first large scan compiles its kernel.
         beside = {"peer": partial(compare, data, 0), "peer_name": "compare", "target": 0.5}
-        for units in (10, 1000, 10**4, 10**6, 10**12):
+        for units in (1, 10, 100, 1000, 10**4, 10**6, 10**12):
             ours = partial(answer, finetti.predict, data, population=units)
             yield Case(f"predict {units:.0e} units from {rows:,} rows", ours, **beside)
         ours = partial(answer, finetti.decide, data, population=10**6, cost=0.01)

@@ -1,5 +1,4 @@
 import json
-import tracemalloc
 
 import numpy as np
 import polars as pl
@@ -15,13 +14,13 @@ from finetti.datasets import shop
 from finetti.errors import OptionError
 from tests.analysis.acting import IHGA, conversions, revenue, summary
 
-DRAWS = 10_000
+DRAWS = 20_000
 # The Dvoretzky-Kiefer-Wolfowitz bound on a CDF of this many draws, failing once in 10,000.
 CDF_NOISE = np.sqrt(np.log(2e4) / (2 * DRAWS))
 
 
 def total(data, **options):
-    return predict(data, seed=0, **options).predictions[0]
+    return predict(data, **options).predictions[0]
 
 
 def urn_totals(values, units, rng):
@@ -41,7 +40,7 @@ def test_matches_the_urn_run_unit_by_unit(units):
     for estimate, draws in [(found.total, new), (found.total_difference, new - control)]:
         points = np.quantile(draws, [0.025, 0.3, 0.7, 0.9, 0.975]) + 1e-6
         expected = (draws[:, None] <= points).mean(axis=0)
-        assert estimate.cdf(points) == pytest.approx(expected, abs=np.sqrt(2) * CDF_NOISE)
+        assert estimate.cdf(points) == pytest.approx(expected, abs=CDF_NOISE)
 
 
 @pytest.mark.parametrize("units", [1, 30, 20_000])
@@ -49,7 +48,7 @@ def test_matches_the_beta_binomial(units):
     data = conversions(control=(20, 100), new=(30, 100))
     found, exact = total(data, population=units, prior="beta:2,3"), stats.betabinom(units, 32, 73)
     points = exact.ppf([0.025, 0.25, 0.5, 0.75, 0.975])
-    assert found.total.cdf(points + 0.5) == pytest.approx(exact.cdf(points), abs=CDF_NOISE)
+    assert found.total.cdf(points + 0.5) == pytest.approx(exact.cdf(points), abs=3e-4)
     assert units > 30 or found.total.median == exact.median()
 
 
@@ -58,8 +57,8 @@ def test_matches_the_dirichlet_multinomial_moments(units):
     stays = np.repeat(np.arange(7), [147, 83, 37, 13, 3, 1, 1])
     found = total(**IHGA, population=units, prior="none").total
     sd = np.sqrt(units * stays.var() * (285 + units) / 286)
-    assert found.mean == pytest.approx(units * stays.mean(), abs=4 * sd / np.sqrt(DRAWS))
-    assert found.sd == pytest.approx(sd, rel=4 / np.sqrt(DRAWS))
+    assert found.mean == pytest.approx(units * stays.mean(), abs=1e-3 * sd)
+    assert found.sd == pytest.approx(sd, rel=1e-3)
 
 
 def test_a_summary_table_gives_the_gaussian_closed_form():
@@ -95,8 +94,8 @@ def test_adjusting_narrows_the_gap_but_not_the_units_or_the_covariates_mean(meth
 
 
 def test_a_result_stands_in_for_its_data():
-    direct = predict(**IHGA, population=5000, seed=3).to_dict()
-    assert predict(compare(**IHGA), population=5000, seed=3).to_dict() == direct
+    direct = predict(**IHGA, population=5000).to_dict()
+    assert predict(compare(**IHGA), population=5000).to_dict() == direct
     assert json.dumps(direct, allow_nan=False)
     with pytest.raises(OptionError, match="finished result"):
         predict(compare(**IHGA), population=5000, prior="none")
@@ -106,7 +105,7 @@ def test_a_borrowed_result_keeps_its_posterior():
     groups = {"T": 10.3, "C1": 10.0, "C2": 10.1, "C3": 10.1}
     table = summary(**{name: (10_000, mean, 10) for name, mean in groups.items()})
     borrowed = borrow(table, treatment="T", control="C1")
-    (found,) = predict(borrowed, population=10**12, seed=0).predictions
+    (found,) = predict(borrowed, population=10**12).predictions
     difference = borrowed.effects[0].difference
     assert found.total_difference.lower / 1e12 == pytest.approx(difference.lower, abs=1e-3)
     assert found.expected_difference / 1e12 == pytest.approx(difference.mean, abs=1e-4)
@@ -149,15 +148,15 @@ def test_bad_options_are_refused(options):
 @settings(max_examples=15)
 @given(st.integers(0, 30), st.integers(1, 30), st.integers(1, 10**9))
 def test_a_count_of_conversions_stays_within_the_population(control, new, units):
-    found = total(conversions(control=(control, 40), new=(new, 40)), population=units, draws=500)
+    found = total(conversions(control=(control, 40), new=(new, 40)), population=units)
     for arm in (found.total, found.total_control):
-        assert -0.01 * units <= arm.lower <= arm.median <= arm.upper <= units
+        assert 0 <= arm.lower <= arm.median <= arm.upper <= units
 
 
 def test_a_small_population_copies_its_own_units():
     values = np.arange(30.0)
     found = total({"control": values, "new": values}, population=90, prior="none").total
-    assert found.sd == pytest.approx(np.sqrt(90 * values.var() * 120 / 31), rel=4 / np.sqrt(DRAWS))
+    assert found.sd == pytest.approx(np.sqrt(90 * values.var() * 120 / 31), rel=1e-3)
 
 
 def test_quantiles_alone_are_refused():
@@ -165,11 +164,50 @@ def test_quantiles_alone_are_refused():
         predict(**IHGA | {"metrics": ["p50(hospitalizations)"]}, population=10)
 
 
-def test_a_whale_does_not_make_a_large_population_be_followed_unit_by_unit():
+def test_a_whale_leaves_the_totals_without_it_resolved():
     values = np.r_[np.random.default_rng(0).pareto(0.3, 100_000), 1e30]
-    tracemalloc.start()
-    found = total({"control": values, "new": values}, population=500_000, draws=200, prior="none")
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 2e8
-    assert found.total.median == pytest.approx(4e30, rel=0.3)
+    found = total({"control": values, "new": values}, population=500_000, prior="none").total
+    # The whale's count is geometric with mean 5, so one total in six has no whale.
+    assert found.median == pytest.approx(3e30, rel=0.01)
+    assert found.cdf(1e29) == pytest.approx(1 / 6, abs=1e-4)
+    assert 0 < found.lower < 1e3 * np.sort(values)[-2]
+
+
+def test_the_seed_changes_nothing():
+    first, second = (predict(**IHGA, population=50, seed=seed).to_dict() for seed in (0, 1))
+    assert first == second
+
+
+@pytest.mark.parametrize("price", [1, 9.99])
+def test_a_gap_in_conversions_is_whole_and_exact(price):
+    data = {arm: price * x for arm, x in conversions(control=(20, 100), new=(30, 100)).items()}
+    found, counts = total(data, population=40, prior="none"), np.arange(41)
+    new, old = (stats.betabinom(40, k, 100 - k).pmf(counts) for k in (30, 20))
+    exact = np.convolve(new, old[::-1]).cumsum()
+    gap = found.total_difference
+    quantiles = exact.searchsorted([0.025, 0.5, 0.975]) - 40
+    assert [gap.lower, gap.median, gap.upper] == pytest.approx(price * quantiles, rel=1e-12)
+    assert found.p_better == pytest.approx(1 - (exact[39] + exact[40]) / 2, abs=1e-5)
+
+
+def test_totals_that_are_often_both_zero_tie():
+    rng = np.random.default_rng(0)
+    arms = {"control": revenue(rng, 3000), "new": revenue(rng, 3000)}
+    found = total(arms, population=2, prior="none")
+    zeros = [(x == 0).sum() for x in arms.values()]
+    both = np.prod([k * (k + 1) / (3000 * 3001) for k in zeros])
+    assert found.total.lower == found.total_difference.median == 0
+    assert np.diff(found.total_difference.cdf([-1e-9, 0])) == pytest.approx(both, abs=1e-4)
+    ends = [found.total_difference.lower, found.total_difference.upper]
+    assert found.total_difference.cdf(ends) == pytest.approx([0.025, 0.975], abs=1e-5)
+
+
+def test_a_perfectly_balanced_covariate_still_sharpens_the_mean():
+    rng = np.random.default_rng(0)
+    before = np.repeat(rng.normal(size=500), 2)
+    rows = pl.DataFrame({"arm": np.arange(1000) % 2, "before": before})
+    rows = rows.with_columns(value=before + rng.normal(0, 0.3, 1000))
+    found = total(rows, adjust="before", population=100, prior="none").total_difference
+    own = sum(rows.filter(arm=arm)["value"].var() for arm in (0, 1))
+    doubt = compare(rows, adjust="before", prior="none").effects[0].difference.sd
+    assert found.sd == pytest.approx(np.sqrt(100 * own + (100 * doubt) ** 2), rel=0.005)

@@ -100,12 +100,12 @@ class Running:
         ``(T - E[T]) / (A + k)``.
         """
         stakes, arms = self.stakes, (self.effect.arm, self.effect.control)
-        pair = outlooks(self.metric, self.effect, self.settings)
+        pair = outlooks(self.metric, self.effect, self.settings, evidence)
         sizes = [sample.total_size / sample.n for sample in evidence.samples]
         totals = future_totals(
             evidence,
-            {arm: outlook.posterior for arm, outlook in zip(arms, pair, strict=True)},
-            {arm: k * size for arm, k, size in zip(arms, added, sizes, strict=True)},
+            [outlook.posterior for outlook in pair],
+            [k * size for k, size in zip(added, sizes, strict=True)],
             self.settings,
         )
         extra = self._prior(evidence)[1]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, runtime_checkable
 
@@ -108,14 +108,16 @@ def evidence_for(metric: MetricSketch, effect: Effect, *, adjusted: bool = True)
     return gather_evidence(metric, *arms)
 
 
-def outlooks(metric: MetricSketch, effect: Effect, settings: Settings) -> list[Outlook]:
+def outlooks(
+    metric: MetricSketch, effect: Effect, settings: Settings, evidence: Evidence | None = None
+) -> list[Outlook]:
     """The outlook of an effect's arm and of its control; neither if nothing was inferred."""
     if effect.posterior is None or effect.posterior_control is None:
         return []
     posteriors = [effect.posterior, effect.posterior_control]
     if metric.metric.kind == "quantile":
         return [Outlook(0.0, posterior, posterior.table.mean) for posterior in posteriors]
-    evidence = evidence_for(metric, effect)
+    evidence = evidence or evidence_for(metric, effect)
     arm, control = (_measured_from(evidence.origin, posterior) for posterior in posteriors)
     expected = _mean(arm), _mean(control)
     if settings.prior == "default":
@@ -128,8 +130,8 @@ def outlooks(metric: MetricSketch, effect: Effect, settings: Settings) -> list[O
 
 def future_totals(
     evidence: Evidence,
-    means: Mapping[str, Distribution],
-    units: Mapping[str, float],
+    means: Sequence[Distribution],
+    units: Sequence[float],
     settings: Settings,
 ) -> list[Distribution]:
     """For each arm of ``evidence``, the total of its future ``units`` about its ``means``.
@@ -139,14 +141,13 @@ def future_totals(
     gaussian = is_gaussian(evidence, settings)
     arms_atoms = [] if gaussian else posterior_atoms(evidence, settings.prior)
     totals: list[Distribution] = []
-    for index, (arm, mean) in enumerate(means.items()):
-        sample, rng = evidence.samples[index], settings.stream("future", arm)
+    for arm, (sample, mean) in enumerate(zip(evidence.samples, means, strict=True)):
         size = sample.total_size / sample.n
         if gaussian:
             sd = math.sqrt(sample.variance * sample.total_size)
-            totals.append(gaussian_total(mean, units[arm], sd, draws=settings.draws, rng=rng))
+            totals.append(gaussian_total(mean, units[arm], sd))
             continue
-        atoms = arms_atoms[index]
+        atoms = arms_atoms[arm]
         count = max(round(units[arm] / size), 1)
         if atoms.denominators is not None:
             # Each randomized unit adds its share of the total, and its residual from the ratio.
@@ -154,7 +155,7 @@ def future_totals(
             residuals = atoms.values - sample.estimate * atoms.denominators
             values = sample.estimate * share + residuals * math.sqrt(share / size)
             atoms, mean = Atoms(values, atoms.masses), Affine(mean, 0.0, share)
-        totals.append(urn_total(mean, count, atoms, draws=settings.draws, rng=rng))
+        totals.append(urn_total(mean, count, atoms))
     return totals
 
 

@@ -24,6 +24,7 @@ from finetti.notes import Note
 from finetti.sketch.model import MetricSketch, RowCount
 from finetti.stats.contrast import Contrast, Difference, GaussianContrast
 from finetti.stats.distribution import Affine, Distribution, Normal
+from finetti.stats.predictive import gap
 
 _ASSUMPTIONS = Note(
     "future_units",
@@ -81,7 +82,7 @@ def predict(data: Any, **options: Unpack[PredictOptions]) -> Prediction:
 
     With posterior mass A and variance s², the total of N units has variance
     ``N s² (A + N) / (A + 1)``: the units' own variation and the doubt about their distribution.
-    The cost does not depend on N.
+    Its law is computed with no random numbers, at a cost that does not grow with N.
 
     Parameters
     ----------
@@ -116,7 +117,7 @@ def predict(data: Any, **options: Unpack[PredictOptions]) -> Prediction:
         units=units,
         rows=result.rows,
         notes=(*notes_on_data(result), _ASSUMPTIONS),
-        settings=result.settings | repeat | {"draws": settings.draws, "seed": settings.seed},
+        settings=result.settings | repeat,
         experiment=result.experiment,
     )
 
@@ -125,16 +126,17 @@ def _total(metric: MetricSketch, effect: Effect, units: int, settings: Settings)
     blank = Total(effect.metric, effect.arm, effect.control, notes=effect.notes)
     if metric.metric.kind == "quantile":
         return replace(blank, notes=(_NO_TOTAL,))
-    if not (pair := outlooks(metric, effect, settings)):
+    if effect.posterior is None or effect.posterior_control is None:
         return blank
-    arm, control = pair
-    # Adjusting sharpens the mean, but future units will vary as much as the raw ones did.
-    evidence = evidence_for(metric, effect, adjusted=False)
-    means = {effect.arm: arm.posterior, effect.control: control.posterior}
-    t, c = future_totals(evidence, means, dict.fromkeys(means, units), settings)
+    evidence = raw = evidence_for(metric, effect)
+    arm, control = outlooks(metric, effect, settings, evidence)
+    if evidence.adjustment.slopes.size:
+        # Adjusting sharpens the mean, but future units will vary as much as the raw ones did.
+        raw = evidence_for(metric, effect, adjusted=False)
+    t, c = future_totals(raw, [arm.posterior, control.posterior], [units, units], settings)
     both_normal = isinstance(t, Normal) and isinstance(c, Normal)
     contrast = GaussianContrast(t, c) if both_normal else Contrast(t, c)  # type: ignore[arg-type]
-    shared = units * evidence_for(metric, effect).level_error
+    shared = units * evidence.level_error
 
     def alone(total: Distribution) -> Estimate:
         """The covariates' mean is in doubt too, which moves both totals but not their gap."""
@@ -145,7 +147,7 @@ def _total(metric: MetricSketch, effect: Effect, units: int, settings: Settings)
         blank,
         total=alone(t),
         total_control=alone(c),
-        total_difference=Estimate.of(contrast.difference, settings.level),
+        total_difference=Estimate.of(gap(contrast), settings.level),
         expected_difference=units * (arm.expected - control.expected),
         p_better=1 - contrast.p_greater if effect.lower_is_better else contrast.p_greater,
         notes=(*effect.notes, *population_meaning(metric), *_capped(metric)),

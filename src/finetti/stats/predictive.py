@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
-from finetti.stats.arrays import Floats, Ints, expit
+from finetti.stats.arrays import Floats, expit
 from finetti.stats.atoms import Atoms
-from finetti.stats.distribution import Distribution, Normal, Table
+from finetti.stats.bands import urn_law
+from finetti.stats.contrast import Contrast, Difference
+from finetti.stats.distribution import Affine, Distribution, Normal, Table
 
-_NUMBERS_AT_ONCE = 2**20
-# Once this many units are expected off the heaviest node, a total no longer shows single values.
-_SMOOTH = 100
-_FEWEST_DRAWS = 500
-_FEW_ATOMS = 20
-_FOLLOWED = 12
-_DRAWS_AT_ONCE = 2**13
-_KNOTS = expit(np.linspace(-12, 12, 401))
+# With this many future units for each one seen, the total has the shape of the mean's posterior.
+_MANY_TIMES = 200
+_LONGEST_CONVOLUTION = 2048
 
 
 def urn_counts(
@@ -30,118 +29,113 @@ def urn_counts(
     return chances, rng.multinomial(units, chances).astype(float)
 
 
-def urn_total(
-    mean: Distribution, units: int, atoms: Atoms, *, draws: int, rng: np.random.Generator
-) -> Table:
+def urn_total(mean: Distribution, units: int, atoms: Atoms) -> Table:
     """The law of the total of ``units`` draws from a Pólya urn, at a cost that ignores ``units``.
 
-    The atoms' chances are Dirichlet(masses), and the counts on them are multinomial.
-
-    Parameters
-    ----------
-    mean
-        The posterior of the mean. Each draw keeps its units' deviation from its own mean, and
-        takes the mean from this at the same rank. So the mean may be an adjusted or a borrowed
-        one, and adds no simulation noise.
-
-    Examples
-    --------
-    >>> coin = Atoms(np.array([0.0, 1.0]), np.ones(2))  # every total of 9 flips is as likely
-    >>> uniform = Table(coin.values, coin.values)
-    >>> urn_total(uniform, 9, coin, draws=9999, rng=np.random.default_rng(0)).quantile(0.25)
-    2.0
+    ``mean`` is the posterior of the mean. It need not be the atoms' own: if it is an adjusted or
+    a borrowed one, the urn is given the mass that makes its own mean as sharp, and moved onto it.
     """
-    reduced = atoms.reduced()
-    masses = reduced.components[0]
-    smooth = units * (1 - masses.max() / masses.sum()) >= _SMOOTH
-    if not smooth and _is_mean_of(mean, atoms):
-        totals = _totals(atoms, units, draws, rng)
-        table = Table.discrete(totals)
-        return table if len(table.values) <= 2 * len(_KNOTS) else _polyline(totals)
-    # Only the units' own share of the variance is simulated, so fewer draws give the same accuracy.
-    needed = min(max(round(draws * masses.sum() / (masses.sum() + units)), _FEWEST_DRAWS), draws)
-    means, totals = _means_and_totals(reduced if smooth else atoms, units, needed, rng)
-    deviations = (totals - units * means)[means.argsort()]
-    deviations = (deviations - deviations.mean())[np.arange(draws) * needed // draws]
-    return _polyline(units * _strata(mean, draws) + deviations)
+    mass = float(atoms.components[0].sum())
+    shares, means = atoms.components.mean(axis=0) / mass, atoms.components @ atoms.values / mass
+    own = float(means.mean())
+    variance = float(shares @ (atoms.values - own) ** 2)
+    within = max(variance - float(means.var()), 0.0) * mass / (mass + 1)
+    centre, sd = _moments(mean)
+    is_own = math.hypot(centre - own, sd - math.sqrt(variance - within)) <= 1e-3 * sd
+    if units * sd**2 >= _MANY_TIMES * within:
+        table = mean.table
+        values = centre + (table.values - centre) * math.sqrt(1 + within / (units * sd**2 or 1))
+        # Stretching must not take a count of conversions below zero.
+        values = values.clip(atoms.values.min(), atoms.values.max()) if is_own else values
+        return Table(units * values, table.chances)
+    if is_own:
+        return urn_law(atoms, units)
+    mass = max(within / max(sd**2, 1e-18 * within), 1.0)
+    law = urn_law(Atoms(atoms.values, mass * shares), units)
+    spread = math.sqrt(units * variance * (mass + units) / (mass + 1))
+    shape = Table((law.values - units * own) / spread, law.chances)
+    total = gaussian_total(mean.table, units, math.sqrt(within))
+    return _reshaped(total.table, shape, units * within)
 
 
-def gaussian_total(
-    mean: Distribution, units: float, sd: float, *, draws: int, rng: np.random.Generator
-) -> Distribution:
+def gaussian_total(mean: Distribution, units: float, sd: float) -> Distribution:
     """The law of the total of ``units`` that vary about ``mean`` as a Gaussian with this ``sd``."""
     spread = sd * math.sqrt(units)
     if isinstance(mean, Normal):
         return Normal(units * mean.location, math.hypot(units * mean.scale, spread))
-    return _polyline(units * _strata(mean, draws) + rng.normal(0, spread, draws))
-
-
-def _means_and_totals(
-    atoms: Atoms, units: int, draws: int, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    step = max(_NUMBERS_AT_ONCE // atoms.values.size, 2)
-    parts = [
-        [each @ atoms.values for each in urn_counts(atoms, units, min(step, draws - start), rng)]
-        for start in range(0, draws, step)
-    ]
-    means, totals = np.concatenate(parts, axis=1)
-    return means, totals
-
-
-def _totals(atoms: Atoms, units: int, draws: int, rng: np.random.Generator) -> Floats:
-    """Draws of the total, where single large values show in it.
-
-    The dozen most extreme units are followed one by one, and the rest fall on a Gauss rule.
-    """
-    values, place = np.unique(atoms.values, return_inverse=True)
-    if values.size <= _FEW_ATOMS:
-        return _means_and_totals(atoms, units, draws, rng)[1]
-    found, each = [], math.ceil(draws / len(atoms.components))
-    for masses in (np.bincount(place, row).astype(float) for row in atoms.components):
-        middle = values[np.searchsorted(masses.cumsum(), masses.sum() / 2)]
-        inward = np.argsort(-np.abs(values - middle))
-        expected = units * masses[inward[:-1]].cumsum() / masses.sum()
-        tail, rest = np.split(inward, [np.searchsorted(expected, _FOLLOWED)])
-        bulk = Atoms(values[rest], masses[rest]).reduced()
-        urn = bulk + Atoms(np.zeros(1), masses[tail].sum(keepdims=True))
-        for start in range(0, each, _DRAWS_AT_ONCE):
-            counts = urn_counts(urn, units, min(_DRAWS_AT_ONCE, each - start), rng)[1]
-            picked = _picked(values[tail], masses[tail], counts[:, -1].astype(int), rng)
-            found.append(counts @ urn.values + picked)
-    return np.concatenate(found)
-
-
-def _picked(values: Floats, masses: Floats, counts: Ints, rng: np.random.Generator) -> Floats:
-    """For each of ``counts``, the total of that many picks from a fresh Pólya urn."""
-    if not counts.any():
-        return np.zeros(counts.size)
-    run = np.repeat(np.arange(counts.size), counts)
-    earlier = np.arange(run.size) - (counts.cumsum() - counts)[run]
-    picks = np.repeat(values, rng.multinomial(run.size, masses / masses.sum()))
-    rng.shuffle(picks)
-    # A pick is new with chance mass / (mass + earlier), and otherwise copies an earlier one.
-    back = rng.random(run.size) * (masses.sum() + earlier)
-    copies = np.flatnonzero(back < earlier)
-    sources = copies - 1 - back[copies].astype(int)
-    while (picks[copies] != picks[sources]).any():
-        picks[copies] = picks[sources]
-    return np.bincount(run, picks, counts.size).astype(float)
-
-
-def _is_mean_of(mean: Distribution, atoms: Atoms) -> bool:
-    """Whether the urn's own totals will do, which keeps whole numbers whole."""
-    masses = atoms.components.mean(axis=0)
-    own = masses @ atoms.values / masses.sum()
-    return abs(mean.table.mean - own) <= 1e-3 * mean.table.sd and not isinstance(mean, Normal)
-
-
-def _strata(distribution: Distribution, draws: int) -> Floats:
-    return distribution.table.quantile((np.arange(draws) + 0.5) / draws)
-
-
-def _polyline(draws: Floats) -> Table:
-    """The draws' CDF through a few hundred of them, which is cheap to combine with another."""
-    ranks = np.unique(np.rint(_KNOTS * (len(draws) - 1)).astype(int))
-    chances = (ranks + 0.5) / len(draws)
+    table, gaussian = mean.table, _gaussian()
+    # The two parts' deviations, added in quadrature, put knots near the same chances.
+    middle, scores = table.quantile(0.5), gaussian.values
+    deviations = np.hypot(units * (table.quantile(gaussian.chances) - middle), spread * scores)
+    knots = units * middle + np.copysign(deviations, scores)
+    total = Difference(Affine(table, scale=units), Affine(gaussian, scale=spread))
+    chances = np.maximum.accumulate(total.cdf(knots))
     chances[[0, -1]] = 0, 1
-    return Table(np.sort(draws)[ranks], chances)
+    return Table(knots, chances)
+
+
+@cache
+def _gaussian() -> Table:
+    """The standard Gaussian in few knots, which is cheap to combine with another table."""
+    chances = expit(2.5 * np.sinh(np.linspace(-2.4, 2.4, 151)))
+    scores = Normal(0, 1).quantile(chances)
+    chances[[0, -1]] = 0, 1
+    return Table(scores / Table(scores, chances).sd, chances)
+
+
+def _reshaped(total: Table, shape: Table, own_variance: float) -> Table:
+    """A ``total`` of Gaussian units, with quantiles moved toward an urn's standardised ``shape``.
+
+    The total already has the mean's skewness, times the cube of the mean's share of its SD.
+    """
+    weight = 1 - max(1 - own_variance / total.sd**2, 0.0) ** 1.5
+    moved = total.values - weight * total.sd * _gaussian().quantile(total.chances)
+    chances = np.concatenate([shape.chances, total.chances])
+    values = np.concatenate([shape.values, shape.quantile(total.chances)]) * weight * total.sd
+    return Table(np.sort(values + np.interp(chances, total.chances, moved)), np.sort(chances))
+
+
+def _moments(mean: Distribution) -> tuple[float, float]:
+    if mean.mean is None or mean.sd is None:
+        return mean.table.mean, mean.table.sd
+    return mean.mean, mean.sd
+
+
+def gap(contrast: Contrast) -> Distribution:
+    """The difference of two totals, in a form whose quantiles are quick to find despite jumps."""
+    if not contrast.p_equal:
+        return contrast.difference
+    t, c = contrast.treatment.table, contrast.control.table
+    if (new := _whole_chances(t)) is not None and (old := _whole_chances(c)) is not None:
+        chances = np.convolve(new, old[::-1])
+        return Table.discrete(t.values[0] - c.values[-1] + np.arange(chances.size), chances)
+    half = contrast.p_equal / 2
+    return _Tied(t, c, 1 - contrast.p_greater - half, 1 - contrast.p_greater + half)
+
+
+def _whole_chances(table: Table) -> Floats | None:
+    """The chance of each whole number from the least up, if a short run of them is all there is."""
+    steps = table.values[1:] - table.values[0]
+    if steps[-1] > _LONGEST_CONVOLUTION or not table.is_discrete or (table.values % 1).any():
+        return None
+    return np.bincount(steps.astype(int), table.weights).astype(float)
+
+
+@dataclass(frozen=True, eq=False)
+class _Tied(Difference):
+    """A difference whose CDF jumps at zero from ``below`` to ``above``."""
+
+    below: float
+    above: float
+
+    def _quantile(self, p: Floats) -> Floats:
+        found, apart = np.zeros(p.size), (p <= self.below) | (p > self.above)
+        control = self.control.table
+        if not control.is_discrete:
+            # Newton's method needs a density, which a jump lacks until it is given a slight slope.
+            runs = np.diff(control.values)
+            slope = 1e-6 * runs[runs > 0].min()
+            control = Table(control.values + slope * control.chances, control.chances)
+        if apart.any():
+            found[apart] = Difference(self.treatment, control).quantile(p[apart])
+        return found
