@@ -11,19 +11,18 @@ from typing import Any
 import numpy as np
 
 from finetti.analysis.evidence import Evidence, gather_evidence
-from finetti.analysis.experiment import Experiment, find_control, named_metrics
+from finetti.analysis.experiment import Experiment, experiment_of, find_control
+from finetti.analysis.given import chosen
 from finetti.analysis.guardrail import parse_lift
 from finetti.analysis.health import planned_shares
 from finetti.analysis.options import InferenceOptions
 from finetti.analysis.outlook import Analysed, refuse_segments
 from finetti.analysis.settings import Settings
-from finetti.analysis.stakes import chosen
 from finetti.errors import OptionError
 from finetti.notes import Note
 from finetti.sketch.build import build_sketch
 from finetti.sketch.cells import Cells
 from finetti.sketch.model import MetricSketch
-from finetti.sketch.request import as_list
 from finetti.stats.atoms import Atoms
 from finetti.stats.prior import Prior
 from finetti.stats.trials import Arm
@@ -192,11 +191,7 @@ def open_pilot(data: Any, options: InferenceOptions) -> Experiment:
     """An experiment that may have a single arm, which is then its control."""
     settings = simulation_settings(options)
     refuse_segments(options)
-    sketch = build_sketch(data, options)
-    arms = sketch.arms
-    control = arms[0] if len(arms) == 1 else find_control(options.get("control"), arms)
-    falling = named_metrics(as_list(options.get("lower_is_better")), sketch)
-    return Experiment(sketch, control, replace(settings, lower_is_better=falling))
+    return experiment_of(build_sketch(data, options), settings, options)
 
 
 def baseline_of(metric: MetricSketch, arms: Sequence[str], settings: Settings) -> Baseline | Note:

@@ -20,6 +20,7 @@ from finetti.analysis.effect import Effect, SampleRatio, Verdict
 from finetti.analysis.estimation import FEWEST_UNITS, estimate_effects, with_contrast
 from finetti.analysis.evidence import observed_value
 from finetti.analysis.experiment import Experiment, open_experiment
+from finetti.analysis.given import chosen
 from finetti.analysis.health import Health, check_health
 from finetti.analysis.result import Estimate, Result
 from finetti.analysis.settings import check_names
@@ -220,9 +221,8 @@ def _settings(
     experiment: Experiment, borrower: Borrower, pool: list[str], options: BorrowOptions
 ) -> dict[str, Any]:
     (treatment,) = experiment.treatments
-    chosen: dict[str, Any] = {"treatment": treatment, "pool": pool}
-    chosen |= {"model": borrower.model, "against": borrower.against}
-    chosen |= {name: v for name, v in options.items() if name in _RECORDED and v is not None}
+    repeat: dict[str, Any] = {"treatment": treatment, "pool": pool}
+    repeat |= {"model": borrower.model, "against": borrower.against} | chosen(options, *_RECORDED)
     if borrower.model == "hdp" or options.get("calibrate"):
-        chosen |= {"draws": experiment.settings.draws, "seed": experiment.settings.seed}
-    return experiment.as_json() | chosen
+        repeat |= {"draws": experiment.settings.draws, "seed": experiment.settings.seed}
+    return experiment.as_json() | repeat

@@ -18,10 +18,10 @@ from finetti.analysis.baseline import (
     simulation_error,
 )
 from finetti.analysis.experiment import Experiment
+from finetti.analysis.given import chosen, read_runs
 from finetti.analysis.options import InferenceOptions
 from finetti.analysis.result import Result
 from finetti.analysis.settings import Settings, check_names
-from finetti.analysis.stakes import chosen, read_runs
 from finetti.errors import OptionError
 from finetti.notes import Note
 from finetti.sketch.model import MetricSketch, RowCount

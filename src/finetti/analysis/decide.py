@@ -11,6 +11,7 @@ import numpy as np
 
 from finetti.analysis.effect import Effect, Verdict
 from finetti.analysis.experiment import Experiment
+from finetti.analysis.given import chosen
 from finetti.analysis.options import CompareOptions
 from finetti.analysis.outlook import (
     Analysed,
@@ -23,7 +24,7 @@ from finetti.analysis.outlook import (
 from finetti.analysis.predict import population_meaning
 from finetti.analysis.result import Result
 from finetti.analysis.settings import Settings, check_names
-from finetti.analysis.stakes import StakeOptions, Stakes, chosen, future_units
+from finetti.analysis.stakes import StakeOptions, Stakes, future_units
 from finetti.analysis.utility import Utility, joint_draws, utilities
 from finetti.analysis.verdict import unkept_guardrails
 from finetti.errors import DataError, OptionError

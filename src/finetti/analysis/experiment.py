@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -46,8 +47,14 @@ def open_experiment(data: Any, options: InferenceOptions, *, joint: bool = False
         )
     cells = len(sketch.metrics) * (len(arms) - 1) * (len(sketch.segments) + 1)
     limits.RESULT_CELLS.check(cells, "The comparison")
-    falling = named_metrics(as_list(options.get("lower_is_better")), sketch)
-    control = find_control(options.get("control"), arms)
+    return experiment_of(sketch, settings, options)
+
+
+def experiment_of(sketch: Sketch, settings: Settings, options: InferenceOptions) -> Experiment:
+    """Find the control, and the metrics for which a fall is the win. A lone arm is the control."""
+    arms = sketch.arms
+    falling = _named_metrics(as_list(options.get("lower_is_better")), sketch)
+    control = arms[0] if len(arms) == 1 else find_control(options.get("control"), arms)
     return Experiment(sketch, control, replace(settings, lower_is_better=falling))
 
 
@@ -70,7 +77,12 @@ def find_control(wanted: object, arms: Sequence[str]) -> str:
     raise OptionError(f"Name the control with --control. The arms are {listed(arms)}.")
 
 
-def named_metrics(names: list[str], sketch: Sketch) -> frozenset[str]:
+def counting_order(label: str) -> str:
+    """A key for labels that puts "week 2" before "week 10"."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), label)
+
+
+def _named_metrics(names: list[str], sketch: Sketch) -> frozenset[str]:
     """The sketch's metrics that --lower-is-better names."""
     metrics = [sketched.metric for sketched in sketch.metrics]
     found = set()

@@ -23,22 +23,14 @@ from finetti.analysis.compare import compare_experiment
 from finetti.analysis.effect import Verdict
 from finetti.analysis.experiment import Experiment
 from finetti.analysis.extension import Extension, Running, units_to_settle
+from finetti.analysis.given import MOST_UNITS, amount, chosen, read_runs, whole
 from finetti.analysis.guardrail import parse_lift
 from finetti.analysis.options import InferenceOptions
 from finetti.analysis.outlook import notes_on_data, overall_effects
 from finetti.analysis.result import Result
 from finetti.analysis.settings import check_names
 from finetti.analysis.sizing import Demand, Design
-from finetti.analysis.stakes import (
-    MOST_UNITS,
-    StakeOptions,
-    Stakes,
-    amount,
-    chosen,
-    future_units,
-    read_runs,
-    whole,
-)
+from finetti.analysis.stakes import StakeOptions, Stakes, future_units
 from finetti.errors import DataError, OptionError
 from finetti.notes import Note
 from finetti.sketch.model import RowCount

@@ -25,12 +25,18 @@ def prior_atoms(evidence: Evidence, prior: Prior) -> Atoms | None:
     if prior == "default":
         return evidence.default_prior
     if evidence.is_ratio:
+        refuse_explicit(prior)
+    atoms = prior.atoms()
+    return Atoms(atoms.values - evidence.origin, atoms.masses)
+
+
+def refuse_explicit(prior: Prior) -> None:
+    """Refuse an explicit prior, for units that each hold more than one value."""
+    if not isinstance(prior, str):
         raise OptionError(
             "An explicit --prior describes one value for each unit, so it cannot be used with a "
             "ratio or with --cluster. Use --prior default or --prior none."
         )
-    atoms = prior.atoms()
-    return Atoms(atoms.values - evidence.origin, atoms.masses)
 
 
 def posterior_atoms(evidence: Evidence, prior: Prior) -> list[Atoms]:

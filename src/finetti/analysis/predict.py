@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Unpack
 
 from finetti.analysis.effect import Effect, Verdict
 from finetti.analysis.experiment import Experiment
+from finetti.analysis.given import chosen
 from finetti.analysis.options import CompareOptions
 from finetti.analysis.outlook import (
     analysed,
@@ -18,7 +19,7 @@ from finetti.analysis.outlook import (
 )
 from finetti.analysis.result import Estimate, Result
 from finetti.analysis.settings import Settings, check_names
-from finetti.analysis.stakes import PopulationOptions, chosen, future_units
+from finetti.analysis.stakes import PopulationOptions, future_units
 from finetti.errors import OptionError
 from finetti.notes import Note
 from finetti.sketch.model import MetricSketch, RowCount

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from finetti.analysis.posterior import refuse_explicit
 from finetti.analysis.settings import Settings
-from finetti.errors import OptionError
 from finetti.notes import Note
 from finetti.sketch.model import Group, MetricSketch
 from finetti.sketch.quantiles import ranks_of
@@ -75,11 +75,7 @@ def _posterior(
     sizes = [arm.units for arm in compared]
     masses = end_masses(min(sizes), max(sizes)) if prior == "default" else np.zeros((1, 2))
     if ranks.excesses:
-        if not isinstance(prior, str):
-            raise OptionError(
-                "An explicit --prior describes one value for each unit, so it cannot be used "
-                "with --cluster. Use --prior default or --prior none."
-            )
+        refuse_explicit(prior)
         return clustered_quantile_posterior(
             ranks, probability, compared=compared, end_masses=masses
         )

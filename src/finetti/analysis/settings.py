@@ -7,11 +7,12 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from finetti import limits
+from finetti.analysis.given import choice
 from finetti.analysis.options import InferenceOptions, Method
 from finetti.errors import OptionError
 from finetti.stats.prior import Prior, parse_prior
@@ -33,9 +34,7 @@ class Settings:
     @classmethod
     def of(cls, options: InferenceOptions) -> Settings:
         """Check the options, and choose a seed if there is none."""
-        method = options.get("method") or "exact"
-        if method not in get_args(Method):
-            raise OptionError(f"--method {method!r} is not one of {', '.join(get_args(Method))}.")
+        method = choice(options.get("method"), "--method", Method)
         prior = parse_prior(options.get("prior"))
         if method in ("gaussian", "bootstrap"):
             if not isinstance(prior, str):

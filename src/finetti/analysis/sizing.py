@@ -11,8 +11,8 @@ import numpy as np
 
 from finetti import progress
 from finetti.analysis.baseline import BATCH, Baseline, Split, simulated_prior
+from finetti.analysis.given import MOST_UNITS
 from finetti.analysis.settings import Settings
-from finetti.analysis.stakes import MOST_UNITS
 from finetti.analysis.verdict import required_tail
 from finetti.stats.distribution import Normal
 from finetti.stats.sequential import sequential_tail

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import TypedDict
 
-from finetti import limits
 from finetti.analysis.experiment import Experiment, find_arm
+from finetti.analysis.given import MOST_UNITS, amount, whole
 from finetti.errors import OptionError
-
-# Counts up to this are exact in a float.
-MOST_UNITS = 10**15
-_LARGEST_AMOUNT = 1e60
 
 Costs = str | float | Sequence[str] | Mapping[str, float]
 
@@ -91,39 +86,6 @@ def future_units(options: PopulationOptions) -> int:
     if not 1 <= units <= MOST_UNITS:
         raise OptionError(f"--population times --periods must be from 1 to {MOST_UNITS:,}.")
     return round(units)
-
-
-def amount(given: object, option: str) -> float:
-    """The finite number that was given to ``option``."""
-    try:
-        number = float(str(given))
-    except ValueError:
-        number = math.nan
-    if not abs(number) <= _LARGEST_AMOUNT:
-        raise OptionError(f"{option} {given!r} must be a plain number, such as 1500 or 0.25.")
-    return number
-
-
-def whole(given: object, option: str, least: int = 1) -> int:
-    """The count that was given to ``option``."""
-    number = amount(given, option)
-    if not (number.is_integer() and least <= number <= MOST_UNITS):
-        raise OptionError(
-            f"{option} {number:.16g} must be a whole number from {least} to {MOST_UNITS:,}."
-        )
-    return int(number)
-
-
-def read_runs(given: object, default: int, least: int = 100) -> int:
-    """The number of simulated experiments."""
-    runs = default if given is None else whole(given, "--runs", least)
-    limits.RUNS.check(runs, "--runs")
-    return runs
-
-
-def chosen(options: Mapping[str, Any], *names: str) -> dict[str, Any]:
-    """Those of the options ``names`` that were given."""
-    return {name: options[name] for name in names if options.get(name) is not None}
 
 
 def _by_arm(given: Costs | None, option: str, experiment: Experiment) -> dict[str, float]:

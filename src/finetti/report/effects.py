@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
 
 from finetti.analysis.effect import Effect, Heterogeneity, Verdict
+from finetti.analysis.experiment import counting_order
 from finetti.notes import Note
 from finetti.report import numbers, plots
 from finetti.report.document import Block, Figure, Heading, Notes, Table, Text
@@ -54,7 +54,7 @@ def segment_blocks(
     within = [effect for effect in effects if effect.segment is not None]
     for (metric, arm), segments in grouped(within, lambda e: (e.metric, e.arm)).items():
         yield Heading(f"{metric} by segment: {arm} against {segments[0].control}")
-        segments.sort(key=lambda effect: _natural(str(effect.segment)))
+        segments.sort(key=lambda effect: counting_order(str(effect.segment)))
         yield from _segments(segments, level, units[metric], differ.get((metric, arm)))
 
 
@@ -182,11 +182,6 @@ def attributed(remarks: Sequence[tuple[str, Note]], everyone: int) -> Notes:
         if rest := [name for names in list(messages.values())[_NOTES_OF_A_KIND:] for name in names]:
             notes.append(Note(code, f"{', '.join(rest)}: likewise; --json has their figures."))
     return Notes(notes)
-
-
-def _natural(label: str) -> list[str]:
-    """A key that puts "week 2" before "week 10"."""
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", label)]
 
 
 def _spread(effect: Effect) -> float:

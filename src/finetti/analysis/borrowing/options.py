@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import numbers
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from finetti import limits
-from finetti.analysis.experiment import Experiment, find_arm
+from finetti.analysis.experiment import Experiment, counting_order, find_arm
+from finetti.analysis.given import choice, read_runs
 from finetti.analysis.options import CompareOptions
-from finetti.analysis.stakes import read_runs
 from finetti.data.labels import listed
 from finetti.errors import OptionError
 from finetti.sketch.model import MetricSketch
@@ -93,8 +92,8 @@ class Borrower:
         if chance is not None and not (isinstance(chance, numbers.Real) and 0 < chance <= 1):
             raise OptionError(f"--exchangeable {chance!r} must be above 0 and at most 1.")
         return cls(
-            _choice("--model", options.get("model"), Model),
-            _choice("--against", options.get("against"), Against),
+            choice(options.get("model"), "--model", Model),
+            choice(options.get("against"), "--against", Against),
             _sigma_prior(options.get("sigma_prior")),
             _mean_prior(options.get("mean_prior")),
             chance,
@@ -124,7 +123,7 @@ def find_groups(experiment: Experiment, options: BorrowOptions) -> tuple[str, li
     treatment = find_arm(wanted, arms, "--treatment")
     if treatment == control:
         raise OptionError(f"--treatment and --control both name {control!r}. Name two groups.")
-    others = sorted((arm for arm in arms if arm not in (treatment, control)), key=_counting_order)
+    others = sorted((arm for arm in arms if arm not in (treatment, control)), key=counting_order)
     if (given := options.get("pool")) is None:
         groups = experiment.sketch.metrics[0].groups.values()
         # Counts of successes give whole distributions, but still one row for each group.
@@ -142,11 +141,6 @@ def find_groups(experiment: Experiment, options: BorrowOptions) -> tuple[str, li
     return treatment, [arm for arm in others if arm in pool]
 
 
-def _counting_order(label: str) -> str:
-    """Puts C2 before C10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), label)
-
-
 def _refuse_clashes(options: BorrowOptions) -> None:
     for name, spelling in _NOT_OFFERED.items():
         if options.get(name):
@@ -160,13 +154,6 @@ def _refuse_clashes(options: BorrowOptions) -> None:
     for name in ("sigma", "runs"):
         if options.get(name) is not None and not options.get("calibrate"):
             raise OptionError(f"--{name} only sets up --calibrate. Add that, or leave it out.")
-
-
-def _choice(option: str, given: str | None, choices: Any) -> Any:
-    known = get_args(choices)
-    if given is not None and given not in known:
-        raise OptionError(f"{option} {given!r} is not one of {', '.join(known)}.")
-    return given or known[0]
 
 
 def _numbers(text: str, separator: str) -> list[float]:
