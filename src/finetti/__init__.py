@@ -32,13 +32,12 @@ if TYPE_CHECKING:
     from finetti.errors import DataError, FinettiError, LimitError, MissingExtraError, OptionError
     from finetti.notes import Note
     from finetti.report import plots
-    from finetti.stats.central_limit import central_limit_table, gaussian_n
+    from finetti.stats.central_limit import central_limit_table
     from finetti.stats.conjugate import Beta, Dirichlet
     from finetti.stats.distribution import Distribution
     from finetti.stats.likelihood import Bernoulli, maximum_likelihood
     from finetti.stats.poisson_lognormal import poisson_lognormal
     from finetti.stats.process import DirichletProcess
-    from finetti.stats.random_effects import SigmaPrior, fit_random_effects
 
 __all__ = [
     "Bernoulli",
@@ -61,7 +60,6 @@ __all__ = [
     "OptionError",
     "Plan",
     "Prediction",
-    "SigmaPrior",
     "Sketch",
     "Verdict",
     "borrow",
@@ -71,8 +69,6 @@ __all__ = [
     "datasets",
     "decide",
     "describe",
-    "fit_random_effects",
-    "gaussian_n",
     "maximum_likelihood",
     "plan",
     "plots",
@@ -94,7 +90,6 @@ _HOMES = (
     "stats.likelihood",
     "stats.poisson_lognormal",
     "stats.process",
-    "stats.random_effects",
 )
 
 

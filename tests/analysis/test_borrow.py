@@ -60,7 +60,7 @@ def test_the_notes_model(reference, name):
         mu_C_sd=[group.shrunk.sd for group in reservoir.groups],
     )
     assert reservoir.sigma_truncated == ("sigma_truncated" in codes(result)) == ("N10" not in name)
-    own = borrow(data, **NAMED, exchangeable=1, sigma_prior=prior)
+    own = borrow(data, **NAMED, exchangeable="100%", sigma_prior=prior)
     check_figures(case["own_control_lift"], own.effects[0])
 
 

@@ -42,6 +42,20 @@ def test_help_has_examples(printed, name):
     assert f"  finetti {name}" in printed(name, "--help").partition("For example:")[2]
 
 
+@pytest.mark.parametrize("name", ["borrow", "predict", "decide", "plan", "check"])
+def test_help_leaves_out_an_option_that_the_command_refuses(printed, capsys, name):
+    assert "--by" not in printed(name, "--help")
+    stakes = ["--population", "10"] if name in ("predict", "decide") else []
+    assert main([name, *SHOP[1:], *stakes, "--by", "country"]) == 2
+    assert "use compare" in (error := capsys.readouterr().err) or "for compare" in error
+
+
+def test_shares_and_counts_can_be_written_either_way(printed):
+    resampled = [*SHOP, "--method", "bootstrap", "--seed", "0", "--json"]
+    plain = printed(*resampled, "--level", "0.9", "--draws", "200")
+    assert printed(*resampled, "--level", "90%", "--draws", "2e2") == plain
+
+
 def test_the_program_lists_its_commands_and_version(printed):
     assert all(name in printed() for name in COMMANDS)
     assert printed("--version").strip() == version("finetti") == finetti.__version__

@@ -47,7 +47,7 @@ class CheckOptions(InferenceOptions, total=False):
     """
 
     lift: str | float | None
-    runs: int | None
+    runs: float | None
 
 
 @dataclass(frozen=True)

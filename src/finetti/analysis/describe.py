@@ -59,12 +59,12 @@ class DescribeOptions(SketchOptions, total=False):
     prior
         default, none (alpha -> 0), or an explicit prior such as beta:1,1 or dp:5:0,10,100.
     level
-        The mass of each interval; 0.95 unless given.
+        The mass of each interval; 95% unless given.
     """
 
     control: str | float | bool | None
     prior: str | ExplicitPrior | None
-    level: float | None
+    level: str | float | None
 
 
 @dataclass(frozen=True)

@@ -21,11 +21,11 @@ class InferenceOptions(SketchOptions, total=False):
     prior
         default, none (alpha -> 0), or an explicit prior such as beta:1,1 or dp:5:0,10,100.
     level
-        The mass of each interval; 0.95 unless given.
+        The mass of each interval; 95% unless given.
     method
         How the posterior is computed; exact unless given.
     draws
-        Draws for the resampling methods.
+        Draws for the resampling methods; 10,000 unless given.
     seed
         The seed for anything random. One is chosen and reported unless given.
     split
@@ -35,9 +35,9 @@ class InferenceOptions(SketchOptions, total=False):
     control: str | float | bool | None
     lower_is_better: str | Sequence[str] | None
     prior: str | ExplicitPrior | None
-    level: float | None
+    level: str | float | None
     method: Method | None
-    draws: int | None
+    draws: float | None
     seed: int | None
     split: str | Mapping[str, float] | None
 

@@ -78,7 +78,7 @@ class GoalOptions(InferenceOptions, total=False):
     units_per_day: float | None
     more: float | None
     sequential: bool | None
-    runs: int | None
+    runs: float | None
 
 
 class PlanOptions(GoalOptions, StakeOptions, total=False):

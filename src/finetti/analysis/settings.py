@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from finetti import limits
-from finetti.analysis.given import choice
+from finetti.analysis.given import choice, whole
+from finetti.analysis.guardrail import parse_lift
 from finetti.analysis.options import InferenceOptions, Method
 from finetti.errors import OptionError
 from finetti.stats.prior import Prior, parse_prior
@@ -40,10 +41,10 @@ class Settings:
             if not isinstance(prior, str):
                 raise OptionError(f"--method {method} uses no prior. Leave out one or the other.")
             prior = "none"
-        draws = _whole("--draws", options.get("draws"), cls.draws, _FEWEST_DRAWS)
+        asked = options.get("draws")
+        draws = cls.draws if asked is None else whole(asked, "--draws", _FEWEST_DRAWS)
         limits.DRAWS.check(draws, "--draws")
-        seed = _whole("--seed", options.get("seed"), secrets.randbits(32), 0)
-        return cls(prior, _level(options.get("level")), method, draws, seed)
+        return cls(prior, _level(options.get("level")), method, draws, _seed(options.get("seed")))
 
     @property
     def resamples(self) -> bool:
@@ -73,17 +74,16 @@ def check_names(options: Mapping[str, object], allowed: Any) -> None:
         raise OptionError(f"There is no option {name!r}. {hint}")
 
 
-def _level(level: object) -> float:
-    if level is None:
-        return Settings.level
-    if not isinstance(level, numbers.Real) or not 0.01 <= float(level) <= 0.99999:
-        raise OptionError(f"--level {level!r} must be from 0.01 to 0.99999, such as 0.95.")
-    return float(level)
+def _level(given: str | float | None) -> float:
+    level = Settings.level if given is None else parse_lift(given, "--level")
+    if not 0.01 <= level <= 0.99999:
+        raise OptionError(f"--level {given} must be from 1% to 99.999%, such as 95% or 0.95.")
+    return level
 
 
-def _whole(option: str, value: object, default: int, least: int) -> int:
-    if value is None:
-        return default
-    if not isinstance(value, numbers.Integral) or int(value) < least:
-        raise OptionError(f"{option} {value!r} must be a whole number, at least {least}.")
-    return int(value)
+def _seed(given: object) -> int:
+    if given is None:
+        return secrets.randbits(32)
+    if not isinstance(given, numbers.Integral) or int(given) < 0:
+        raise OptionError(f"--seed {given!r} must be a whole number, at least 0.")
+    return int(given)

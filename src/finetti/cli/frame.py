@@ -58,6 +58,18 @@ class OutputOptions(TypedDict, total=False):
     config: str
 
 
+# Shared options that mean nothing to a command, and so stay out of its help. They are still read,
+# so that the analysis can say what to use instead.
+_UNLISTED = {
+    "demo": ("config",),
+    "borrow": ("by", "adjust", "guardrails"),
+    "predict": ("by",),
+    "decide": ("by",),
+    "plan": ("by", "draws"),
+    "check": ("by", "draws", "prior", "method"),
+}
+
+
 def command(analyse: Callable[..., Result]) -> Callable[..., None]:
     """Make a command of ``analyse(data: Data, **options: Unpack[SomeOptions])``.
 
@@ -92,7 +104,10 @@ def command(analyse: Callable[..., Result]) -> Callable[..., None]:
                 write_whole(output["html"], to_html(page()), inputs)
         _print(_rendered(result, page, forms[0] if forms else "text"))
 
-    signature = inspect.Signature([*leading, *parameters(*declarations, OutputOptions)])
+    keywords = parameters(
+        *declarations, OutputOptions, unlisted=_UNLISTED.get(analyse.__name__, ())
+    )
+    signature = inspect.Signature([*leading, *keywords])
     run.__signature__ = signature  # type: ignore[attr-defined]
     run.__annotations__ = {name: each.annotation for name, each in signature.parameters.items()}
     run.__doc__ = analyse.__doc__

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from types import GenericAlias, NoneType, UnionType
 from typing import (
     Annotated,
@@ -27,11 +27,14 @@ _PLACEHOLDERS = {
     **dict.fromkeys(["control", "treatment", "pool"], "LABEL"),
     **dict.fromkeys(["metrics", "lower_is_better"], "METRIC"),
     **dict.fromkeys(["config", "events", "html", "output"], "FILE"),
+    **dict.fromkeys(["population", "units", "more", "draws", "runs"], "N"),
+    **dict.fromkeys(["lift", "min_lift", "precision"], "LIFT"),
+    **dict.fromkeys(["level", "power", "baseline", "exchangeable"], "SHARE"),
 }
 _ATTRIBUTE = re.compile(r"^(\w[\w, ]*)(?::.*)?\n((?: +.+\n?)+)", re.MULTILINE)
 
 
-def parameters(*declarations: type) -> Iterator[inspect.Parameter]:
+def parameters(*declarations: type, unlisted: Container[str] = ()) -> Iterator[inspect.Parameter]:
     """One keyword for each key of the TypedDicts, grouped and explained as their docstrings say."""
     groups: dict[str, Group] = {}
     for declaration in declarations:
@@ -43,15 +46,16 @@ def parameters(*declarations: type) -> Iterator[inspect.Parameter]:
         for name, hint in get_type_hints(declaration).items():
             title, words = explained[name]
             group = groups.setdefault(title, Group(title, sort_key=len(groups)))
-            yield _parameter(name, _command_line_type(hint), words, group)
+            yield _parameter(name, _command_line_type(hint), words, group, name not in unlisted)
 
 
-def _parameter(name: str, kind: Any, words: str, group: Group) -> inspect.Parameter:
+def _parameter(name: str, kind: Any, words: str, group: Group, show: bool) -> inspect.Parameter:
     numeric = {int: "N", float: "NUMBER", list[int]: "N", list[float]: "NUMBER"}
     option = Parameter(
         name=[f"--{option_name(name)}", *(["-o"] if name == "output" else [])],
         help=words + (" Repeatable." if get_origin(kind) is list else ""),
         group=group,
+        show=show,
         metavar=_PLACEHOLDERS.get(name, numeric.get(kind, "TEXT")),
         negative=(),
         show_default=False,

@@ -10,6 +10,7 @@ from typing import Literal, get_args
 from finetti import limits
 from finetti.analysis.experiment import Experiment, counting_order, find_arm
 from finetti.analysis.given import choice, read_runs
+from finetti.analysis.guardrail import parse_lift
 from finetti.analysis.options import CompareOptions
 from finetti.data.labels import listed
 from finetti.errors import OptionError
@@ -45,7 +46,7 @@ class BorrowOptions(CompareOptions, total=False):
     mean_prior
         A prior on the reservoir's mean, such as normal:0,88. It is flat unless given.
     exchangeable
-        The prior chance that the own control is like the others. Unless given it is 0.5, or less
+        The prior chance that the own control is like the others. Unless given it is 50%, or less
         where that would not keep the intervals' coverage.
     calibrate
         Find the bound A of uniform:A whose intervals against the reservoir cover best.
@@ -61,10 +62,10 @@ class BorrowOptions(CompareOptions, total=False):
     against: Against | None
     sigma_prior: str | None
     mean_prior: str | None
-    exchangeable: float | None
+    exchangeable: str | float | None
     calibrate: bool | None
     sigma: str | float | None
-    runs: int | None
+    runs: float | None
 
 
 @dataclass(frozen=True)
@@ -88,15 +89,12 @@ class Borrower:
     def of(cls, options: BorrowOptions) -> Borrower:
         """Check the options, before any data are read."""
         _refuse_clashes(options)
-        chance = options.get("exchangeable")
-        if chance is not None and not (isinstance(chance, numbers.Real) and 0 < chance <= 1):
-            raise OptionError(f"--exchangeable {chance!r} must be above 0 and at most 1.")
         return cls(
             choice(options.get("model"), "--model", Model),
             choice(options.get("against"), "--against", Against),
             _sigma_prior(options.get("sigma_prior")),
             _mean_prior(options.get("mean_prior")),
-            chance,
+            _exchangeable(options.get("exchangeable")),
             _sigma_range(options.get("sigma")),
             read_runs(options.get("runs"), _RUNS, _FEWEST_RUNS),
         )
@@ -154,6 +152,15 @@ def _refuse_clashes(options: BorrowOptions) -> None:
     for name in ("sigma", "runs"):
         if options.get(name) is not None and not options.get("calibrate"):
             raise OptionError(f"--{name} only sets up --calibrate. Add that, or leave it out.")
+
+
+def _exchangeable(given: str | float | None) -> float | None:
+    if given is None:
+        return None
+    chance = 1.0 if given in (1, "1", "1.0") else parse_lift(given, "--exchangeable")
+    if not 0 < chance <= 1:
+        raise OptionError(f"--exchangeable {given} must be above 0 and at most 100%.")
+    return chance
 
 
 def _numbers(text: str, separator: str) -> list[float]:
