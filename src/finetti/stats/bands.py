@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -22,6 +23,7 @@ _COMMON = 0.01
 _RARE = 1e-4
 # Counts of frequencies, each with the mean size of its upper half at which the next is tried.
 _FREQUENCIES = ((64, 1e-3), (256, 0.04), (2048, math.inf))
+_FEWEST_CELLS = 256
 _POLYLINE_ERROR = 1e-4
 _LONGEST_LATTICE = 1024
 # Within this many steps of their centre, a sketch's bins keep whole numbers apart.
@@ -42,7 +44,7 @@ def urn_law(atoms: Atoms, units: int) -> Table:
     early = np.flatnonzero(knots[:-1] == knots[1:])
     chances = np.zeros(knots.size)
     for weight, table in bands:
-        own = table.cdf(knots)
+        own = np.interp(knots, table.values, table.chances)
         own[early] = table.below(knots[early])
         chances += max(weight, 0.0) * own
     return Table(knots, np.maximum.accumulate(chances) / chances.max())
@@ -86,29 +88,37 @@ def _band(urn: Urn, inner: Mask, low: float, high: float) -> tuple[float, Table,
     """The chance and law of totals with a unit beyond the ``inner`` atoms, and the chance left."""
     left = urn.chance(inner)
     # A common band ends sharply where the next begins, so the fewest frequencies would not do.
-    for count, enough in _FREQUENCIES[min(left, urn.chance() - left) > _COMMON :]:
+    for count, enough in _FREQUENCIES[min(left, urn.chance() - left) > _COMMON / 3 :]:
         margin = 4 * (high - low) / count
         start, width = low - margin, high - low + 2 * margin
         every, within = urn.transform(start, width, count, inner)
         waves = every - within
-        if np.abs(waves[count // 2 :]).mean() < enough:
+        if (rough := float(np.abs(waves[count // 2 :]).mean())) < enough:
             break
-    # A soft cut-off keeps ripples near the jumps that cause them, and sorting irons them out.
-    cells = np.fft.irfft(waves.conj() * np.exp(-6 * (np.arange(count) / count) ** 6), 4 * count)
+    cells = np.fft.irfft(waves.conj() * _cut_off(count), max(2 * count, _FEWEST_CELLS))
     weight = float(waves[0].real)
+    # Sorting irons out the ripples that a jump leaves, and keeps the mean.
     chances = np.sort((cells.cumsum() / (weight or 1.0)).clip(0, 1))
     chances[0], chances[-1] = 0, 1
-    kept = _corners(chances, abs(weight))
+    kept = _corners(chances, abs(weight), rough)
     values = (start + (kept + 0.5) * (width / cells.size)).clip(low, high)
     return weight, Table(values, chances[kept]), float(within[0].real)
 
 
-def _corners(chances: Floats, weight: float) -> Ints:
+@cache
+def _cut_off(count: int) -> Floats:
+    """Weights that fade the frequencies out, so ripples stay near the jumps that cause them."""
+    return np.exp(-6 * np.linspace(0, 1, count, endpoint=False) ** 6)
+
+
+def _corners(chances: Floats, weight: float, rough: float) -> Ints:
     """Which knots a band's polyline needs: more where it bends, and relatively so in its tails."""
     middle = chances[1:-1]
     bend = np.abs(chances[2:] - 2 * middle + chances[:-2])
     bend *= np.sqrt(weight / (middle * (1 - middle) + 1e-6))
-    pieces = np.sqrt(bend / (16 * _POLYLINE_ERROR)).cumsum().astype(int)
+    # A CDF that is too rough for its grid need not be followed as closely.
+    error = _POLYLINE_ERROR + min(rough / 20, 3 * _POLYLINE_ERROR)
+    pieces = np.sqrt(bend / (16 * error)).cumsum().astype(int)
     needed = np.ones(chances.size, bool)
     needed[2:-1] = pieces[1:] > pieces[:-1]
     return needed.nonzero()[0]

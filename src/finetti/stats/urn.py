@@ -85,8 +85,8 @@ class Urn:
         size = np.exp(log_size.astype(np.float32)).reshape(shape)
         turned = (phase - self.units * angles[:, None]).astype(np.float32).reshape(shape)
         found = np.zeros((2, count), complex)
-        found.real[: len(size)] = (size * np.cos(turned)).sum(axis=1)
-        found.imag[: len(size)] = (size * np.sin(turned)).sum(axis=1)
+        found.real[: len(size)] = np.einsum("raf,raf->rf", size, np.cos(turned))
+        found.imag[: len(size)] = np.einsum("raf,raf->rf", size, np.sin(turned))
         found *= np.exp(1j * self.units * turn) / (scale * len(self.masses))
         return found
 
@@ -99,7 +99,7 @@ def _rule(units: int, mass: float) -> tuple[Floats, float]:
     period = 2 * math.ceil(2.3 * (math.sqrt(units * (1 + odds)) + 1 + 2 * odds)) + 1
     sine = math.sqrt(math.expm1(min(3 * _DEPTH / mass, 50)) / (4 * odds * (1 + odds)))
     half = min(math.ceil(math.asin(min(sine, 1)) * period / math.pi), period // 2, _MOST_ANGLES)
-    angles = np.linspace(-half, half, 2 * half + 1) * (2 * math.pi / period)
+    angles = np.arange(-half, half + 1, dtype=np.float64) * (2 * math.pi / period)
     log_size, phase = _log_factor(angles, odds)
     return angles, float(np.exp(mass * log_size) @ np.cos(mass * phase - units * angles))
 
@@ -149,6 +149,10 @@ def _by_series(
 
 
 def _powers(base: Complexes, count: int) -> Complexes:
+    """The first ``count`` powers, by doubling, which is quicker than a running product."""
     powers = np.empty((count, *base.shape), complex)
-    powers[0], powers[1:] = 1, base
-    return powers.cumprod(axis=0)
+    powers[0], known = 1, 1
+    while known < count:
+        np.multiply(powers[: min(known, count - known)], base, out=powers[known : 2 * known])
+        base, known = base * base, 2 * known
+    return powers
