@@ -32,9 +32,9 @@ def _summaries() -> Iterator[Case]:
     for rows in (64_000, 10_000_000):
         table = revenue(rows)
         moments = partial(table.group_by("variant").agg, **figures)
-        for command in (finetti.describe, finetti.sketch):
-            ours = partial(command, table, **COLUMNS)
-            yield Case(f"{command.__name__}, {rows:,} rows", ours, moments, "Polars' four moments")
+        for name in ("describe", "sketch"):
+            ours = partial(getattr(finetti, name), table, **COLUMNS)
+            yield Case(f"{name}, {rows:,} rows", ours, moments, "Polars' four moments")
     with TemporaryDirectory() as folder:
         paths = [Path(folder) / f"{shard}.sketch" for shard in range(100)]
         for path, shard in zip(paths, table.iter_slices(rows // 100), strict=True):
@@ -52,6 +52,9 @@ def _process() -> Iterator[Case]:
     def weights() -> np.ndarray:
         return rng.dirichlet(np.ones(len(values)), DRAWS)
 
+    def average(values: np.ndarray, weights: np.ndarray) -> float:
+        return (values * weights).sum()
+
     drawn = f"{DRAWS:,} NumPy Dirichlet draws"
     jobs = {
         "mean_distribution": (
@@ -63,17 +66,20 @@ def _process() -> Iterator[Case]:
             lambda: np.quantile(weights().cumsum(axis=1)[:, ::100], TAILS, axis=0),
         ),
         "distribution_of": (
-            lambda: process.distribution_of(np.dot, draws=DRAWS, rng=0),
-            lambda: [np.dot(values, row) for row in weights()],
+            lambda: process.distribution_of(average, draws=DRAWS, rng=0),
+            lambda: [average(values, row) for row in weights()],
         ),
     }
     for name, (ours, peer) in jobs.items():
         yield Case(f"DirichletProcess.{name}, 10,000 values", ours, peer, drawn, repeats=3)
     urn, choice = partial(process.polya_urn, 10**5), partial(rng.choice, values, 10**5)
-    yield Case("DirichletProcess.polya_urn, 100,000 units", urn, choice, "NumPy's choice")
-    for name in ("draw", "stick_breaking"):
-        one = partial(rng.dirichlet, np.ones(len(values)))
-        yield Case(f"DirichletProcess.{name}", getattr(process, name), one, "One NumPy Dirichlet")
+    yield Case(
+        "DirichletProcess.polya_urn, 100,000 units", urn, choice, "NumPy's choice, with no urn"
+    )
+    one = partial(rng.dirichlet, np.ones(len(values)))
+    yield Case("DirichletProcess.draw", process.draw, one, "One NumPy Dirichlet draw")
+    sticks = partial(rng.beta, 1, process.alpha, round(process.alpha * np.log(1e6)))
+    yield Case("DirichletProcess.stick_breaking", process.stick_breaking, sticks, "Its Beta draws")
 
 
 def _models() -> Iterator[Case]:
@@ -100,17 +106,12 @@ def _models() -> Iterator[Case]:
         "maximum_likelihood, with information",
         partial(finetti.maximum_likelihood, log_likelihood, start=[1, 1]),
         lambda: optimize.minimize(lambda p: -log_likelihood(*p), [1, 1], method="Nelder-Mead"),
-        "SciPy's Nelder-Mead",
+        "SciPy's Nelder-Mead, without",
     )
     group, stays, people = finetti.datasets.ihga()
     fit = partial(finetti.poisson_lognormal, stays, group == "treatment", people)
-    yield Case("poisson_lognormal, IHGA", fit, *_beside_ihga())
+    yield Case("poisson_lognormal, IHGA", fit)
     yield Case("central_limit_table", partial(finetti.central_limit_table, 50, 5_000))
-
-
-def _beside_ihga() -> tuple[partial, str]:
-    columns = {"arm": "group", "metrics": "hospitalizations", "count": "people"}
-    return partial(finetti.compare, finetti.datasets.ihga(), **columns), "compare"
 
 
 def _output() -> Iterator[Case]:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from finetti.sketch.cells import Cells
-from finetti.stats.arrays import Floats
+from finetti.stats.arrays import Floats, run_starts
 from finetti.stats.atoms import Atoms, two_point_rule
 
 _ROUNDING = 1e-15
@@ -132,6 +132,6 @@ def _without_repeats(values: Floats, masses: Floats, sizes: Floats | None) -> At
     points = values.ravel() if sizes is None else values.ravel() + 1j * sizes.ravel()
     order = points.argsort(kind="stable")
     points = points[order]
-    starts = np.concatenate([[True], points[1:] != points[:-1]]).nonzero()[0]
+    starts = run_starts(points)
     points, totals = points[starts], np.add.reduceat(masses.ravel()[order], starts)
     return Atoms(points.real, totals, None if sizes is None else points.imag)

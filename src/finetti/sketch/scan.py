@@ -19,7 +19,8 @@ from finetti.sketch.bins import Block, Labels, Roles
 from finetti.sketch.cells import Cells
 from finetti.sketch.kernel import stream
 from finetti.sketch.model import NULL_SEGMENT, ONLY_ARM, Group
-from finetti.sketch.tally import Binned, Plan, Tally, run_starts
+from finetti.sketch.tally import Binned, Plan, Tally
+from finetti.stats.arrays import run_starts
 
 __all__ = ["Block", "Scan", "bad_counts", "scan"]
 

@@ -13,7 +13,7 @@ from finetti import limits
 from finetti.sketch import bins
 from finetti.sketch.bins import Block, Labels, Roles
 from finetti.sketch.cells import Cells
-from finetti.stats.arrays import Floats, Ints
+from finetti.stats.arrays import Floats, Ints, run_starts
 
 # A variance below this share of the raw sum of squares is rounding error.
 _ROUNDING = 1e-13
@@ -90,13 +90,6 @@ class Binned:
     fits: Floats
     starts: Ints
     cells: Cells
-
-
-def run_starts(values: Ints) -> Ints:
-    """Where each run of equal values begins."""
-    changed = np.ones(len(values), dtype=bool)
-    changed[1:] = values[1:] != values[:-1]
-    return changed.nonzero()[0]
 
 
 def labels_of(

@@ -1,5 +1,7 @@
 """Array types and arithmetic shared by the numerical code."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,3 +17,10 @@ def expit(log_odds: Floats) -> Floats:
     """Chances from log-odds above -709. SciPy's own would slow every start by its import."""
     chances: Floats = 1 / (1 + np.exp(-log_odds))
     return chances
+
+
+def run_starts(values: NDArray[Any]) -> Ints:
+    """Where each run of equal values begins."""
+    changed = np.ones(len(values), dtype=bool)
+    changed[1:] = values[1:] != values[:-1]
+    return changed.nonzero()[0]

@@ -17,6 +17,8 @@ from finetti.stats.arrays import Floats
 from finetti.stats.checks import as_counts, as_numbers, as_size, interval_tail
 from finetti.stats.conjugate import Beta
 
+# A search that moves less than this many steps has confirmed the one before.
+_SETTLED = 1e-3
 _JEFFREYS = Beta(0.5, 0.5)
 
 
@@ -189,10 +191,14 @@ def maximum_likelihood(log_likelihood: Callable[..., float], start: ArrayLike) -
             raise DataError(f"The log-likelihood is not finite at {point}. Start somewhere else.")
         function = _minus_infinity_outside(log_likelihood)
         # Each search is in units that suit where the last one ended.
+        steps = _steps(function, point)
         for _ in range(3):
+            move = _climb(_rescaled(function, point, steps), len(point))
+            point = point + steps * move
+            if np.abs(move).max() < _SETTLED:
+                break
             steps = _steps(function, point)
-            point = point + steps * _climb(_rescaled(function, point, steps), len(point))
-        information = _information(function, point)
+        information = _information(function, point, steps)
     reason = (
         "The Wald interval is unusable: the search ended at an edge, on a ridge or on a slope, "
         "not at a smooth peak. Try another start, or other parameters."
@@ -249,8 +255,8 @@ def _climb(local: Callable[[Floats], Floats], size: int) -> Floats:
     return np.asarray(found.x)
 
 
-def _information(function: Callable[..., float], point: Floats) -> Floats | None:
-    steps, here = _steps(function, point), np.zeros(len(point))
+def _information(function: Callable[..., float], point: Floats, steps: Floats) -> Floats | None:
+    here = np.zeros(len(point))
     local = _rescaled(function, point, steps)
     slope = differentiate.jacobian(local, here, maxiter=1, initial_step=0.25).df
     found = differentiate.hessian(local, here, maxiter=2, order=4, initial_step=0.25)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from finetti.stats.arrays import Floats, Ints
+from finetti.stats.arrays import Floats, Ints, run_starts
 
 FULL = -1
 STRIP = 2**14
@@ -97,7 +97,7 @@ def set_zeros_aside(
 def _numbered(keys: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
     """As ``np.unique(keys, return_inverse=True)``, which takes several times as long."""
     ordered = np.sort(keys)
-    distinct = np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+    distinct = ordered[run_starts(ordered)]
     size = len(distinct).bit_length() + _SPARE_BITS
     places = np.zeros(1 << size, np.int64)
     places[_hashed(distinct, size)] = np.arange(len(distinct))
