@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from operator import and_
 from typing import Any
@@ -16,22 +16,16 @@ from finetti import limits
 from finetti.sketch import bins
 from finetti.sketch.bins import Block, Labels, Roles
 from finetti.sketch.dialects import Frame as Frame
-from finetti.sketch.dialects import collected, computed_once, looked_up
+from finetti.sketch.dialects import collected, computed_once, log_steps, looked_up, summable
 from finetti.sketch.tally import Plan, Tally, check_groups, labels_of
 from finetti.stats.arrays import Floats, Ints
 
-# (x**h - 1) / h is the logarithm to within 1e-5 for this h. It needs no guard at zero, and it
-# stays in floats on PostgreSQL, where Ibis takes logarithms in decimals.
-_STEP = 2.0**-30
 _PROBE_ROWS = 50_000
+# Bins that only the plain query has, and that ``_unfolded`` turns into counts.
+_MISSING, _INFINITE = -bins.LEFT_OUT, -bins.LEFT_OUT - 1
 
-Formula = Callable[[nw.Expr], nw.Expr]
-_POWERS: dict[int, Formula] = {
-    bins.S1: lambda u: u,
-    bins.S2: lambda u: u * u,
-    bins.S3: lambda u: u * u * u,
-    bins.S4: lambda u: (u * u) * (u * u),
-}
+# What each row adds to each place in its cell's sums.
+_Terms = dict[int, nw.Expr]
 
 
 def tally(frame: Frame, plans: Sequence[Plan], roles: Roles) -> list[Tally]:
@@ -48,8 +42,7 @@ def probe_groups(frame: Frame, roles: Roles) -> None:
     if roles.labels:
         labels = _labels(roles)
         first = frame.select(**labels).head(_PROBE_ROWS)
-        seen = first.group_by(*labels).agg(nw.len()).head(limits.RESULT_CELLS.most + 1)
-        number_groups(fetch(seen), roles)
+        number_groups(fetch(first.group_by(*labels).agg(nw.len())), roles)
 
 
 def distinct(frame: Frame, block: Block, roles: Roles) -> Frame:
@@ -85,24 +78,53 @@ def whole_count(count: nw.Expr) -> nw.Expr:
 
 def _one_pass(frame: Frame, plans: Sequence[Plan], roles: Roles) -> list[Tally]:
     block = plans[0].block
-    rows = _cleaned(_stacked(frame, [plan.block for plan in plans], roles), block, roles)
-    of_lead = _of_plain_lead
-    if block.width > 1 or any(plan.own for plan in plans):
-        rows, of_lead = _with_lead(rows, plans, roles), _of_lead
-    keys, terms = _keys(block, roles, of_lead), _terms(block, roles, of_lead)
-    stack = ["block"] if len(plans) > 1 else []
-    rows = rows.select(
-        *_labels(roles), *stack, **keys, **{f"t{place}": term for place, term in terms.items()}
-    )
-    lead = nw.col("lead")
-    sums = [nw.col(*(f"t{place}" for place in terms)).sum(), nw.len().alias(f"t{bins.ROWS}")]
+    rows = _stacked(frame, [plan.block for plan in plans], roles)
+    by = [*_labels(roles), *(["block"] if len(plans) > 1 else [])]
+    if block.width == 1 and roles.count is None and not any(plan.own for plan in plans):
+        result = fetch(_grouped(_plain(rows, by), [*by, "bin"], _powers(nw.col("u0"))))
+        return _tallies(_unfolded(result, block, roles), plans, roles)
+    rows, keys = _keyed(_with_lead(_cleaned(rows, block, roles), plans, roles), block, roles)
+    return _tallies(fetch(_grouped(rows, by + keys, _terms(block, roles))), plans, roles)
+
+
+def _grouped(rows: Frame, keys: Sequence[str], terms: _Terms) -> Frame:
+    """A row for each cell, with the sum for each place as ``t0``, ``t1`` ..."""
+    named, lead = {f"t{place}": term for place, term in terms.items()}, nw.col("u0")
+    sums = [nw.col(*named).sum(), nw.len().alias(f"t{bins.ROWS}")]
     ends = [lead.min().alias(f"t{bins.LOW}"), lead.max().alias(f"t{bins.HIGH}")]
-    if frame.implementation.is_polars():
+    if rows.implementation.is_polars():
         # Polars shares out a GROUP BY of plain sums among its threads as they come free, which
         # changes the last digits from run to run. With a median in it, it adds in row order.
         ends.append(nw.col("bin").median().alias("unused"))
-    grouped = rows.group_by(*_labels(roles), *stack, *(name for name in keys if name != "lead"))
-    return _tallies(fetch(grouped.agg(*sums, *ends)), plans, roles)
+    return rows.select(*keys, "u0", **named).group_by(*keys).agg(*sums, *ends)
+
+
+def _plain(rows: Frame, by: Sequence[str]) -> Frame:
+    """Bin a column that is its own lead, which is the common case and the one to keep cheap.
+
+    Zeros, missing values and infinite ones each get a bin, of which only the rows are read. So no
+    flag has to be summed, and no value cleaned.
+    """
+    value = nw.col("v0")
+    rows, signed = _signed_bin(rows, "v0", 1)
+    unusable = nw.when(value.is_nan().fill_null(True)).then(_MISSING).otherwise(_INFINITE)
+    lead_bin = nw.when(value.abs() <= limits.LARGEST_VALUE).then(signed).otherwise(unusable)
+    return computed_once(rows.select(*by, bin=lead_bin, u0=summable(rows, value, _is_usable)))
+
+
+def _unfolded(result: pl.DataFrame, block: Block, roles: Roles) -> pl.DataFrame:
+    """The plain query's result as the full query would have given it."""
+    found = result["bin"].to_numpy()
+    missing, infinite = found == _MISSING, found == _INFINITE
+    zero = missing | infinite | (found == 0)
+    left_out = infinite if roles.missing_is_zero else infinite | missing
+    flags = {bins.ZEROS: zero, block.missing.start: missing, block.infinite.start: infinite}
+    columns = {f"t{at}": flag * result[f"t{bins.ROWS}"].to_numpy() for at, flag in flags.items()}
+    for name in (f"t{place}" for place in (bins.LOW, bins.HIGH, *range(bins.S1, bins.S4 + 1))):
+        columns[name] = np.where(zero, 0.0, result[name].to_numpy())
+    return result.with_columns(
+        bin=np.select([left_out, zero], [bins.LEFT_OUT, 0], found), **columns
+    )
 
 
 def _labels(roles: Roles) -> dict[str, nw.Expr]:
@@ -202,46 +224,35 @@ def _coded(rows: Frame, name: str, labels: Sequence[Any]) -> tuple[nw.Expr, dict
     return nw.when(is_null).then(0).otherwise(code), codes
 
 
-def _of_lead(formula: Formula) -> nw.Expr:
-    return formula(nw.col("u0"))
-
-
-def _of_plain_lead(formula: Formula) -> nw.Expr:
-    """A formula that is zero at zero, where the lead is the column itself.
-
-    Guarding the result spares PostgreSQL a guard at every use of the lead, and so the LIMIT of
-    ``computed_once``, which would keep it to one process.
-    """
-    return nw.when(_is_usable(nw.col("v0"))).then(formula(nw.col("v0"))).otherwise(0)
-
-
-def _keys(block: Block, roles: Roles, of_lead: Callable[[Formula], nw.Expr]) -> dict[str, nw.Expr]:
-    lead = of_lead(lambda u: u)
-    lead_bin = of_lead(lambda u: _signed_bin(u, 1)).cast(nw.Int32)
+def _keyed(rows: Frame, block: Block, roles: Roles) -> tuple[Frame, list[str]]:
+    """Add the columns that name a row's cell within its group, and say which they are."""
+    rows, lead_bin = _signed_bin(rows, "u0", 1)
     if roles.count is not None:
         lead_bin = nw.when(nw.col("weight") > 0).then(lead_bin).otherwise(bins.NO_UNITS)
     lead_bin = nw.when(_is_complete(block, roles)).then(lead_bin).otherwise(bins.LEFT_OUT)
     if roles.count is not None:
         lead_bin = nw.when(nw.col("weight") >= 0).then(lead_bin).otherwise(bins.BAD_COUNT)
-    keys = {"lead": lead, "bin": lead_bin}
+    keys = {"bin": lead_bin}
     if block.has_sizes:
-        keys["size"] = _signed_bin(nw.col("u1"), bins.BINS_PER_SIZE).cast(nw.Int32)
-    return keys
+        rows, keys["size"] = _signed_bin(rows, "u1", bins.BINS_PER_SIZE)
+    return rows.with_columns(**keys), list(keys)
 
 
-def _signed_bin(value: nw.Expr, together: int) -> nw.Expr:
-    """The bin of ``value``, where each ``together`` neighbouring bins count as one."""
-    slope = bins.BINS_PER_DOUBLING / (_STEP * math.log(2)) / together
-    offset = (bins.EXPONENT_BIAS + math.log2(bins.EDGE)) / together
-    exponent = (value.abs() ** _STEP * slope + (offset - slope)).floor()
-    sign = (value > 0).cast(nw.Int32) - (value < 0).cast(nw.Int32)
-    return exponent * sign
+def _signed_bin(rows: Frame, column: str, together: int) -> tuple[Frame, nw.Expr]:
+    """The bin of ``column``, where each ``together`` neighbouring bins count as one."""
+    offset = bins.EXPONENT_BIAS + math.log2(bins.EDGE)
+    return log_steps(
+        rows, column, bins.BINS_PER_DOUBLING / math.log(2) / together, offset / together
+    )
 
 
-def _terms(block: Block, roles: Roles, of_lead: Callable[[Formula], nw.Expr]) -> dict[int, nw.Expr]:
-    """What each row adds to each place in its cell's sums."""
+def _powers(u: nw.Expr) -> _Terms:
+    return {bins.S1: u, bins.S2: u * u, bins.S3: u * u * u, bins.S4: (u * u) * (u * u)}
+
+
+def _terms(block: Block, roles: Roles) -> _Terms:
     u = [nw.col(f"u{j}") for j in range(block.width)]
-    terms = {place: of_lead(power) for place, power in _POWERS.items()}
+    terms = _powers(u[0])
     terms[bins.ZEROS] = (nw.col("x0") == 0).cast(nw.Int32)
     terms |= dict(enumerate(u[1:], block.others.start))
     products = (u[i] * u[j] for i, j in zip(*block.pairs, strict=True))
@@ -267,8 +278,8 @@ def number_groups(result: pl.DataFrame, roles: Roles) -> tuple[list[Labels], Int
 def _tallies(result: pl.DataFrame, plans: Sequence[Plan], roles: Roles) -> list[Tally]:
     block = plans[0].block
     groups, group = number_groups(result, roles)
-    size = result["size"].to_numpy() if block.has_sizes else 0
-    keys = bins.cell_key(group, result["bin"].to_numpy(), size)
+    size = result["size"].to_numpy().astype(np.int64) if block.has_sizes else 0
+    keys = bins.cell_key(group, result["bin"].to_numpy().astype(np.int64), size)
     sums: Floats = np.empty((result.height, block.products.stop))
     for place in range(block.products.stop):
         unweighted = place == bins.COUNT and roles.count is None
