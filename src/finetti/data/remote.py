@@ -29,5 +29,8 @@ def remote_table(frame: nw.LazyFrame[Any], ask: Ask, name: str) -> Table:
                 )
             # PostgreSQL has no cast from a Boolean straight to a float.
             column = (column.cast(nw.Int32) if dtype == nw.Boolean else column).cast(nw.Float64)
+        elif dtype == nw.String and frame.implementation.is_ibis():
+            # A char(n) comes back padded, and would then not match itself once cast to text.
+            column = column.cast(nw.String)
         columns.append(column.alias(wanted))
     return Table(frame.select(columns), name, wanted=header.wanted)
