@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from datetime import date
 from typing import Any
 
 import narwhals.stable.v2 as nw
+import polars as pl
 from narwhals.typing import IntoDType
 
 from finetti.limits import SMALLEST_SPREAD
@@ -13,10 +15,13 @@ from finetti.limits import SMALLEST_SPREAD
 Frame = nw.LazyFrame[Any]
 
 _EVERY_ROW = 2**62
+_KEY = "finetti_key"
 # (x**h - 1) / h is the logarithm to within 1e-5 for this h.
 _STEP = 2.0**-30
 # Past this many branches, compiling a query to machine code takes longer than it saves.
 _BRANCHES_TO_COMPILE = 60
+# Past this many keys, writing and planning a search takes longer than a join.
+_KEYS_TO_SEARCH = 16
 
 
 def log_steps(frame: Frame, column: str, slope: float, offset: float) -> tuple[Frame, nw.Expr]:
@@ -67,6 +72,59 @@ def looked_up(
         return nw.when(is_left).then(search(left)).otherwise(search(right))
 
     return search(sorted(table)).cast(dtype)
+
+
+def with_looked_up(
+    frame: Frame,
+    key: nw.Expr,
+    tables: Mapping[str, Mapping[Any, Any]],
+    default: nw.Expr,
+    dtype: IntoDType,
+) -> Frame:
+    """Add ``looked_up`` of each table under its name. The tables have the same keys.
+
+    A search costs milliseconds a key to write and plan, so SQL engines join long tables instead.
+    """
+    keys = list(next(iter(tables.values())))
+    engine = frame.implementation
+    can_join = engine.is_duckdb() or engine.is_pyspark() or _is_postgres(frame)
+    if not (can_join and len(keys) > _KEYS_TO_SEARCH and type(keys[0]) in (int, float, str, date)):
+        return frame.with_columns(
+            looked_up(frame, key, table, default, dtype).alias(name)
+            for name, table in tables.items()
+        )
+    if isinstance(keys[0], str) and engine.is_ibis():
+        key = key + ""  # Ibis takes an enum for text already, and so will not cast it.
+    entries = pl.DataFrame({_KEY: keys} | {n: [t[k] for k in keys] for n, t in tables.items()})
+    joined = frame.with_columns(key.alias(_KEY)).join(_inline(frame, entries), _KEY, how="left")
+    found = (nw.coalesce(nw.col(name).cast(dtype), default).alias(name) for name in tables)
+    return joined.with_columns(found).drop(_KEY)
+
+
+def _inline(frame: Frame, rows: pl.DataFrame) -> Frame:
+    """``rows`` in the engine of ``frame``, without making a table there."""
+    native, columns = frame.to_native(), rows.to_dict(as_series=False)
+    if frame.implementation.is_duckdb():
+        from duckdb import ConstantExpression, FunctionExpression
+
+        lists = {name: ConstantExpression(values) for name, values in columns.items()}
+        # A relation does not give away its connection, so the one row to spread comes from it.
+        one_row = native.limit(0).aggregate("count(*)")
+        table = one_row.select(*(FunctionExpression("unnest", lists[n]).alias(n) for n in lists))
+    elif frame.implementation.is_ibis():
+        import ibis
+
+        # Cast from text, since PostgreSQL would keep the numbers as decimals.
+        texts = {name: ibis.literal(list(map(str, values))) for name, values in columns.items()}
+        types = ibis.Schema.from_polars(rows.schema)
+        spread = {name: texts[name].cast(f"array<{types[name]}>").unnest() for name in texts}
+        table = ibis.literal(0).as_table().select(**spread)
+    else:
+        from pyspark.sql.functions import broadcast
+
+        table = broadcast(native.sparkSession.createDataFrame(rows.to_arrow()))
+    inline: Frame = nw.from_native(table)
+    return inline
 
 
 def computed_once(frame: Frame) -> Frame:

@@ -16,7 +16,7 @@ from finetti import limits
 from finetti.sketch import bins
 from finetti.sketch.bins import Block, Labels, Roles
 from finetti.sketch.dialects import Frame as Frame
-from finetti.sketch.dialects import collected, computed_once, log_steps, looked_up, summable
+from finetti.sketch.dialects import collected, computed_once, log_steps, summable, with_looked_up
 from finetti.sketch.tally import Plan, Tally, check_groups, labels_of
 from finetti.stats.arrays import Floats, Ints
 
@@ -195,33 +195,30 @@ def _with_fits(rows: Frame, plans: Sequence[Plan], roles: Roles) -> Frame:
     number, numbers = nw.lit(0, nw.Int64), [0] * len(fitted)
     for (name, is_present), labels in zip(present.items(), zip(*fitted, strict=True), strict=True):
         if is_present not in (None, False):
-            code, codes = _coded(rows, name, labels)
+            rows, code, codes = _coded(rows, name, labels)
             number = number * (len(codes) + 1) + code
             numbers = [
                 n * (len(codes) + 1) + codes[x] for n, x in zip(numbers, labels, strict=True)
             ]
     # Not a literal zero, beside which PostgreSQL would keep the fits as decimals.
     zero = nw.col("x0") * 0
-    return computed_once(rows.with_columns(number=number)).with_columns(
-        looked_up(
-            rows, nw.col("number"), dict(zip(numbers, fit, strict=True)), zero, nw.Float64
-        ).alias(f"fit{j}")
-        for j, fit in enumerate(fits.T.tolist())
-    )
+    tables = {f"fit{j}": dict(zip(numbers, f, strict=True)) for j, f in enumerate(fits.T.tolist())}
+    rows = computed_once(rows.with_columns(number=number))
+    return with_looked_up(rows, nw.col("number"), tables, zero, nw.Float64)
 
 
-def _coded(rows: Frame, name: str, labels: Sequence[Any]) -> tuple[nw.Expr, dict[Any, int]]:
+def _coded(rows: Frame, name: str, labels: Sequence[Any]) -> tuple[Frame, nw.Expr, dict[Any, int]]:
     """A column's labels as numbers: 0 for null, from 1 for ``labels``, and one more for others."""
     codes = {label: code for code, label in enumerate(dict.fromkeys([None, *labels]))}
     column, known = nw.col(name), list(codes)[1:]
     if known and isinstance(known[0], str):
         column = column.cast(nw.String)
-    other = nw.lit(len(codes), nw.Int64)
-    code = looked_up(rows, column, {label: codes[label] for label in known}, other, nw.Int64)
+    table = {f"{name}_code": {label: codes[label] for label in known}}
+    rows = with_looked_up(rows, column, table, nw.lit(len(codes), nw.Int64), nw.Int64)
     is_null = column.is_null()
     if rows.collect_schema()[name].is_float():
         is_null = column.is_nan().fill_null(True)
-    return nw.when(is_null).then(0).otherwise(code), codes
+    return rows, nw.when(is_null).then(0).otherwise(nw.col(*table)), codes
 
 
 def _keyed(rows: Frame, block: Block, roles: Roles) -> tuple[Frame, list[str]]:
