@@ -18,7 +18,7 @@ import polars as pl
 
 from finetti import limits
 from finetti.sketch.cells import Cells
-from finetti.sketch.dialects import computed_once, looked_up
+from finetti.sketch.dialects import computed_once, with_looked_up
 from finetti.sketch.model import Group, MetricSketch
 from finetti.sketch.query import Frame, fetch
 from finetti.stats.arrays import Floats
@@ -141,11 +141,9 @@ def _window(ranks: Ranks, probability: float) -> Window:
 
 def _with_windows(frame: Frame, windows: Mapping[int, Window]) -> Frame:
     """Add each row's ``floor`` and ``ceiling``: its own value, where its group has no window."""
-    frame, ends = computed_once(frame), {}
-    for side, name in enumerate(["floor", "ceiling"]):
-        table = {g: window[side] for g, window in windows.items()}
-        ends[name] = looked_up(frame, nw.col("group"), table, _VALUE, nw.Float64)
-    return frame.with_columns(**ends)
+    sides = enumerate(["floor", "ceiling"])
+    ends = {name: {g: window[side] for g, window in windows.items()} for side, name in sides}
+    return with_looked_up(computed_once(frame), nw.col("group"), ends, _VALUE, nw.Float64)
 
 
 def _rows_to_sort(ranks: Ranks, window: Window) -> float:

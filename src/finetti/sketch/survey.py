@@ -15,7 +15,7 @@ from finetti.data.labels import arm_text, fold_spellings, label_text
 from finetti.data.table import Table
 from finetti.errors import DataError
 from finetti.sketch import bins, query
-from finetti.sketch.dialects import looked_up
+from finetti.sketch.dialects import looked_up, with_looked_up
 from finetti.sketch.ledger import NO_ARM, Ledger
 from finetti.sketch.model import NULL_SEGMENT, ONLY_ARM
 from finetti.sketch.query import Frame
@@ -26,6 +26,7 @@ from finetti.sketch.tally import check_groups, labels_of
 # What Excel saves in place of an id of 12 or more digits.
 _ROUNDED_ID = r"^[1-9][.,][0-9]{1,5}E\+[0-9]{2}$"
 _LEAST_RELATIVE_RANGE = 1e-9
+_NO_NUMBER = nw.lit(None, nw.Int32)
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,18 @@ class Coding:
         """Each row's position among the labels; null where it has none."""
         if self.column is None or not self.codes:
             return nw.lit(0 if self.labels else None, nw.Int32)
-        column = nw.col(self.column)
-        if isinstance(next(iter(self.codes)), str):
-            column = column.cast(nw.String)
-        return looked_up(frame, column, self.codes, nw.lit(None, nw.Int32), nw.Int32)
+        return looked_up(frame, self._key(self.column), self.codes, _NO_NUMBER, nw.Int32)
+
+    def with_numbers(self, frame: Frame, name: str) -> Frame:
+        """Add ``numbered`` as a column, which suits thousands of labels."""
+        if self.column is None or not self.codes:
+            return frame.with_columns(self.numbered(frame).alias(name))
+        key = self._key(self.column)
+        return with_looked_up(frame, key, {name: self.codes}, _NO_NUMBER, nw.Int32)
+
+    def _key(self, column: str) -> nw.Expr:
+        is_text = isinstance(next(iter(self.codes)), str)
+        return nw.col(column).cast(nw.String) if is_text else nw.col(column)
 
 
 @dataclass(frozen=True)

@@ -82,11 +82,11 @@ def clean_rows(
 ) -> Frame:
     """The surveyed rows under working names."""
     kept = {"unit": request.unit, "cluster": request.cluster, "count": request.count, "time": time}
-    return found.frame.select(
+    return found.segments.with_numbers(found.frame, "finetti_segment").select(
         **{name: nw.col(column) for name, column in kept.items() if column is not None},
         **{name: measure.of_rows(found, request.missing) for measure, name in measures.items()},
         arm=found.arms.numbered(found.frame),
-        segment=found.segments.numbered(found.frame),
+        segment=nw.col("finetti_segment"),
         rows=nw.lit(1, nw.Int64),
     )
 
