@@ -134,6 +134,14 @@ def test_many_segments_are_looked_up(table):
     assert_same_answer(finetti.compare, table, metrics=["offset"], by="school", arm="bought")
 
 
+def test_many_segments_have_their_own_fits_and_windows(engine, monkeypatch):
+    monkeypatch.setattr("finetti.sketch.quantiles._SMALL_GROUP", 10)
+    rows = ROWS.with_columns(town=pl.format("town {}", (pl.col("school") // 2).replace(0, None)))
+    options = {"arm": "variant", "by": "town", "metrics": ["revenue/orders", "p90(revenue)"]}
+    found = finetti.compare(engine.load(rows), **options)
+    assert_agree(found.to_dict(), finetti.compare(rows, **options).to_dict())
+
+
 def test_the_answer_is_that_of_plain_arithmetic(table):
     mean, quantile = finetti.compare(
         table, arm="variant", metrics=["offset", "p90(revenue)"]

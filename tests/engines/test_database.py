@@ -6,6 +6,7 @@ import sys
 import traceback
 from urllib.parse import quote
 
+import polars as pl
 import pytest
 
 import finetti
@@ -112,3 +113,37 @@ def test_events_name_another_table_of_the_database(url):
     found = finetti.compare(url, table="orders", events=NAME, **options)
     assert found.effects[0].observed == pytest.approx(ROWS.filter(variant="new")["revenue"].mean())
     assert found.effects[1].observed == 1
+
+
+def test_the_command_line_takes_events_beside_a_url(url, postgres, capsys):
+    buyers = ROWS.filter(pl.col("revenue") > 0).select("user", spend="revenue")
+    postgres.load(pl.concat([buyers, buyers.with_columns(spend=1.5)]), "purchases")
+    source = [url, "--table", "orders", "--unit", "user", *ARGUMENTS[:4], "--metric", "spend"]
+    assert main(["compare", *source, "--events", "public.purchases", "--json"]) == 0
+    out, err = capsys.readouterr()
+    (effect,), new = json.loads(out)["effects"], ROWS.filter(variant="new")["revenue"]
+    assert effect["n"] == len(new)
+    assert effect["observed"] == pytest.approx((new + 1.5 * (new > 0)).mean())
+    assert_no_password(out + err)
+    assert main(["compare", *source, "--events", "purchase"]) != 0
+    out, err = capsys.readouterr()
+    assert "such as 'purchases'" in err
+    assert_no_password(out + err)
+
+
+@pytest.mark.parametrize("kind", ["char(12)", "town"])
+def test_padded_and_enumerated_labels_are_looked_up(postgres, kind):
+    towns = [f"town {number}" for number in range(20)]
+    rows = ROWS.with_columns(
+        town=pl.Series(towns * (len(ROWS) // len(towns))), far=pl.col("revenue") + 1e9
+    )
+    name = postgres.load(rows).get_name()
+    if kind == "town":
+        postgres.connection.con.execute(f"CREATE TYPE town AS ENUM {tuple(towns)}")
+    postgres.connection.con.execute(
+        f"ALTER TABLE {name} ALTER variant TYPE char(12), ALTER town TYPE {kind} USING town::{kind}"
+    )
+    options = OPTIONS | {"metrics": ["far"], "by": "town"}
+    found = finetti.compare(postgres.connection.table(name), **options).effects
+    expected = finetti.compare(rows, **options).effects
+    assert [e.observed for e in found] == pytest.approx([e.observed for e in expected], abs=1e-5)
