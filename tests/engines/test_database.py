@@ -5,6 +5,7 @@ import socket
 import sys
 import traceback
 from urllib.parse import quote
+from uuid import UUID
 
 import polars as pl
 import pytest
@@ -131,9 +132,9 @@ def test_the_command_line_takes_events_beside_a_url(url, postgres, capsys):
     assert_no_password(out + err)
 
 
-@pytest.mark.parametrize("kind", ["char(12)", "town"])
-def test_padded_and_enumerated_labels_are_looked_up(postgres, kind):
-    towns = [f"town {number}" for number in range(20)]
+@pytest.mark.parametrize("kind", ["char(40)", "town", "uuid"])
+def test_labels_that_are_nearly_text_are_looked_up(postgres, kind):
+    towns = [str(UUID(int=number)) for number in range(20)]
     rows = ROWS.with_columns(
         town=pl.Series(towns * (len(ROWS) // len(towns))), far=pl.col("revenue") + 1e9
     )
@@ -147,3 +148,8 @@ def test_padded_and_enumerated_labels_are_looked_up(postgres, kind):
     found = finetti.compare(postgres.connection.table(name), **options).effects
     expected = finetti.compare(rows, **options).effects
     assert [e.observed for e in found] == pytest.approx([e.observed for e in expected], abs=1e-5)
+
+
+def test_a_uuid_is_refused_as_the_arm(url):
+    with pytest.raises(finetti.FinettiError, match="more than 200 arms"):
+        finetti.compare(url, table="typed", **OPTIONS | {"arm": "id"})

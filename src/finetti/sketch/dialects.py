@@ -141,6 +141,7 @@ def collected(frame: Frame) -> Any:
     if not _is_postgres(frame):
         return frame.collect(backend="pyarrow").to_native()
     import pyarrow as pa
+    from psycopg.types.string import TextLoader
 
     # Ibis would read through a named cursor, which PostgreSQL serves with only one process.
     query = frame.to_native()
@@ -149,6 +150,7 @@ def collected(frame: Frame) -> Any:
     # A LIMIT would also keep it to one process, as would a zero that it has to convert.
     sql = connection.compile(query).replace(f" LIMIT {_EVERY_ROW}", " OFFSET '0'")
     with connection.begin() as cursor:
+        cursor.adapters.register_loader("uuid", TextLoader)  # Ibis tells Arrow to expect text.
         if sql.count("CASE ") > _BRANCHES_TO_COMPILE:
             cursor.execute("SET LOCAL jit = off")
         found = cursor.execute(sql).fetchall()
