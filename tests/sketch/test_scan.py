@@ -343,6 +343,7 @@ def test_too_many_distinct_values_are_refused(monkeypatch):
         scanned({"x": [1.0, 2, 3, 4]}, distinct=True)
 
 
+@pytest.mark.parametrize("scanner", ["numpy", "compiled"], indirect=True)
 def test_the_same_rows_give_the_same_bits_on_any_number_of_threads(scanner, monkeypatch):
     rng = np.random.default_rng(12)
     columns = orders(rng, 300_000) | {"arm": rng.integers(0, 3, 300_000)}
@@ -361,3 +362,17 @@ def test_few_bins_give_the_same_bits_on_every_run():
     rng = np.random.default_rng(13)
     columns = {"x": rng.uniform(-1, 1, 20_000).round() * rng.uniform(1, 1.1, 20_000)}
     assert len({scanned(columns).cells[0][ALL].mean.tobytes() for _ in range(10)}) == 1
+
+
+def test_labels_that_an_engine_fails_to_look_up_are_refused(monkeypatch):
+    use("query", monkeypatch)
+    real = query.with_looked_up
+
+    def padded(rows, key, tables, *rest):
+        if "arm_code" in tables:
+            tables = {"arm_code": {f"{k} ": code for k, code in tables["arm_code"].items()}}
+        return real(rows, key, tables, *rest)
+
+    monkeypatch.setattr(query, "with_looked_up", padded)
+    with pytest.raises(DataError, match="does not find the rows of 'arm'"):
+        scanned({"arm": ["a", "b"] * 50, "x": 1e9 + np.arange(100.0)}, arm="arm")

@@ -1,11 +1,11 @@
-"""The scanner that runs on every engine: one GROUP BY, written in Narwhals."""
+"""The scanner for tables that another engine holds: one GROUP BY, written in Narwhals."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from functools import reduce
-from operator import and_
+from operator import and_, or_
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -13,6 +13,8 @@ import numpy as np
 import polars as pl
 
 from finetti import limits
+from finetti.data.labels import listed
+from finetti.errors import DataError
 from finetti.sketch import bins
 from finetti.sketch.bins import Block, Labels, Roles
 from finetti.sketch.dialects import Frame as Frame
@@ -84,7 +86,28 @@ def _one_pass(frame: Frame, plans: Sequence[Plan], roles: Roles) -> list[Tally]:
         result = fetch(_grouped(_plain(rows, by), [*by, "bin"], _powers(nw.col("u0"))))
         return _tallies(_unfolded(result, block, roles), plans, roles)
     rows, keys = _keyed(_with_lead(_cleaned(rows, block, roles), plans, roles), block, roles)
-    return _tallies(fetch(_grouped(rows, by + keys, _terms(block, roles))), plans, roles)
+    if not any(plan.own for plan in plans):
+        return _tallies(fetch(_grouped(rows, by + keys, _terms(block, roles))), plans, roles)
+    has_fit = reduce(or_, (nw.col(f"fit{j}") != 0 for j in range(2 * block.width - 1)))
+    terms = _terms(block, roles) | {block.products.stop: has_fit.cast(nw.Int32)}
+    result = fetch(_grouped(rows, by + keys, terms))
+    _check_fits(result, plans, roles)
+    return _tallies(result, plans, roles)
+
+
+def _check_fits(result: pl.DataFrame, plans: Sequence[Plan], roles: Roles) -> None:
+    """A label that the engine failed to look up would shift its group's values unnoticed."""
+    fitted = {
+        (f"b{b}", group) for b, p in enumerate(plans) for group, fit in p.own.items() if fit.any()
+    }
+    blocks = result["block"] if len(plans) > 1 else ["b0"] * result.height
+    counts = result.select(f"t{bins.ROWS}", f"t{plans[0].block.products.stop}").rows()
+    for *key, (rows, found) in zip(blocks, result_labels(result, roles), counts, strict=True):
+        if found != rows * (tuple(key) in fitted):
+            raise DataError(
+                f"The engine does not find the rows of {listed(roles.labels)} by the labels that "
+                "it returned for them. Cast the labels to plain text in your query."
+            )
 
 
 def _grouped(rows: Frame, keys: Sequence[str], terms: _Terms) -> Frame:
@@ -92,10 +115,6 @@ def _grouped(rows: Frame, keys: Sequence[str], terms: _Terms) -> Frame:
     named, lead = {f"t{place}": term for place, term in terms.items()}, nw.col("u0")
     sums = [nw.col(*named).sum(), nw.len().alias(f"t{bins.ROWS}")]
     ends = [lead.min().alias(f"t{bins.LOW}"), lead.max().alias(f"t{bins.HIGH}")]
-    if rows.implementation.is_polars():
-        # Polars shares out a GROUP BY of plain sums among its threads as they come free, which
-        # changes the last digits from run to run. With a median in it, it adds in row order.
-        ends.append(nw.col("bin").median().alias("unused"))
     return rows.select(*keys, "u0", **named).group_by(*keys).agg(*sums, *ends)
 
 
