@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
+import finetti
 from finetti.data.read import read
 from finetti.data.table import Wanted
 from finetti.errors import DataError, OptionError
@@ -181,3 +182,13 @@ def test_times_are_iso_or_numbers_and_never_guessed(tmp_path):
     assert times("1741089600", "2.5") == [1741089600, 2.5]
     with pytest.raises(DataError, match="'03/04/2025' in line 3"):
         times("2025-03-04", "03/04/2025")
+
+
+def test_a_second_download_of_a_file_is_pointed_out(tmp_path):
+    text = "arm,x\n" + "".join(f"{row % 2},{row}\n" for row in range(1000, 1500))
+    (tmp_path / "monday.csv").write_text(text)
+    (tmp_path / "tuesday.csv").write_text(text.replace("1499", "1500"))
+    assert finetti.compare(tmp_path, metrics="x").notes == ()
+    (tmp_path / "monday (1).csv").write_text(text)
+    (note,) = finetti.compare(tmp_path, metrics="x").notes
+    assert note.code == "copied_file" and "monday (1).csv and " in note.message

@@ -2,12 +2,16 @@
 
 import glob
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from finetti.errors import DataError
 
 STDIN = "-"
+_END_BYTES = 1 << 14
+# Smaller files, such as empty parts, are often alike by right.
+_TELLING_BYTES = 1 << 11
 
 
 def is_path(source: Any) -> bool:
@@ -34,6 +38,23 @@ def find_files(source: str | os.PathLike[str]) -> list[Path]:
         problem = "holds no files" if Path(source).is_dir() else "matches no file"
         raise DataError(f"{os.fspath(source)!r} {problem}. Check the path.")
     return files
+
+
+def look_alike(files: Sequence[Path]) -> list[Path]:
+    """The first set of files that share their size and the bytes at both ends, if any do."""
+    by_size: dict[int, list[Path]] = {}
+    for file in files:
+        by_size.setdefault(file.stat().st_size, []).append(file)
+    for size, rivals in by_size.items():
+        by_ends: dict[int, list[Path]] = {}
+        for file in rivals if len(rivals) > 1 and size >= _TELLING_BYTES else ():
+            with file.open("rb") as stream:
+                head = stream.read(_END_BYTES)
+                stream.seek(max(size - _END_BYTES, 0))
+                by_ends.setdefault(hash((head, stream.read())), []).append(file)
+        if alike := next((same for same in by_ends.values() if len(same) > 1), None):
+            return alike
+    return []
 
 
 def _is_data(file: Path, folder: Path) -> bool:

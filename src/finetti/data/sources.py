@@ -15,7 +15,7 @@ from finetti.data.frames import array_part, frame_part, is_frame
 from finetti.data.header import fitting, missing_column
 from finetti.data.labels import label_text
 from finetti.data.part import Part
-from finetti.data.paths import STDIN, find_files, is_path
+from finetti.data.paths import STDIN, find_files, is_path, look_alike
 from finetti.data.table import ARM, VALUE, Ask, Wanted
 from finetti.data.totals import without_totals
 from finetti.errors import DataError, FinettiError
@@ -83,7 +83,7 @@ def _mapped(source: Mapping[Any, Any], opener: Opener) -> list[Part]:
 def _listed(source: Any, opener: Opener, name: str = "the table") -> list[Part]:
     items = list(source) if isinstance(source, list | tuple) else [source]
     parts: list[Part] = []
-    seen: set[Path] = set()
+    seen: dict[Path, Path] = {}
     for number, item in enumerate(items, 1):
         if is_url(item):
             raise DataError(f"{public_url(item)} is a database, so it must be the only input.")
@@ -95,9 +95,15 @@ def _listed(source: Any, opener: Opener, name: str = "the table") -> list[Part]:
             for file in find_files(item):
                 if file.resolve() in seen:
                     raise DataError(f"{file} is given twice, which would count its rows twice.")
-                seen.add(file.resolve())
+                seen[file.resolve()] = file
                 label = _stem(Path(item) if len(items) > 1 and Path(item).is_dir() else file)
                 parts += [replace(part, label=part.label or label) for part in opener.parts(file)]
+    if parts and (alike := look_alike(list(seen.values()))):
+        message = (
+            f"{alike[0]} and {alike[1]} seem to be copies, and the rows of both are counted. "
+            "If one is a second download of the other, remove it: the intervals are too narrow."
+        )
+        parts[0] = replace(parts[0], notes=(*parts[0].notes, Note("copied_file", message)))
     return parts
 
 
