@@ -61,13 +61,15 @@ class _Relative(Distribution):
         """Average the treatment's CDF, exactly, over each straight piece of the control's."""
         control = self.control.table
         limit = control.values + x[:, None] * self._units
-        chance, area = self.treatment.table.cdf_and_area(limit)
+        chance, area, slope = self.treatment.table.cdf_and_area(limit)
         left, right, run = chance[:, :-1], chance[:, 1:], limit[:, 1:] - limit[:, :-1]
         run[run == 0] = np.inf
         # Where a piece is too short to divide by, the CDF at its two ends pins the average.
         average = np.maximum((area[:, 1:] - area[:, :-1]) / run, np.minimum(left, right))
         average = np.minimum(average, np.maximum(left, right))
         density = (right - left) / run @ self._weighted_units
+        if (jumps := control.jumps).size:
+            density += slope[:, jumps] @ self._weighted_units[jumps]
         return np.minimum(average @ control.weights, 1.0), density
 
     def _quantile(self, p: Floats) -> Floats:
@@ -81,12 +83,19 @@ class _Relative(Distribution):
         c[3] = self._least_unit(c[0], c[1])
         # A smooth CDF may rise steeply within bounds that a near-zero control has made vast.
         finest = 1e-10 if self._discrete else 1e-16
+        sd = math.hypot(self.treatment.table.sd, self.control.table.sd)
+        sd, share = sd / self._unit(c[2, :1]).item(), 1e-7 if self._both_jump else 2e-3
         searches = []
+        if self._both_jump:
+            # A bound may be a jump itself, and must then clear it by more than the arms' rounding.
+            t[:2] += 1e-15 * (abs(t[:2]) + abs(c[:2]).max(axis=0)) * [[-1], [1]]
         values = self._of(t[_OF_TREATMENT], c[_OF_CONTROL]).T.tolist()
         for chance, (middle, moved, other, *corners) in zip(p.tolist(), values, strict=True):
             spread = math.hypot(moved - middle, other - middle)
             guess = middle + math.copysign(spread, chance - 0.5)
-            searches.append(QuantileSearch(chance, guess, min(corners), max(corners), finest))
+            low, high = min(corners), max(corners)
+            last_step = share * min(sd, (high - low) / 3)
+            searches.append(QuantileSearch(chance, guess, low, high, finest, last_step))
         return searches
 
     def _least_unit(self, low: Floats, high: Floats) -> Floats:
@@ -94,21 +103,48 @@ class _Relative(Distribution):
 
     def _solve(self, p: Floats) -> Floats:
         searches = self._searches(p)
+        if self._both_jump:
+            return self._among_jumps(searches)
         find_quantiles(searches, self._cdf_and_density)
-        if self._discrete:
-            return self._next_atom(np.array([search.low for search in searches]))
         return np.array([search.x for search in searches])
+
+    def _among_jumps(self, searches: list[QuantileSearch]) -> Floats:
+        """Quantiles where both arms jump, so that the answer may be a jump itself."""
+        t, c = self.treatment.table, self.control.table
+        # Only bisection would find the greatest jump, which is usually the tie, so it goes first.
+        new, old = (arm.values[arm.jumps[[arm.weights[arm.jumps].argmax()]]] for arm in (t, c))
+        jump, rounding = self._of(new, old), 1e-15 * (abs(new) + abs(old)) / self._unit(old)
+        sides = jump + (rounding + 1e-300) * [-1, 1]
+        below, above = self._cdf_and_density(sides)[0].tolist()
+        ends = (-math.inf, sides.item(0)), (sides.item(1), math.inf)
+        found, apart = np.full(len(searches), jump[0]), []
+        for index, search in enumerate(searches):
+            if not below < search.p <= above:
+                search.narrow(*ends[search.p > above])
+                apart.append(index)
+        find_quantiles([searches[index] for index in apart], self._cdf_and_density)
+        for index in apart:
+            search = searches[index]
+            stuck = self._discrete or search.high - search.low <= 1e-9 * abs(search.x)
+            found[index] = self._next_atom(search.low, search.x) if stuck else search.x
+        return found
+
+    @cached_property
+    def _both_jump(self) -> bool:
+        return bool(self.treatment.table.jumps.size and self.control.table.jumps.size)
 
     @cached_property
     def _discrete(self) -> bool:
         return self.treatment.table.is_discrete and self.control.table.is_discrete
 
-    def _next_atom(self, x: Floats) -> Floats:
-        """The least possible value above ``x``, so that a tie is exactly zero."""
-        t, c = self.treatment.table.values, self.control.table.values
-        above = np.searchsorted(t, c + x[:, None] * self._units, side="right")
-        least: Floats = self._of(np.append(t, np.inf)[above], c).min(axis=1)
-        return np.where(np.isfinite(least), least, x)
+    def _next_atom(self, low: float, x: float) -> float:
+        """The least jump above ``low``, so that a tie is exactly zero; else ``x``, if it is far."""
+        t, c = (arm.values[arm.jumps] for arm in (self.treatment.table, self.control.table))
+        units = self._unit(c)
+        values = self._of(np.append(t, np.inf)[t.searchsorted(c + low * units, "right")], c)
+        best = values.argmin()
+        near = abs(values[best] - x) <= 1e-12 * (abs(x) + abs(c[best]) / units[best])
+        return float(values[best]) if near or (self._discrete and values[best] < np.inf) else x
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,9 +251,10 @@ class Contrast:
     def p_equal(self) -> float:
         """The chance of a tie."""
         t, c = self.treatment.table, self.control.table
-        jumps = c.values[1:] == c.values[:-1]
-        points = c.values[1:][jumps]
-        return float(c.weights[jumps] @ (t._cdf(points) - t.below(points))) if jumps.any() else 0.0
+        if not c.jumps.size:
+            return 0.0
+        points = c.values[c.jumps]
+        return float(c.weights[c.jumps] @ (t._cdf(points) - t.below(points)))
 
     @cached_property
     def p_greater(self) -> float:

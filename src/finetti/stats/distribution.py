@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from finetti import limits
 from finetti.errors import OptionError
-from finetti.stats.arrays import Floats, Seed, expit
+from finetti.stats.arrays import Floats, Ints, Seed, expit
 
 # Evenly spaced in log-odds near the middle and sparser in the tails, out to 1e-12.
 _LOG_ODDS = 2.5 * np.sinh(np.linspace(-3.1, 3.1, 1601))
@@ -145,6 +145,11 @@ class Table(Distribution):
         return not self.weights[self.values[1:] > self.values[:-1]].any()
 
     @cached_property
+    def jumps(self) -> Ints:
+        """Which pieces are jumps."""
+        return np.flatnonzero((self.values[1:] == self.values[:-1]) & (self.weights > 0))
+
+    @cached_property
     def _pieces(self) -> Floats:
         """Each piece's start, chance, density and area so far, with flat pieces at both ends."""
         run = self.values[1:] - self.values[:-1]
@@ -154,12 +159,15 @@ class Table(Distribution):
         np.cumsum(run * (self.chances[1:] + self.chances[:-1]) / 2, out=pieces[3, 2:])
         return pieces
 
-    def cdf_and_area(self, x: Floats) -> tuple[Floats, Floats]:
-        """The CDF at ``x``, and the area under it up to ``x``, which is E[max(x - value, 0)]."""
+    def cdf_and_area(self, x: Floats) -> tuple[Floats, Floats, Floats]:
+        """The CDF at ``x``, the area under it up to ``x``, and its slope there.
+
+        The area is E[max(x - value, 0)].
+        """
         start, chance, density, area = self._pieces.take(self.values.searchsorted(x, "right"), 1)
         run = x - start
         reached = chance + density * run
-        return reached, area + run * (chance + reached) / 2
+        return reached, area + run * (chance + reached) / 2, density
 
     def vanishing_power(self, point: float) -> float:
         return 0.0 if self.values[0] <= point <= self.values[-1] else math.inf

@@ -9,8 +9,8 @@ import numpy as np
 
 from finetti.stats.arrays import Floats
 
-_MOST_STEPS = 100
-# A Newton step from this near, in log-odds, leaves about the square of it, so it is the last.
+_MOST_STEPS = 200
+# A Newton step from this near, in log-odds, leaves about the square of it, so it may be the last.
 _NEAR = 3e-3
 
 
@@ -18,13 +18,23 @@ class QuantileSearch:
     """Newton's method on a CDF's log-odds, falling back on bisection between sure bounds.
 
     It works on plain floats, since NumPy is slow on the three quantiles that are usually wanted.
+    The last step goes unchecked, so it must be shorter than ``last_step``.
     """
 
-    def __init__(self, p: float, guess: float, low: float, high: float, finest: float) -> None:
+    def __init__(
+        self, p: float, guess: float, low: float, high: float, finest: float, last_step: float
+    ) -> None:
         margin = 1e-9 * (high - low) + 1e-15 * abs(low)
         self.p, self.finest, self.low, self.high = p, finest, low - margin, high + margin
         self.x = self._centre = min(max(guess, low), high)
         self._scale = max(min(self.x - self.low, self.high - self.x), 1e-300)
+        self._last_step, self._miss = last_step, math.inf
+
+    def narrow(self, low: float, high: float) -> None:
+        """Take in further sure bounds."""
+        self.low, self.high = max(self.low, low), min(self.high, high)
+        if not self.low <= self.x <= self.high:
+            self._bisect()
 
     def step(self, chance: float, density: float) -> bool:
         """Move ``x``, given the CDF and the density there. Returns whether to go on."""
@@ -32,15 +42,21 @@ class QuantileSearch:
             self.low = self.x
         else:
             self.high = self.x
+        before, self._miss = self._miss, math.inf
         if 0 < chance < 1 and density > 0:
             miss = math.log(self.p / (1 - self.p) * (1 - chance) / chance)
-            newton = self.x + miss * chance * (1 - chance) / density
-            if self.low <= newton <= self.high:
-                self.x = newton
-                return abs(miss) >= _NEAR
+            step = miss * chance * (1 - chance) / density
+            # Steps that do not halve the miss may be hopping to and fro across a steep rise.
+            if abs(miss) <= before / 2 and self.low <= self.x + step <= self.high:
+                self.x, self._miss = self.x + step, abs(miss)
+                return abs(miss) >= _NEAR or abs(step) > self._last_step + 1e-15 * abs(self.x)
+        return self._bisect() >= self.finest and self.low < self.x < self.high
+
+    def _bisect(self) -> float:
+        """Move midway between the bounds, on a scale that shrinks far ones. Returns their gap."""
         low, high = (math.asinh((x - self._centre) / self._scale) for x in (self.low, self.high))
         self.x = self._centre + self._scale * math.sinh((low + high) / 2)
-        return high - low >= self.finest
+        return high - low
 
 
 def find_quantiles(
