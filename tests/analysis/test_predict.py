@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import numpy as np
@@ -12,6 +13,7 @@ from finetti.analysis.compare import compare
 from finetti.analysis.predict import predict
 from finetti.datasets import shop
 from finetti.errors import OptionError
+from finetti.stats.distribution import Table
 from tests.analysis.acting import IHGA, conversions, revenue, summary
 
 DRAWS = 20_000
@@ -211,3 +213,85 @@ def test_a_perfectly_balanced_covariate_still_sharpens_the_mean():
     own = sum(rows.filter(arm=arm)["value"].var() for arm in (0, 1))
     doubt = compare(rows, adjust="before", prior="none").effects[0].difference.sd
     assert found.sd == pytest.approx(np.sqrt(100 * own + (100 * doubt) ** 2), rel=0.005)
+
+
+@pytest.mark.parametrize("prices", [(0, 4.99, 12.5, 199), (9.99, 10.49, 10.99), (-0.3, 0.1, 0.2)])
+@pytest.mark.parametrize("units", [1, 3])
+def test_a_few_sales_come_to_exact_prices_and_tie(prices, units):
+    sold = {"control": [50, 30, 20, 9][: len(prices)], "new": [40, 35, 25, 12][: len(prices)]}
+    found = total(
+        {k: np.repeat(prices, n) for k, n in sold.items()}, population=units, prior="none"
+    )
+    picks = itertools.combinations_with_replacement(range(len(prices)), units)
+    counts = np.array([np.bincount(each, minlength=len(prices)) for each in picks])
+    old, new = (stats.dirichlet_multinomial(n, units).pmf(counts) for n in sold.values())
+    cents = counts @ np.rint(100 * np.array(prices))
+    gaps, both = np.subtract.outer(cents, cents).ravel(), np.outer(new, old).ravel()
+    for estimate, values, chances in [
+        (found.total, cents, new),
+        (found.total_difference, gaps, both),
+    ]:
+        exact = Table.discrete(values / 100, chances)
+        ends = [estimate.lower, estimate.median, estimate.upper]
+        assert ends == exact.quantile([0.025, 0.5, 0.975]).tolist()
+        assert estimate.cdf(exact.values) == pytest.approx(exact.cdf(exact.values), abs=1e-5)
+    assert found.p_better == pytest.approx(both @ (np.sign(gaps) + 1) / 2, abs=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["capped", "narrow"])
+def test_one_unit_shows_what_is_inside_a_bin(kind):
+    rng = np.random.default_rng(0)
+    capped = np.minimum(rng.lognormal(3, 1, (2, 1000)), 15)
+    old, new = capped if kind == "capped" else np.c_[rng.normal(100, 1, (2, 1000)), [0, 0]]
+    found = total({"control": old, "new": new}, population=1, prior="none")
+    exact = (np.sign(np.subtract.outer(new, old)).mean() + 1) / 2
+    assert found.p_better == pytest.approx(exact, abs=0.01)
+    assert kind != "capped" or found.total.median == 15
+
+
+def buyers(values):
+    rng = np.random.default_rng(0)
+    before = rng.lognormal(0, 1, 4000)
+    spend = (rng.random(4000) < 0.08 * before) * rng.choice(values, 4000)
+    rows = np.arange(4000)
+    return pl.DataFrame({"arm": rows % 2, "user": rows % 400, "before": before, "value": spend})
+
+
+@pytest.mark.parametrize("values", [[1.0], [4.99, 12.5, 199]])
+def test_adjusted_totals_of_zero_still_tie(values):
+    options = {"arm": "arm", "metrics": "value", "population": 2}
+    raw, found = total(buyers(values), **options), total(buyers(values), **options, adjust="before")
+    assert found.total.lower == found.total.median == found.total_difference.median == 0
+    assert found.total.upper == raw.total.upper
+    # Adjusting moves each arm's share of buyers by less than its standard error, which is 0.008.
+    assert found.total.cdf(0.0) == pytest.approx(raw.total.cdf(0.0), abs=0.016)
+    assert found.p_better == pytest.approx(raw.p_better, abs=0.016)
+
+
+@pytest.mark.parametrize("units", [1, 5])
+@pytest.mark.parametrize("values", [[1.0], [4.99, 12.5, 199]])
+def test_part_of_a_cluster_is_not_negative_and_keeps_its_ties(values, units):
+    options = {"arm": "arm", "metrics": "value", "population": units}
+    raw, found = total(buyers(values), **options), total(buyers(values), **options, cluster="user")
+    assert found.total.quantile(0.0) >= 0
+    assert found.p_better == pytest.approx(raw.p_better, abs=0.02)
+
+
+def test_users_without_orders_are_no_part_of_a_total_of_orders():
+    rows = buyers([4.99, 12.5, 199]).with_columns(orders=(pl.col("value") > 0).cast(int))
+    options = {"arm": "arm", "population": 1, "prior": "none"}
+    found = total(rows, metrics="value/orders", **options)
+    exact = total(rows.filter(orders=1), metrics="value", **options)
+    assert found.total.median == pytest.approx(exact.total.median)
+    assert found.p_better == pytest.approx(exact.p_better, abs=1e-3)
+
+
+def test_refused_covariates_leave_the_raw_total():
+    rng = np.random.default_rng(0)
+    value = rng.choice([0, 4.99, 12.5], 16)
+    rows = pl.DataFrame(
+        {"arm": np.arange(16) % 2, "before": rng.lognormal(size=16), "value": value}
+    )
+    options = {"arm": "arm", "metrics": "value", "population": 3}
+    raw, found = total(rows, **options), total(rows, **options, adjust="before")
+    assert (found.total, found.p_better) == (raw.total, pytest.approx(raw.p_better))

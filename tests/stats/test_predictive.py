@@ -37,6 +37,18 @@ def test_conversions_are_beta_binomial(ones, zeros, units):
     assert found.cdf(counts) == pytest.approx(exact.pmf(counts).cumsum(), abs=1e-5)
 
 
+@pytest.mark.parametrize(("ones", "zeros", "units"), [(1, 1, 200), (1, 5, 1000), (1.1, 11, 1000)])
+def test_a_light_urn_is_beta_binomial_too(ones, zeros, units):
+    counts = np.arange(units + 1.0)
+    exact = stats.betabinom(units, ones, zeros).pmf(counts).cumsum()
+    assert total([0, 1], [zeros, ones], units).cdf(counts) == pytest.approx(exact, abs=1e-5)
+
+
+def test_no_events_stay_likely_far_beyond_the_sample():
+    exact = stats.betabinom(150_000, 0.5, 500).pmf(0)
+    assert total([0, 1], [500, 0.5], 150_000).cdf(0.0) == pytest.approx(exact, abs=3e-4)
+
+
 @pytest.mark.parametrize(("mass", "units"), [(1e3, 10**5), (100, 10**5), (1e6, 10**5)])
 def test_a_long_run_of_conversions_is_smooth(mass, units):
     found = total([0, 1], [0.7 * mass, 0.3 * mass], units)
@@ -72,15 +84,36 @@ def test_a_mixture_of_priors_mixes_its_totals():
 def test_few_units_fall_where_enumeration_puts_them(values, masses, units):
     found, exact = total(values, masses, units), enumerated(values, masses, units)
     points = exact.values[::2]
-    near = 0.02 * np.abs(points)
-    assert (found.cdf(points + near) >= exact.cdf(points) - 0.005).all()
-    assert (found.below(points - near) <= exact.below(points) + 0.005).all()
+    near = 1e-13 * np.abs(points)
+    assert found.cdf(points + near) == pytest.approx(exact.cdf(points + near), abs=1e-5)
+    assert found.below(points - near) == pytest.approx(exact.below(points - near), abs=1e-5)
+
+
+@pytest.mark.parametrize("units", [60, 200])
+def test_totals_too_many_to_list_keep_their_likeliest_jumps(units):
+    values, masses = np.array([0, 4.99, 12.5, 199]), np.array([800, 120, 60, 20])
+    sales = np.indices((70, 45, 25)).reshape(3, -1).T
+    sales = sales[sales.sum(axis=1) <= units]
+    counts = np.c_[units - sales.sum(axis=1), sales]
+    exact = Table.discrete(counts @ values, stats.dirichlet_multinomial(masses, units).pmf(counts))
+    points = exact.values + 1e-6
+    assert np.abs(total(values, masses, units).cdf(points) - exact.cdf(points)).max() < 0.002
+
+
+@pytest.mark.parametrize("step", [1 / 3, 1e-9, 1e15, np.pi])
+def test_a_lattice_may_have_any_step(step):
+    found, counts = total([0, step], [700, 300], 2000), np.arange(500.0, 700)
+    exact = stats.betabinom(2000, 300, 700).pmf(np.arange(700)).cumsum()[500:]
+    assert found.cdf((counts + 1e-6) * step) == pytest.approx(exact, abs=1e-5)
 
 
 def test_values_that_a_sketch_blurred_are_shared_between_whole_numbers():
-    values, masses = np.array([0, 1, 2, 3, 20 + 1 / 3]), np.array([50, 30, 10, 5, 4])
+    values, masses = np.array([0, 1, 2, 3, 20 + 1 / np.pi]), np.array([50, 30, 10, 5, 4])
     found = total(values, masses, 1)
-    assert found.cdf([3.0, 20.0, 21.0]) == pytest.approx([95 / 99, (95 + 8 / 3) / 99, 1], abs=1e-5)
+    assert found.cdf([3.0, 20.0, 21.0]) == pytest.approx(
+        [95 / 99, (99 - 4 / np.pi) / 99, 1], abs=1e-5
+    )
+    assert total([0, 1, 2, 3, 199.99], masses, 1).quantile(0.99) == 199.99
 
 
 @settings(max_examples=60)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Unpack
 
@@ -23,9 +24,8 @@ from finetti.analysis.stakes import PopulationOptions, future_units
 from finetti.errors import OptionError
 from finetti.notes import Note
 from finetti.sketch.model import MetricSketch, RowCount
-from finetti.stats.contrast import Contrast, Difference, GaussianContrast
-from finetti.stats.distribution import Affine, Distribution, Normal
-from finetti.stats.predictive import gap
+from finetti.stats.distribution import Affine
+from finetti.stats.predictive import Rounded, contrast_of, gap, gaussian_total
 
 _ASSUMPTIONS = Note(
     "future_units",
@@ -131,24 +131,28 @@ def _total(metric: MetricSketch, effect: Effect, units: int, settings: Settings)
         return blank
     evidence = raw = evidence_for(metric, effect)
     arm, control = outlooks(metric, effect, settings, evidence)
+    explained = 0.0
     if evidence.adjustment.slopes.size:
         # Adjusting sharpens the mean, but future units will vary as much as the raw ones did.
         raw = evidence_for(metric, effect, adjusted=False)
-    t, c = future_totals(raw, [arm.posterior, control.posterior], [units, units], settings)
-    both_normal = isinstance(t, Normal) and isinstance(c, Normal)
-    contrast = GaussianContrast(t, c) if both_normal else Contrast(t, c)  # type: ignore[arg-type]
-    shared = units * evidence.level_error
-
-    def alone(total: Distribution) -> Estimate:
-        """The covariates' mean is in doubt too, which moves both totals but not their gap."""
-        total = Difference(total, Normal(0.0, shared)) if shared else total
-        return Estimate.of(Affine(total, units * arm.origin), settings.level)
-
+        # Even covariates that explain nothing, or were refused, had a chance part in the binning.
+        by_chance = math.sqrt(max(sample.variance for sample in raw.samples))
+        explained = max(evidence.level_error * math.sqrt(sum(s.n for s in raw.samples)), by_chance)
+    means = [arm.posterior, control.posterior]
+    if raw.origin != arm.origin:
+        means = [Affine(mean, arm.origin - raw.origin) for mean in means]
+    totals = future_totals(raw, means, [units, units], settings, explained)
+    contrast = contrast_of(*totals)
+    if evidence.level_error:
+        # The covariates' mean is in doubt too, which moves both totals but not their gap.
+        means = [gaussian_total(mean, 1, evidence.level_error) for mean in means]
+        totals = future_totals(raw, means, [units, units], settings, explained)
+    t, c = (Estimate.of(Rounded(total, units * raw.origin), settings.level) for total in totals)
     return replace(
         blank,
-        total=alone(t),
-        total_control=alone(c),
-        total_difference=Estimate.of(gap(contrast), settings.level),
+        total=t,
+        total_control=c,
+        total_difference=Estimate.of(Rounded(gap(contrast)), settings.level),
         expected_difference=units * (arm.expected - control.expected),
         p_better=1 - contrast.p_greater if effect.lower_is_better else contrast.p_greater,
         notes=(*effect.notes, *population_meaning(metric), *_capped(metric)),

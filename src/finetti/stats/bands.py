@@ -2,6 +2,7 @@
 
 One grid cannot hold a whale and also resolve the other units. So totals are sorted into bands by
 their most extreme unit, each with a grid of its own, down to the jump where all units are alike.
+An FFT blurs jumps, so those of the likeliest totals are taken out before it, and put back after.
 """
 
 from __future__ import annotations
@@ -16,18 +17,26 @@ import numpy as np
 from finetti.stats.arrays import Floats, Ints
 from finetti.stats.atoms import Atoms
 from finetti.stats.distribution import Table
-from finetti.stats.urn import Mask, Urn
+from finetti.stats.jumps import FAINT, likeliest_totals
+from finetti.stats.urn import Mask, Urn, wave_sums
 
 _BAND_RATIO = 16
 _COMMON = 0.01
 _RARE = 1e-4
+_UNLISTED = 1e-6
+# An urn of less mass is better listed than transformed, even on a lattice.
+_LIGHT = 4
 # Counts of frequencies, each with the mean size of its upper half at which the next is tried.
 _FREQUENCIES = ((64, 1e-3), (256, 0.04), (2048, math.inf))
 _FEWEST_CELLS = 256
 _POLYLINE_ERROR = 1e-4
 _LONGEST_LATTICE = 1024
+_MOST_STRIDES = 64
+_FEWEST_STEPS = 4
 # Within this many steps of their centre, a sketch's bins keep whole numbers apart.
 _SHARP_STEPS = 6
+# Values this near, as a share of their size, differ only by rounding.
+ROUNDING = 1e-12
 
 
 def urn_law(atoms: Atoms, units: int) -> Table:
@@ -37,8 +46,9 @@ def urn_law(atoms: Atoms, units: int) -> Table:
     >>> urn_law(coin, 9).cdf([0, 2.5, 8]).round(4).tolist()
     [0.1, 0.3, 0.9]
     """
-    urn = Urn(atoms.values, atoms.components, float(atoms.components[0].sum()), units)
-    bands = list(_bands(urn.only(atoms.components.sum(axis=0) > 0)))
+    bands = list(_bands(_urn(atoms, units)))
+    if len(bands) == 1:
+        return bands[0][1]
     knots = np.sort(np.concatenate([table.values for _, table in bands]))
     # A repeated knot is a jump, so all but its last copy take the chance below it.
     early = np.flatnonzero(knots[:-1] == knots[1:])
@@ -50,16 +60,46 @@ def urn_law(atoms: Atoms, units: int) -> Table:
     return Table(knots, np.maximum.accumulate(chances) / chances.max())
 
 
+def _urn(atoms: Atoms, units: int) -> Urn:
+    """The atoms that have mass, in order, with those that differ only by rounding joined."""
+    order = atoms.values.argsort()
+    order = order[atoms.components.sum(axis=0)[order] > 0]
+    values = atoms.values[order]
+    starts = distinct(values).nonzero()[0]
+    masses = np.add.reduceat(atoms.components[:, order], starts, axis=1)
+    return Urn(values[starts], masses, float(masses[0].sum()), units)
+
+
+def distinct(values: Floats) -> Mask:
+    """Which of the sorted ``values`` exceed the one before by more than rounding."""
+    apart = np.ones(values.size, bool)
+    apart[1:] = values[1:] - values[:-1] > ROUNDING * np.abs(values[1:])
+    return apart
+
+
 def _bands(urn: Urn) -> Iterator[tuple[float, Table]]:
     """The chance and the law of the totals in each band, from the outermost in."""
-    centre, left = _centre(urn.values, urn.masses[0]), 1.0
-    low, high = urn.bounds()
+    centre, left, jumps = _centre(urn.values, urn.masses[0]), 1.0, None
+    low, high = urn.bounds() if urn.units > 1 else urn.values[[0, -1]]
     while low < high:
-        if lattice := _lattice(urn, centre, high - low):
+        lattice = _lattice(urn, centre, high - low)
+        if jumps is None and (not lattice or urn.mass < _LIGHT):
+            jumps = likeliest_totals(urn, centre)
+            if jumps.chances.sum() > 1 - _UNLISTED:
+                yield 1.0, Table.discrete(jumps.totals, jumps.chances)
+                return
+        if lattice:
             yield _lattice_band(*lattice)
             return
-        inner = _inner(urn, np.abs(urn.values - centre))
-        weight, table, left = _band(urn, inner, low, high)
+        assert jumps is not None
+        distances = np.abs(urn.values - centre)
+        inner = _inner(urn, distances)
+        here = (jumps.reaches > distances[inner].max(initial=-1)) & (jumps.chances > FAINT / 10)
+        here &= jumps.reaches <= distances.max()
+        totals, chances = jumps.totals[here], jumps.chances[here]
+        if totals.size:
+            yield float(chances.sum()), Table.discrete(totals, chances)
+        weight, table, left = _band(urn, inner, low, high, totals, chances)
         yield weight, table
         if not inner.any():
             return
@@ -70,9 +110,8 @@ def _bands(urn: Urn) -> Iterator[tuple[float, Table]]:
 
 def _centre(values: Floats, masses: Floats) -> float:
     """The point that the bands close in on: zero, unless the units lie far from it."""
-    order = values.argsort()
-    held = masses[order].cumsum()
-    low, middle, high = values[order[held.searchsorted(held[-1] * np.array([0.25, 0.5, 0.75]))]]
+    held = masses.cumsum()
+    low, middle, high = values[held.searchsorted(held[-1] * np.array([0.25, 0.5, 0.75]))]
     return 0.0 if abs(middle) <= 4 * (high - low) else float(middle)
 
 
@@ -84,8 +123,13 @@ def _inner(urn: Urn, distances: Floats) -> Mask:
     return inner if urn.chance(inner) - jump > _COMMON else central & (jump > _RARE)
 
 
-def _band(urn: Urn, inner: Mask, low: float, high: float) -> tuple[float, Table, float]:
-    """The chance and law of totals with a unit beyond the ``inner`` atoms, and the chance left."""
+def _band(
+    urn: Urn, inner: Mask, low: float, high: float, listed: Floats, listed_chances: Floats
+) -> tuple[float, Table, float]:
+    """The chance and law of totals with a unit beyond the ``inner`` atoms, and the chance left.
+
+    The ``listed`` totals are left out.
+    """
     left = urn.chance(inner)
     # A common band ends sharply where the next begins, so the fewest frequencies would not do.
     for count, enough in _FREQUENCIES[min(left, urn.chance() - left) > _COMMON / 3 :]:
@@ -93,6 +137,9 @@ def _band(urn: Urn, inner: Mask, low: float, high: float) -> tuple[float, Table,
         start, width = low - margin, high - low + 2 * margin
         every, within = urn.transform(start, width, count, inner)
         waves = every - within
+        if listed.size:
+            steps = (listed - start) * (2 * math.pi / width)
+            waves -= wave_sums(steps, listed_chances[None], count)[0, :count]
         if (rough := float(np.abs(waves[count // 2 :]).mean())) < enough:
             break
     cells = np.fft.irfft(waves.conj() * _cut_off(count), max(2 * count, _FEWEST_CELLS))
@@ -124,33 +171,45 @@ def _corners(chances: Floats, weight: float, rough: float) -> Ints:
     return needed.nonzero()[0]
 
 
-def _lattice(urn: Urn, centre: float, width: float) -> tuple[Urn, int, int] | None:
-    """The urn in steps of its data's own lattice, with their origin and size in cents."""
-    cents = 100 * urn.values
-    whole = np.rint(cents)
-    exact = (np.abs(cents - whole) <= 1e-7) & (np.abs(cents) < 1e15)
-    if urn.masses[0] @ ((exact - 0.5) * (urn.values != centre)) <= 0:
+def _lattice(urn: Urn, centre: float, width: float) -> tuple[Urn, float, float] | None:
+    """The urn in steps of its data's own lattice, with their origin and size."""
+    off_centre = urn.masses[0] * (urn.values != centre)
+    # The two heaviest atoms are sure to be on any lattice that holds most of the mass.
+    origin, other = urn.values[urn.masses[0].argsort()[:-3:-1]].tolist()
+    most = int(min(_LONGEST_LATTICE * abs(other - origin) / width, _MOST_STRIDES))
+    if not most:
         return None
-    points = whole[exact].astype(np.int64)
-    step = int(np.gcd.reduce(points - points[0]))
-    if 100 * width >= step * _LONGEST_LATTICE:
+    strides = np.arange(1.0, most + 1)[:, None] * ((urn.values - origin) / abs(other - origin))
+    on_it = np.abs(strides - np.rint(strides)) <= 1e-9
+    best = int((on_it @ off_centre).argmax())
+    step, places, exact = abs(other - origin) / (best + 1), strides[best], on_it[best]
+    if off_centre @ (exact - 0.5) <= 0:
         return None
-    if not (exact | (np.abs(cents - 100 * centre) > _SHARP_STEPS * step)).all():
-        return None
+    if not exact.all():
+        # The others must be the sketch's doing: far along a run of steps, and not prices.
+        others = urn.values[~exact]
+        far = np.abs(others - centre) > _SHARP_STEPS * step
+        if exact.sum() < _FEWEST_STEPS or not far.all() or _is_in_cents(others).any():
+            return None
     # A value that the sketch has blurred is shared between its neighbours, which keeps the mean.
-    floor, above = np.divmod((np.where(exact, whole, cents) - points[0]) / step, 1)
+    floor, above = np.divmod(np.where(exact, np.rint(places), places), 1)
     values = np.concatenate([floor, floor[~exact] + 1])
     masses = np.hstack([urn.masses * (1 - above), (urn.masses * above)[:, ~exact]])
-    return replace(urn, values=values, masses=masses), int(points[0]), step
+    return replace(urn, values=values, masses=masses), origin, step
 
 
-def _lattice_band(urn: Urn, origin: int, step: int) -> tuple[float, Table]:
-    """The chance and law of all totals of whole ``step``s from ``origin``, both in cents."""
+def _is_in_cents(values: Floats) -> Mask:
+    return np.abs(100 * values - np.rint(100 * values)) <= 1e-7
+
+
+def _lattice_band(urn: Urn, origin: float, step: float) -> tuple[float, Table]:
+    """The chance and law of all totals of whole ``step``s from ``origin``."""
     low, high = urn.bounds()
     totals = np.arange(math.floor(low), math.ceil(high) + 1.0)
     nothing = np.zeros(urn.values.size, bool)
     waves = urn.transform(totals[0], totals.size, totals.size // 2 + 1, nothing)[0]
     cells = np.fft.irfft(waves.conj(), totals.size)
     seen = cells > 1e-7 * waves[0].real
-    values = (float(urn.units * origin) + step * totals[seen]) / 100
+    values = urn.units * origin + step * totals[seen]
+    values[np.abs(values) < 1e-9 * step] = 0
     return float(waves[0].real), Table.discrete(values, cells[seen])

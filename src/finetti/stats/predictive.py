@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from finetti.stats.arrays import Floats, expit
 from finetti.stats.atoms import Atoms
-from finetti.stats.bands import urn_law
-from finetti.stats.contrast import Contrast, Difference
+from finetti.stats.bands import ROUNDING, distinct, urn_law
+from finetti.stats.contrast import Contrast, Difference, GaussianContrast
 from finetti.stats.distribution import Affine, Distribution, Normal, Table
 
 # With this many future units for each one seen, the total has the shape of the mean's posterior.
 _MANY_TIMES = 200
+# While the mean gives less than this share of a total's variance, its shape hardly shows.
+_SLIGHT_DOUBT = 0.05
+# A total of units that are all alike stays a jump while it has this chance, up to this many times.
+_COMMON_JUMP, _MOST_TIMES = 1e-3, 10_000
+# A lighter urn's integrand has several peaks, of which `urn_law` takes one.
+_LEAST_MASS = 3.0
 _LONGEST_CONVOLUTION = 2048
+_MOST_PAIRS = 4096
 
 
 def urn_counts(
@@ -33,7 +39,7 @@ def urn_total(mean: Distribution, units: int, atoms: Atoms) -> Table:
     """The law of the total of ``units`` draws from a Pólya urn, at a cost that ignores ``units``.
 
     ``mean`` is the posterior of the mean. It need not be the atoms' own: if it is an adjusted or
-    a borrowed one, the urn is given the mass that makes its own mean as sharp, and moved onto it.
+    a borrowed one, the urn is given the masses that make its own mean the same and as sharp.
     """
     mass = float(atoms.components[0].sum())
     shares, means = atoms.components.mean(axis=0) / mass, atoms.components @ atoms.values / mass
@@ -42,20 +48,45 @@ def urn_total(mean: Distribution, units: int, atoms: Atoms) -> Table:
     within = max(variance - float(means.var()), 0.0) * mass / (mass + 1)
     centre, sd = _moments(mean)
     is_own = math.hypot(centre - own, sd - math.sqrt(variance - within)) <= 1e-3 * sd
+    if is_own and (units * sd**2 < _MANY_TIMES * within or _often_alike(atoms, units)):
+        return urn_law(atoms, units)
+    matched = None if is_own else _matched(atoms.values, shares, centre, sd)
+    if matched and (units * sd**2 < _SLIGHT_DOUBT * within or _often_alike(matched, units)):
+        return urn_law(matched, units)
     if units * sd**2 >= _MANY_TIMES * within:
         table = mean.table
         values = centre + (table.values - centre) * math.sqrt(1 + within / (units * sd**2 or 1))
-        # Stretching must not take a count of conversions below zero.
-        values = values.clip(atoms.values.min(), atoms.values.max()) if is_own else values
         return Table(units * values, table.chances)
-    if is_own:
-        return urn_law(atoms, units)
-    mass = max(within / max(sd**2, 1e-18 * within), 1.0)
+    mass = max(within / max(sd**2, 1e-18 * within), _LEAST_MASS)
     law = urn_law(Atoms(atoms.values, mass * shares), units)
     spread = math.sqrt(units * variance * (mass + units) / (mass + 1))
     shape = Table((law.values - units * own) / spread, law.chances)
     total = gaussian_total(mean.table, units, math.sqrt(within))
     return _reshaped(total.table, shape, units * within)
+
+
+def _often_alike(atoms: Atoms, units: int) -> bool:
+    """Whether all the units may well be the commonest value, as when events are rare."""
+    masses = atoms.components[0]
+    others, times = masses @ (atoms.values != atoms.values[masses.argmax()]), units / masses.sum()
+    is_sound = times <= _MOST_TIMES and masses.sum() >= _LEAST_MASS
+    return bool(is_sound and others > 0 and (1 + times) ** -others > _COMMON_JUMP)
+
+
+def _matched(values: Floats, shares: Floats, centre: float, sd: float) -> Atoms | None:
+    """An urn of the same values whose mean has this ``centre`` and ``sd``, if there is one.
+
+    Mass moves between the values above the mean and those below, so that zeros stay zeros.
+    """
+    own = shares @ values
+    above = (values > own) - shares @ (values > own)
+    if not (lever := shares @ (above * (values - own))) > 0:
+        return None
+    shares = shares * (1 + above * (centre - own) / lever)
+    variance = float(shares @ (values - centre) ** 2)
+    if shares.min() < 0 or variance <= (1 + _LEAST_MASS) * sd**2:
+        return None
+    return Atoms(values, shares * (variance / max(sd**2, 1e-15 * variance) - 1))
 
 
 def gaussian_total(mean: Distribution, units: float, sd: float) -> Distribution:
@@ -101,41 +132,53 @@ def _moments(mean: Distribution) -> tuple[float, float]:
     return mean.mean, mean.sd
 
 
+def contrast_of(treatment: Distribution, control: Distribution) -> Contrast:
+    """Two totals side by side, with jumps that differ only by rounding made to tie."""
+    if isinstance(treatment, Normal) and isinstance(control, Normal):
+        return GaussianContrast(treatment, control)
+    t, c = treatment.table, control.table
+    if t.jumps.size and c.jumps.size:
+        knots = np.sort(np.concatenate([t.values, c.values]))
+        knots = knots[distinct(knots)]
+        t, c = (Table(knots[knots.searchsorted(x.values, "right") - 1], x.chances) for x in (t, c))
+    return Contrast(t, c)
+
+
 def gap(contrast: Contrast) -> Distribution:
-    """The difference of two totals, in a form whose quantiles are quick to find despite jumps."""
-    if not contrast.p_equal:
+    """The difference of two totals, as a list of its values if they are few."""
+    if isinstance(contrast, GaussianContrast):
         return contrast.difference
     t, c = contrast.treatment.table, contrast.control.table
+    if not (t.is_discrete and c.is_discrete):
+        return contrast.difference
     if (new := _whole_chances(t)) is not None and (old := _whole_chances(c)) is not None:
         chances = np.convolve(new, old[::-1])
         return Table.discrete(t.values[0] - c.values[-1] + np.arange(chances.size), chances)
-    half = contrast.p_equal / 2
-    return _Tied(t, c, 1 - contrast.p_greater - half, 1 - contrast.p_greater + half)
+    if t.jumps.size * c.jumps.size > _MOST_PAIRS:
+        return contrast.difference
+    values = t.values[t.jumps, None] - c.values[c.jumps]
+    return Table.discrete(values.ravel(), np.outer(t.weights[t.jumps], c.weights[c.jumps]).ravel())
 
 
 def _whole_chances(table: Table) -> Floats | None:
     """The chance of each whole number from the least up, if a short run of them is all there is."""
     steps = table.values[1:] - table.values[0]
-    if steps[-1] > _LONGEST_CONVOLUTION or not table.is_discrete or (table.values % 1).any():
+    if steps[-1] > _LONGEST_CONVOLUTION or (table.values % 1).any():
         return None
     return np.bincount(steps.astype(int), table.weights).astype(float)
 
 
-@dataclass(frozen=True, eq=False)
-class _Tied(Difference):
-    """A difference whose CDF jumps at zero from ``below`` to ``above``."""
+class Rounded(Affine):
+    """A shifted total that forgives rounding, so that three sales at 4.99 come to just 14.97."""
 
-    below: float
-    above: float
+    def _slack(self, x: Floats) -> Floats:
+        size = np.minimum(np.abs(x - self.shift), 1e300)
+        return ROUNDING * size + 4e-16 * abs(self.shift)
+
+    def _cdf(self, x: Floats) -> Floats:
+        return super()._cdf(x + self._slack(x))
 
     def _quantile(self, p: Floats) -> Floats:
-        found, apart = np.zeros(p.size), (p <= self.below) | (p > self.above)
-        control = self.control.table
-        if not control.is_discrete:
-            # Newton's method needs a density, which a jump lacks until it is given a slight slope.
-            runs = np.diff(control.values)
-            slope = 1e-6 * runs[runs > 0].min()
-            control = Table(control.values + slope * control.chances, control.chances)
-        if apart.any():
-            found[apart] = Difference(self.treatment, control).quantile(p[apart])
-        return found
+        found = super()._quantile(p)
+        short = np.array([float(f"{x:.12g}") for x in found.tolist()])
+        return np.where(np.abs(short - found) <= self._slack(found) / 20, short, found)

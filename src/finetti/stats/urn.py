@@ -29,6 +29,7 @@ _DEPTH = 12.0
 _MOST_ANGLES = 64
 # Beyond this many units the power series loses its digits.
 _SERIES_UNITS = 10**9
+_PEAK_STEPS = 2
 _TILTS = 0.8 ** np.arange(8)[:, None]
 
 
@@ -124,10 +125,20 @@ def _by_atoms(
     absent = (urn.mass - masses.sum(axis=1)) * math.log1p(odds)
     (steps,), (masses,) = reduce_rows(steps[None], masses[None])
     phases = steps[:, None] * np.arange(count)
-    turn = np.angle(masses[-1] @ np.exp(1j * phases))
+    turn = _peak(np.exp(1j * phases), masses[-1], odds)
     parts = _log_factor((phases - turn)[:, None] + angles[:, None], odds)
     log_size, phase = (np.tensordot(masses, part, 1) for part in parts)
     return log_size - absent[:, None, None], phase, turn
+
+
+def _peak(waves: Complexes, masses: Floats, odds: float) -> Floats:
+    """The angle of the integrand's peak: the atoms' mean phase, in which far ones count little."""
+    peak = waves[masses.argmax()]
+    for _ in range(_PEAK_STEPS):
+        squares = 2 - 2 * (waves * peak.conj()).real
+        peak = masses @ (waves / (1 + odds * (1 + odds) * squares.clip(0)))
+        peak = np.exp(1j * (turn := np.angle(peak)))
+    return np.asarray(turn)
 
 
 def _by_series(
@@ -136,16 +147,22 @@ def _by_series(
     """`_by_atoms` on every atom, by the power series whose k-th term is for k copies of a unit."""
     radius = urn.units / (urn.mass + urn.units)
     copies = np.arange(1, math.ceil((_DEPTH + 2) / -math.log(radius)) + 1)
-    # Every multiple of a step is a short stride and a long one, so one product sums them all.
-    side = math.isqrt(copies.size * count) + 1
-    short, long = _powers(np.exp(steps * [[1j], [1j * side]]), side).swapaxes(0, 1)
-    sums = ((masses[:, None] * long) @ short.T).reshape(len(masses), -1)
+    sums = wave_sums(steps, masses, copies.size * count)
     sums = sums.take(copies[:, None] * np.arange(count), axis=1)
     turn = np.angle(sums[-1, 0])
     sums *= _powers(np.exp(-1j * turn), copies.size + 1)[1:]
     weights = radius**copies / copies
     logs = (weights * np.exp(1j * angles[:, None] * copies)) @ sums
     return logs.real - urn.mass * weights.sum(), logs.imag, turn
+
+
+def wave_sums(steps: Floats, weights: Floats, count: int) -> Complexes:
+    """sum(weights * exp(i k steps)) for each row of weights, and at least ``count`` whole k."""
+    # Every multiple of a step is a short stride and a long one, so one product sums them all.
+    side = math.isqrt(count) + 1
+    short, long = _powers(np.exp(steps * [[1j], [1j * side]]), side).swapaxes(0, 1)
+    sums: Complexes = (weights[:, None] * long) @ short.T
+    return sums.reshape(len(weights), -1)
 
 
 def _powers(base: Complexes, count: int) -> Complexes:
