@@ -360,3 +360,21 @@ def test_odd_segments_say_why_and_cost_the_others_nothing():
     assert (codes(found["lacks"]), found["lacks"].observed) == (["empty_arm"], 1.5)
     assert found["(missing)"].observed == 4
     assert (found["zero"].shrunk.scale, found["s00"].shrunk.scale) == ("difference", "lift")
+
+
+@pytest.mark.parametrize("level", [0.3, -3e7, 1e9])
+@pytest.mark.parametrize("steps", [([0] * 40, [1] * 40), ([0, 0, 1] * 20, [0, 1, 2] * 20)])
+def test_values_that_differ_only_by_rounding_show_no_variation(level, steps):
+    old, new = (level + np.spacing(level) * np.array(each) for each in steps)
+    (effect,) = finetti.compare({"control": old, "new": new}).effects
+    assert effect.p_better is None and effect.notes[0].code == "no_variation"
+
+
+@pytest.mark.parametrize("level", [1e12, 1e15, 4e15])
+def test_rare_events_on_top_of_a_huge_level_are_still_events(level):
+    old, new = np.arange(200) < 3, np.arange(200) < 11
+    plain, raised = (
+        finetti.compare({"control": base + old, "new": base + new}).effects[0]
+        for base in (0.0, level)
+    )
+    assert raised.p_better == pytest.approx(plain.p_better, abs=1e-4)

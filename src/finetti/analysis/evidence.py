@@ -83,6 +83,9 @@ class Evidence:
         if self.is_ratio:
             largest = sum(sample.residuals.mean[:, 1].max() for sample in self.samples)
             noise += _RATIO_ROUNDING * abs(self.origin + self.slope) * largest
+        else:
+            # 0.1 + 0.2 is no more than 0.3, but whole numbers differ however large they are.
+            noise += min(_ROUNDING * abs(self.origin), 0.5)
         return bool(high - low > noise) and not self.explained
 
 

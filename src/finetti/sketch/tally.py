@@ -147,7 +147,8 @@ def _lead_moments(sums: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     raw = s1 / n
     mean = _within(raw, low, high)
     below, above = mean - low, high - mean
-    m2 = _within(s2 - raw * s1, (high - low) ** 2 / 2, n * below * above)
+    # The lower bound comes last: a mean that rounds to an end must not make the values seem tied.
+    m2 = np.maximum(np.minimum(s2 - raw * s1, n * below * above), (high - low) ** 2 / 2)
     variance = m2 / n
     m3 = _within(
         s3 - raw * (3 * s2 - 2 * raw * s1),
@@ -178,5 +179,5 @@ def _within(values: Floats, least: Floats, most: Floats) -> Floats:
 
 
 def _over(top: Floats, bottom: Floats) -> Floats:
-    """A quotient whose top is zero wherever its bottom is."""
+    """A quotient whose top is zero, or all but, wherever its bottom is."""
     return top / np.where(bottom > 0, bottom, 1.0)
