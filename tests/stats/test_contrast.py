@@ -42,3 +42,16 @@ def test_a_near_miss_on_a_flat_stretch_does_not_end_the_search():
     t = Table(np.array([0, 1, 2, 2.001, 100]), np.array([0, 0.4999, 0.49991, 0.6, 1]))
     c = Table(np.array([0, 1e-3]), np.array([0.0, 1.0]))
     assert Difference(t, c).quantile(0.5) == pytest.approx(2, abs=0.002 * t.sd)
+
+
+@pytest.mark.parametrize("law", [Difference, Lift])
+@pytest.mark.parametrize("atoms", [3, 30, 1_000])
+def test_quantiles_of_discrete_arms_are_those_of_all_pairs(law, atoms):
+    rng = np.random.default_rng(atoms)
+    (t, c), (t_weights, c_weights) = rng.lognormal(0, 1, (2, 2, atoms))
+    pairs = (t[:, None] - c) / (c if law is Lift else 1)
+    every = Table.discrete(pairs.ravel(), np.outer(t_weights, c_weights).ravel())
+    found = law(Table.discrete(t, t_weights), Table.discrete(c, c_weights)).quantile(CHANCES)
+    assert np.isin(found, pairs).all()
+    assert (every.quantile(CHANCES - 1e-5) <= found).all()
+    assert (found <= every.quantile(CHANCES)).all()

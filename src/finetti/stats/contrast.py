@@ -81,8 +81,6 @@ class _Relative(Distribution):
         chances = np.array([tail, 1 - tail, p * 0 + 0.5, p, 1 - p])
         t, c = self.treatment.table._quantile(chances), self.control.table._quantile(chances)
         c[3] = self._least_unit(c[0], c[1])
-        # A smooth CDF may rise steeply within bounds that a near-zero control has made vast.
-        finest = 1e-10 if self._discrete else 1e-16
         sd = math.hypot(self.treatment.table.sd, self.control.table.sd)
         sd, share = sd / self._unit(c[2, :1]).item(), 1e-7 if self._both_jump else 2e-3
         searches = []
@@ -95,7 +93,7 @@ class _Relative(Distribution):
             guess = middle + math.copysign(spread, chance - 0.5)
             low, high = min(corners), max(corners)
             last_step = share * min(sd, (high - low) / 3)
-            searches.append(QuantileSearch(chance, guess, low, high, finest, last_step))
+            searches.append(QuantileSearch(chance, guess, low, high, last_step, self._discrete))
         return searches
 
     def _least_unit(self, low: Floats, high: Floats) -> Floats:

@@ -12,6 +12,8 @@ from finetti.stats.arrays import Floats
 _MOST_STEPS = 200
 # A Newton step from this near, in log-odds, leaves about the square of it, so it may be the last.
 _NEAR = 3e-3
+# Where the CDF only jumps, the next jump after a point this little short of p is as good as any.
+_JUST_SHORT = 4e-5
 
 
 class QuantileSearch:
@@ -22,10 +24,12 @@ class QuantileSearch:
     """
 
     def __init__(
-        self, p: float, guess: float, low: float, high: float, finest: float, last_step: float
+        self, p: float, guess: float, low: float, high: float, last_step: float, is_discrete: bool
     ) -> None:
         margin = 1e-9 * (high - low) + 1e-15 * abs(low)
-        self.p, self.finest, self.low, self.high = p, finest, low - margin, high + margin
+        self.p, self.low, self.high = p, low - margin, high + margin
+        # A smooth CDF may rise steeply within bounds that are vast.
+        self._is_discrete, self._finest = is_discrete, 1e-10 if is_discrete else 1e-16
         self.x = self._centre = min(max(guess, low), high)
         self._scale = max(min(self.x - self.low, self.high - self.x), 1e-300)
         self._last_step, self._miss = last_step, math.inf
@@ -40,6 +44,8 @@ class QuantileSearch:
         """Move ``x``, given the CDF and the density there. Returns whether to go on."""
         if chance < self.p:
             self.low = self.x
+            if self._is_discrete and self.p - chance < _JUST_SHORT * self.p * (1 - self.p):
+                return False
         else:
             self.high = self.x
         before, self._miss = self._miss, math.inf
@@ -50,7 +56,7 @@ class QuantileSearch:
             if abs(miss) <= before / 2 and self.low <= self.x + step <= self.high:
                 self.x, self._miss = self.x + step, abs(miss)
                 return abs(miss) >= _NEAR or abs(step) > self._last_step + 1e-15 * abs(self.x)
-        return self._bisect() >= self.finest and self.low < self.x < self.high
+        return self._bisect() >= self._finest and self.low < self.x < self.high
 
     def _bisect(self) -> float:
         """Move midway between the bounds, on a scale that shrinks far ones. Returns their gap."""
