@@ -1,6 +1,6 @@
 PYTHON ?= python3
-# tea-tasting, the peer in the benchmarks, needs Python 3.12 or newer.
-BENCH_PYTHON ?= python3.12
+# tea-tasting, the peer in the benchmarks, needs Python 3.12 or newer. Under pyenv, it must be named.
+BENCH_PYTHON ?= PYENV_VERSION=3.12 python3.12
 VENV ?= .venv
 BENCH_VENV ?= .venv-bench
 
