@@ -60,6 +60,10 @@ class _Relative(Distribution):
     def _cdf_and_density(self, x: Floats) -> tuple[Floats, Floats]:
         """Average the treatment's CDF, exactly, over each straight piece of the control's."""
         control = self.control.table
+        if self._discrete:
+            limit = control.values[control.jumps] + x[:, None] * self._units[control.jumps]
+            chance = self.treatment.table._cdf(limit) @ control.weights[control.jumps]
+            return np.minimum(chance, 1.0), np.zeros(len(x))
         limit = control.values + x[:, None] * self._units
         chance, area, slope = self.treatment.table.cdf_and_area(limit)
         left, right, run = chance[:, :-1], chance[:, 1:], limit[:, 1:] - limit[:, :-1]
