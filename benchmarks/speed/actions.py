@@ -24,8 +24,8 @@ def simulate(data):
 def cases():
     for rows in (64_000, 24_500_000):
         data = revenue(rows)
-        compare(data, 0)  # The first large scan compiles its kernel.
         beside = {"peer": partial(compare, data, 0), "peer_name": "compare", "target": 0.5}
+        beside["repeats"] = 40
         for units in (1, 10, 100, 1000, 10**4, 10**6, 10**12):
             ours = partial(answer, finetti.predict, data, population=units)
             yield Case(f"predict {units:.0e} units from {rows:,} rows", ours, **beside)

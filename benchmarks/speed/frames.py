@@ -28,7 +28,7 @@ def cases() -> Iterator[Case]:
             for library, data in [("Polars", table), ("pandas", table.to_pandas())]:
                 ours, peer = (partial(job, data, labels[0]) for job in (compare, t_test))
                 name = f"{library}, {values}, {kind} labels"
-                yield Case(name, ours, peer, "tea-tasting Mean", target=5, repeats=3)
+                yield Case(name, ours, peer, "tea-tasting Mean", target=5, repeats=8)
     table = revenue()
     yield Case(
         "Polars, 91% zeros, integer labels",

@@ -75,12 +75,17 @@ def python(code: str) -> list[str]:
     return [sys.executable, "-c", code]
 
 
-def measure(job: Job, repeats: int = 5) -> Timing:
-    """The best time of a job, and the highest peak of its memory."""
-    timings: list[Timing] = []
-    while len(timings) < repeats and not (timings and timings[-1].seconds > _LONG_SECONDS):
-        timings.append(_call(job) if callable(job) else _launch(job))
-    return Timing(min(t.seconds for t in timings), max(t.mib for t in timings))
+def measure(jobs: Sequence[Job], repeats: int) -> list[Timing]:
+    """Each job's best time, and the highest peak of its memory.
+
+    The jobs take turns, twice each, so that a machine whose speed drifts favours neither.
+    """
+    timings: list[list[Timing]] = [[] for _ in jobs]
+    for runs in (repeats // 2, repeats):
+        for job, own in zip(jobs, timings, strict=True):
+            while len(own) < runs and not (own and own[-1].seconds > _LONG_SECONDS):
+                own.append(_call(job) if callable(job) else _launch(job))
+    return [Timing(min(t.seconds for t in own), max(t.mib for t in own)) for own in timings]
 
 
 def run(cases: Iterable[Case]) -> None:
@@ -93,15 +98,14 @@ def run(cases: Iterable[Case]) -> None:
 
 
 def _run_case(case: Case) -> bool:
-    ours = measure(case.ours, case.repeats)
+    ours, *peers = measure([job for job in (case.ours, case.peer) if job], case.repeats)
     beside, targets = ["", "", ""], {}
-    if case.peer is not None:
-        peer = measure(case.peer, case.repeats)
+    for peer in peers:
         seconds = peer.seconds * case.peer_scale
         ratio = seconds / ours.seconds
         beside = [_duration(seconds), f"{peer.mib:,.0f}", f"{ratio:,.{1 if ratio >= 1 else 2}f}x"]
         if case.target is not None:
-            targets[f"{case.target:g}x"] = ratio >= case.target
+            targets[f"{case.target:.3g}x"] = ratio >= case.target
     if case.most_seconds is not None:
         targets[_duration(case.most_seconds)] = ours.seconds <= case.most_seconds
     if case.most_mib is not None:

@@ -44,7 +44,7 @@ def against_peers(name: str, rows: Floats) -> Iterator[Case]:
         ("NumPy Dirichlet, distinct values", partial(numpy_dirichlet, values, counts), 500),
         ("scipy.stats.bootstrap", partial(scipy_bootstrap, rows), max(2, 20_000_000 // len(rows))),
     ]
-    label, peer, draws = min(peers, key=lambda p: measure(partial(p[1], p[2]), 2).seconds / p[2])
+    label, peer, draws = min(peers, key=lambda p: measure([partial(*p[1:])], 2)[0].seconds / p[2])
     for method in ("bayesian-bootstrap", "bootstrap"):
         yield Case(
             f"{method}, {DRAWS:,} draws, {name} ({len(values):,} distinct)",
@@ -73,6 +73,7 @@ def cases() -> Iterator[Case]:
         ours(spending(200_000, 0), method, 500)  # The loops compile once, on first use.
     yield from against_peers("1M rows, 90% zeros", spending(1_000_000, 0.9))
     yield from against_peers("12M rows, 90.7% zeros", spending(12_000_000, 0.907))
+    yield from against_peers("The same in whole dollars", spending(12_000_000, 0.907).round())
     yield from against_peers("100,000 rows", rng.lognormal(3.5, 1.3, 100_000))
     yield from against_sticks("128,000 rows, 70% zeros", spending(128_000, 0.7))
 

@@ -52,7 +52,7 @@ def write_parquet(folder: Path, files: int, rows: int) -> list[Path]:
     return paths
 
 
-def compare_process(paths: Sequence[Path]) -> list[str]:
+def compare_process(paths: Sequence[Path], **options: Any) -> list[str]:
     """A whole process that compares the arms in these files."""
-    names = [str(path) for path in paths]
-    return python(f"import finetti; finetti.compare({names!r}, arm='variant', metrics='revenue')")
+    names, options = [str(path) for path in paths], {"metrics": "revenue"} | options
+    return python(f"import finetti; finetti.compare({names!r}, arm='variant', **{options!r})")

@@ -15,9 +15,10 @@ from finetti.sketch.ledger import Ledger
 from finetti.sketch.merge import check_mergeable
 from finetti.sketch.model import Group, Joint, Metric, MetricSketch, Sketch
 from finetti.sketch.quantiles import Rows, rank_groups
+from finetti.sketch.query import stream
 from finetti.sketch.request import Request
 from finetti.sketch.scan import Block, Scan, scan
-from finetti.sketch.survey import is_binary, stream
+from finetti.sketch.survey import is_binary
 from finetti.sketch.units import Units
 from finetti.stats.quantile import Ranks
 

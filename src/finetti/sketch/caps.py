@@ -10,9 +10,9 @@ from finetti.sketch.grammar import percentile
 from finetti.sketch.ledger import Ledger
 from finetti.sketch.model import Metric
 from finetti.sketch.quantiles import Rows, pooled_percentile
-from finetti.sketch.query import Frame
+from finetti.sketch.query import Frame, stream
 from finetti.sketch.request import Request
-from finetti.sketch.survey import is_binary, stream
+from finetti.sketch.survey import is_binary
 from finetti.sketch.units import Units
 
 

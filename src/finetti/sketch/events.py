@@ -22,9 +22,9 @@ from finetti.sketch.blocks import sketch_units
 from finetti.sketch.ledger import Ledger
 from finetti.sketch.measures import Layout, Measure, sources, wanted_columns
 from finetti.sketch.model import Metric, Sketch
-from finetti.sketch.query import Frame
+from finetti.sketch.query import Frame, stream
 from finetti.sketch.request import Request
-from finetti.sketch.survey import Survey, stream, survey
+from finetti.sketch.survey import Survey, survey
 from finetti.sketch.units import ROWS, Units, clean_rows, count_valued, hold, ids_of, screen, totals
 
 # The name under which metrics read the number of events, unless a table has such a column.

@@ -20,7 +20,7 @@ from finetti import limits
 from finetti.sketch.cells import Cells
 from finetti.sketch.dialects import computed_once, with_looked_up
 from finetti.sketch.model import Group, MetricSketch
-from finetti.sketch.query import Frame, fetch
+from finetti.sketch.query import Frame, fetch, stream
 from finetti.stats.arrays import Floats
 from finetti.stats.atoms import two_point_rule
 from finetti.stats.quantile import Excesses, Ranks, target_rank_share
@@ -189,7 +189,7 @@ def _clustered_ranks(frame: Frame, probability: float) -> dict[int, Ranks]:
     slotted = _slotted(values, probability, is_clustered=True)
     steps = slotted.group_by("group", "cluster", "slot").agg(*_BIN)
     changes = _changes(_classified(steps), probability)
-    return {g: _with_excesses(part, probability) for g, part in _fetch_groups(changes).items()}
+    return {g: _with_excesses(part, probability) for g, part in _by_group(fetch(changes)).items()}
 
 
 def _classified(steps: Frame) -> Frame:
@@ -260,13 +260,13 @@ def _two_atoms(n: Floats, first: Floats, second: Floats, third: Floats) -> tuple
     return np.hstack(list(mean + offsets.reshape(pairs))), np.hstack(list(masses.reshape(pairs)))
 
 
-def _fetch_groups(query: Frame) -> dict[int, pl.DataFrame]:
-    parts = fetch(query).sort("low").partition_by("group", as_dict=True)
+def _by_group(result: pl.DataFrame) -> dict[int, pl.DataFrame]:
+    parts = result.sort("low").partition_by("group", as_dict=True)
     return {g: part for (g,), part in parts.items()}
 
 
 def _fetch_ranks(query: Frame) -> dict[int, Ranks]:
-    return {g: _ranks(part) for g, part in _fetch_groups(query).items()}
+    return {g: _ranks(part) for g, part in _by_group(stream(query)).items()}
 
 
 def _ranks(bins: pl.DataFrame, excesses: Excesses | None = None) -> Ranks:

@@ -66,6 +66,12 @@ def fetch(frame: Frame) -> pl.DataFrame:
     return pl.DataFrame(collected(frame))
 
 
+def stream(frame: Frame) -> pl.DataFrame:
+    """Run a query whose answer does not depend on the order of its sums, in bounded memory."""
+    native = frame.to_native()
+    return native.collect(engine="streaming") if isinstance(native, pl.LazyFrame) else fetch(frame)
+
+
 def result_labels(result: pl.DataFrame, roles: Roles) -> list[Labels]:
     """The labels in each row of a query's result."""
     arm, segment = (name if name in _labels(roles) else None for name in ("arm", "segment"))

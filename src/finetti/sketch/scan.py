@@ -121,7 +121,7 @@ def _integer_origin(frame: query.Frame, tally: Tally, roles: Roles) -> int:
     if not frame.collect_schema()[block.columns[0]].is_integer():
         return 0
     column = nw.col(block.columns[0])
-    ends = query.fetch(frame.select(low=column.min(), high=column.max())).row(0)
+    ends = query.stream(frame.select(low=column.min(), high=column.max())).row(0)
     # Rounding toward zero gives an exact float, and no difference from it can overflow.
     nearest = min(ends, key=abs)
     return int(np.nextafter(float(nearest), 0)) if ends[0] * ends[1] > 0 else 0
@@ -183,9 +183,9 @@ def _distinct_cells(frame: query.Frame, tally: Tally, roles: Roles) -> Binned:
     block = tally.plan.block
     tuples = query.distinct(frame, block, roles)
     if tally.sums[:, bins.ROWS].sum() > limits.DISTINCT_VALUES.most:
-        found = query.fetch(tuples.select(nw.len())).item()
+        found = query.stream(tuples.select(nw.len())).item()
         limits.DISTINCT_VALUES.check(found, f"Column {block.columns[0]!r}")
-    result = query.fetch(tuples)
+    result = query.stream(tuples)
     groups, number = query.number_groups(result, roles)
     values = result.select(f"x{j}" for j in range(block.width)).to_numpy()
     order = np.lexsort((*values.T[::-1], number))

@@ -18,9 +18,10 @@ from finetti.sketch.blocks import finished
 from finetti.sketch.cells import Cells
 from finetti.sketch.ledger import NO_ARM, NO_VALUE, TOTAL_LINE, Ledger
 from finetti.sketch.model import NULL_SEGMENT, ONLY_ARM, Group, Metric, MetricSketch, Sketch
+from finetti.sketch.query import stream
 from finetti.sketch.request import Request
 from finetti.sketch.reuse import selected
-from finetti.sketch.survey import Coding, stream
+from finetti.sketch.survey import Coding
 
 _ARM_COLUMNS = ("arm", "group", "variant")
 # What pandas, SQL and testing tools call each figure. Its own name comes first.

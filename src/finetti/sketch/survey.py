@@ -18,7 +18,7 @@ from finetti.sketch import bins, query
 from finetti.sketch.dialects import looked_up, with_looked_up
 from finetti.sketch.ledger import NO_ARM, Ledger
 from finetti.sketch.model import NULL_SEGMENT, ONLY_ARM
-from finetti.sketch.query import Frame
+from finetti.sketch.query import Frame, stream
 from finetti.sketch.request import Request
 from finetti.sketch.scan import bad_counts
 from finetti.sketch.tally import check_groups, labels_of
@@ -178,16 +178,6 @@ def _counts(
     found = stream(counted.head(limits.RESULT_CELLS.most + 1))
     check_groups(list(set(query.result_labels(found, roles))), roles)
     return found.with_columns(pl.col("rows", *flags).cast(pl.Int64).fill_null(0))
-
-
-def stream(frame: Frame) -> pl.DataFrame:
-    """Run a query whose answer does not depend on the order of its sums, in bounded memory."""
-    native = frame.to_native()
-    return (
-        native.collect(engine="streaming")
-        if isinstance(native, pl.LazyFrame)
-        else query.fetch(frame)
-    )
 
 
 def _labelled(

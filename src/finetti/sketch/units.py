@@ -13,9 +13,9 @@ from finetti.data.table import Table
 from finetti.sketch.ledger import NO_VALUE, Ledger
 from finetti.sketch.measures import Layout, Measure, sources
 from finetti.sketch.model import NULL_SEGMENT, SEVERAL_SEGMENTS, Group, Metric
-from finetti.sketch.query import Frame, fetch
+from finetti.sketch.query import Frame, fetch, stream
 from finetti.sketch.request import Request
-from finetti.sketch.survey import Survey, stream, survey
+from finetti.sketch.survey import Survey, survey
 
 # Up to this many rows, totals are added in row order, so that a seeded run repeats to the last bit.
 _IN_ORDER_ROWS = 5_000_000
