@@ -73,7 +73,7 @@ def cases() -> Iterator[Case]:
         ours(spending(200_000, 0), method, 500)  # The loops compile once, on first use.
     yield from against_peers("1M rows, 90% zeros", spending(1_000_000, 0.9))
     yield from against_peers("12M rows, 90.7% zeros", spending(12_000_000, 0.907))
-    yield from against_peers("The same in whole dollars", spending(12_000_000, 0.907).round())
+    yield from against_peers("12M rows in whole dollars", spending(12_000_000, 0.907).round())
     yield from against_peers("100,000 rows", rng.lognormal(3.5, 1.3, 100_000))
     yield from against_sticks("128,000 rows, 70% zeros", spending(128_000, 0.7))
 

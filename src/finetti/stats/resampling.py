@@ -9,7 +9,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Event
 from typing import TYPE_CHECKING, Literal
 
@@ -29,7 +29,7 @@ Resampling = Literal["bayesian-bootstrap", "bootstrap", "stick-breaking"]
 STICK_TOLERANCE = 1e-6
 
 # What each kind of random number costs, where a step is one unit in a compiled loop.
-_POISSON_STEPS, _GAMMA_STEPS, _BINOMIAL_STEPS, _STICK_STEPS = 4, 64, 128, 64
+_POISSON_STEPS, _GAMMA_STEPS, _BINOMIAL_STEPS, _STICK_STEPS = 4, 32, 128, 64
 # A Poisson table starts from exp(-count), which must not underflow.
 _MOST_TABULATED = 700
 # Poisson counts aim this many standard deviations short, so that they seldom overshoot.
@@ -38,6 +38,7 @@ _WORTH_COMPILING = 2 * 10**6
 _BATCH_STEPS = 2**25
 _STICKS_AT_ONCE = 2**18
 _BLOCK = 2048
+_UNROLLED_BLOCK, _MOST_UNROLLED = 2**15, 2**21
 
 
 @dataclass(frozen=True)
@@ -168,6 +169,15 @@ class _Split:
         """The units in each block."""
         return self.counts * np.diff(self.edges)
 
+    def unrolled(self) -> _Split:
+        """Values that repeat, once for each unit if there is room, which makes far fewer blocks."""
+        units = int(self.sizes.sum())
+        if not _POISSON_STEPS * self.rare.shape[1] < units <= _MOST_UNROLLED:
+            return self
+        rare = self.rare.repeat(self.counts.repeat(np.diff(self.edges)), axis=1)
+        edges = np.append(np.arange(0, units, _UNROLLED_BLOCK), units)
+        return replace(self, rare=rare, edges=edges, counts=np.ones(len(edges) - 1, np.int64))
+
 
 def _keys(draws: int, rng: np.random.Generator) -> NDArray[np.uint64]:
     return rng.integers(2**64, size=draws, dtype=np.uint64)
@@ -198,21 +208,26 @@ def _bootstrap(columns: Floats, masses: Floats, draws: int, is_ratio: bool) -> _
     split = _Split.of(columns, masses, _MOST_TABULATED, draws)
     units, rare_units = int(masses.sum()), int(split.sizes.sum())
     chances = np.append(split.masses, rare_units) / units
+    singly = split.unrolled()
 
     def totals(count: int, rng: np.random.Generator) -> Floats:
         picks = rng.multinomial(units, chances, size=count)
         result = _totals(picks[:, :-1].astype(float), split.common)
-        return result + _rare_totals(split, picks[:, -1], is_ratio, rng) if rare_units else result
+        if rare_units:
+            result += _rare_totals(split, singly, picks[:, -1], is_ratio, rng)
+        return result
 
     rare_steps = min(rare_units, _POISSON_STEPS * split.rare.shape[1])
     return _Sampler(totals, _BINOMIAL_STEPS * len(chances) + rare_steps)
 
 
-def _rare_totals(split: _Split, picks: Ints, is_ratio: bool, rng: np.random.Generator) -> Floats:
+def _rare_totals(
+    split: _Split, singly: _Split, picks: Ints, is_ratio: bool, rng: np.random.Generator
+) -> Floats:
     """The totals of ``picks[draw]`` units taken at random from those with rare values.
 
     Independent Poisson counts are multinomial given their sum. So where values repeat, most picks
-    are made that way, a value at a time, and only the shortfall one by one. That is exact.
+    are made that way, a value at a time, and only the shortfall ``singly``. That is exact.
     """
     from finetti.stats.resampling_kernels import poisson_totals, resampled_totals
 
@@ -221,9 +236,9 @@ def _rare_totals(split: _Split, picks: Ints, is_ratio: bool, rng: np.random.Gene
         rates = split.counts.astype(float) * max(0.0, 1 - _POISSON_MARGIN / math.sqrt(units))
         start = poisson_totals(split.rare, split.edges, _keys(len(picks), rng), rates)
         start[start[:, 2] > picks] = 0
-    rest = rng.multinomial(picks - start[:, 2].astype(np.int64), split.sizes / units)
+    rest = rng.multinomial(picks - start[:, 2].astype(np.int64), singly.sizes / units)
     keys = _keys(len(picks), rng)
-    totals: Floats = resampled_totals(split.rare, split.edges, keys, rest, is_ratio)
+    totals: Floats = resampled_totals(singly.rare, singly.edges, keys, rest, is_ratio)
     return totals + start[:, :2]
 
 
