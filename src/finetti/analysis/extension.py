@@ -16,7 +16,8 @@ from finetti.analysis.baseline import (
 )
 from finetti.analysis.effect import Effect
 from finetti.analysis.evidence import Evidence
-from finetti.analysis.outlook import evidence_for, future_totals, outlooks
+from finetti.analysis.future import future_totals
+from finetti.analysis.outlook import evidence_for, outlooks
 from finetti.analysis.posterior import prior_atoms
 from finetti.analysis.settings import Settings
 from finetti.analysis.sizing import Demand

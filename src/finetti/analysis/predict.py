@@ -8,12 +8,12 @@ from typing import Any, ClassVar, Unpack
 
 from finetti.analysis.effect import Effect, Verdict
 from finetti.analysis.experiment import Experiment
+from finetti.analysis.future import future_totals
 from finetti.analysis.given import chosen
 from finetti.analysis.options import CompareOptions
 from finetti.analysis.outlook import (
     analysed,
     evidence_for,
-    future_totals,
     notes_on_data,
     outlooks,
     overall_effects,
