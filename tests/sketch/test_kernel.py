@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import finetti
 from finetti import progress
 from finetti.sketch.kernel import batch, runner, stream
+from finetti.stats.jit import machine_code
 from tests.scanning import ADJUSTED, ALL, RATIO, X, scanned, use
 
 
@@ -141,3 +142,11 @@ def test_a_long_table_of_unknown_size_moves_to_compiled_loops(monkeypatch):
     (effect,) = finetti.compare(frame, metrics="x").effects
     assert (effect.observed, effect.observed_control) == (500, 499)
     assert forms.count(True) == 3
+
+
+def test_loops_compile_where_no_cache_can_be_written(monkeypatch):
+    def refuse(_):
+        raise OSError("Read-only file system")
+
+    monkeypatch.setattr("numba.core.caching._CacheLocator.ensure_cache_path", refuse)
+    assert machine_code(lambda x: x + 1)(2) == 3

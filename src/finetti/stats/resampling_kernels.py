@@ -6,14 +6,11 @@ Values come in blocks, between ``edges``, within which they all have the same co
 visited once for all draws, while it is in the cache.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from finetti.stats.arrays import Floats, Ints
+from finetti.stats.jit import F, machine_code
 
 Keys = NDArray[np.uint64]
 
@@ -22,17 +19,10 @@ _ROOT_HALF = np.int64(np.float64(np.sqrt(0.5)).view(np.int64))
 _GUIDE_BITS = 10
 _LOG_2 = float(np.log(2))
 
-F = TypeVar("F", bound=Callable[..., object])
-
 
 def _compiled(function: F) -> F:
     # Sums may be reordered, or they could not use vector instructions.
-    options: dict[str, Any] = {
-        "nogil": True,
-        "cache": True,
-        "fastmath": {"reassoc", "contract", "nsz"},
-    }
-    return cast(F, numba.njit(function, error_model="numpy", **options))
+    return machine_code(function, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
 
 
 @_compiled

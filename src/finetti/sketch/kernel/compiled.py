@@ -6,11 +6,11 @@ import inspect
 import sys
 import zlib
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, njit, types
+from numba import extending, types
 from numpy.typing import NDArray
 
 from finetti import limits
@@ -18,13 +18,11 @@ from finetti.sketch import bins
 from finetti.sketch.kernel import loops, steps
 from finetti.sketch.kernel.steps import FULL, GOLDEN, HashTable, Numbers
 from finetti.stats.arrays import Floats, Ints
+from finetti.stats.jit import F, machine_code
 
 STRIP = 512
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 # Numba's own annotations lack these options, and misdescribe an intrinsic's arguments.
-_jit: Any = njit
 _extending: Any = extending
 # The loops allocate nothing, so they do without Numba's reference counts.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -55,8 +53,7 @@ def _loop(function: Callable[..., int]) -> Callable[..., int]:
         return function(*arguments) if version >= 0 else FULL
 
     entry.__qualname__ = function.__name__
-    compiled: Callable[..., int] = _jit(entry, cache=True, nogil=True, **_OPTIONS)
-    return compiled
+    return machine_code(entry, **_OPTIONS)
 
 
 def _lanewise(combine: Callable[..., Any]) -> Any:
