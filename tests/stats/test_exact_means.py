@@ -240,3 +240,14 @@ def test_the_chi_square_tail_is_scipys(statistic, degrees):
 def test_discoveries_are_scipys(p_values):
     found = np.array(p_values) <= discovery_threshold(p_values, 0.0501)
     assert found.tolist() == (stats.false_discovery_control(p_values) <= 0.0501).tolist()
+
+
+@pytest.mark.parametrize("zeros", [1e5, 1e9, 1e12])
+@pytest.mark.parametrize("refund", [0.0, -0.03, -1.0])
+@pytest.mark.parametrize("events", [0.25, 1, 2])
+def test_the_table_of_rare_events_has_the_dirichlets_moments(zeros, refund, events):
+    values, masses = np.array([0.0, 1.0, refund]), np.array([zeros, events, 1.0])
+    (found,) = dirichlet_means([Atoms(values, masses)])
+    mean = np.average(values, weights=masses)
+    sd = np.sqrt(np.average((values - mean) ** 2, weights=masses) / (masses.sum() + 1))
+    assert (found.table.mean, found.table.sd) == pytest.approx((mean, sd), abs=2e-4 * sd)

@@ -22,6 +22,8 @@ _DEGREE = 5
 _INTERPOLATION_ERROR = 1e-5
 _TAIL_ERROR = 0.01
 _LEAST_ERROR = 1e-11
+# A lesser tail is not traced, so it would be spread all the way to the end of the range.
+_LEAST_TAIL = 10 * _LEAST_ERROR
 _POLYLINE_ERROR = 1.5e-5
 _MOST_ROUNDS = 40
 # Starting knots, in standard deviations from the mean.
@@ -165,8 +167,8 @@ def _polyline_pieces(curve: _Curve, value: Callable[[Ints, Floats], Floats]) -> 
 def _table(values: Floats, chances: Floats, low: float, high: float) -> Table:
     values = np.maximum.accumulate(np.concatenate([[low], values, [high]]))
     chances = np.maximum.accumulate(np.concatenate([[0.0], chances, [1.0]]))
-    start = int(np.searchsorted(chances, 1e-13)) - 1
-    stop = int(np.searchsorted(chances, 1 - 1e-13)) + 1
+    start = int(np.searchsorted(chances, _LEAST_TAIL)) - 1
+    stop = int(np.searchsorted(chances, 1 - _LEAST_TAIL)) + 1
     values, chances = values[start:stop], chances[start:stop]
     chances[0], chances[-1] = 0, 1
     # Chords lie to one side of a curve. Moving each knot by the mean gap leaves no net bias, so
