@@ -150,3 +150,18 @@ def test_loops_compile_where_no_cache_can_be_written(monkeypatch):
 
     monkeypatch.setattr("numba.core.caching._CacheLocator.ensure_cache_path", refuse)
     assert machine_code(lambda x: x + 1)(2) == 3
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_the_two_forms_agree_over_many_of_numpys_strips(monkeypatch, is_sorted):
+    rng = np.random.default_rng(1)
+    x = rng.lognormal(0, 30, 70_001).clip(1e-50, 1e50) * (rng.random(70_001) < 0.6)
+    columns = {"x": np.sort(x) if is_sorted else x, "arm": rng.integers(0, 2, len(x))}
+    found = []
+    for name in ("numpy", "compiled"):
+        use(name, monkeypatch, batch_rows=len(x))
+        found.append(scanned(columns, arm="arm").cells[0].values())
+    for ours, theirs in zip(*found, strict=True):
+        assert ours.n > 30_000 and len(ours.count) > 256
+        for field in fields(ours):
+            assert np.array_equal(getattr(ours, field.name), getattr(theirs, field.name))

@@ -55,13 +55,16 @@ class _Adder:
 
     def rows(self, columns: tuple[Floats, ...], counts: Floats, numbers: Numbers) -> Tally:
         block, fits = self.plan.block, self.plan.fits(self.groups).T.copy()
-        strip = min(self.runner.strip, max(len(numbers), 1))
+        room = len(self.groups) * _CELLS_PER_GROUP * (8 if block.has_sizes else 1)
+        # NumPy sorts the known cells along with each strip, so its strips must not be the smaller.
+        strip = self.runner.strip if self.runner.is_compiled else max(self.runner.strip, room)
+        strip = min(strip, max(len(numbers), 1))
         x, u = np.empty((2, block.width, strip))
         if not fits.any():
             u, fits = x, np.empty((0, 0))
         flags = block.has_sizes, self.roles.missing_is_zero, _in_runs(columns)
         scratch = x, u, np.ones(strip), np.arange(strip) & LANES - 1, np.empty(strip, np.int64)
-        room, used = len(self.groups) * _CELLS_PER_GROUP * (8 if block.has_sizes else 1), FULL
+        used = FULL
         while used == FULL:
             table = _, _, keys = _hash_table(min(room, len(numbers)) + strip, np.int64, self.runner)
             sums = _aligned(len(keys), block.products.stop)
