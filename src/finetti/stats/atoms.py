@@ -89,13 +89,18 @@ def gauss_rule(values: Floats, masses: Floats) -> tuple[Floats, Floats]:
     scaled = (gaps / span)[:, None]
     basis = np.empty((len(values), NODES, values.shape[1]))
     basis[:, 0] = np.sqrt(shares)
-    for step in range(1, NODES):
-        vector = scaled * basis[:, step - 1 : step]
-        for known in (basis[:, max(step - 2, 0) : step], basis[:, :step]):
+    # Only the lower triangle is filled in, which is all that eigh reads.
+    jacobi = np.zeros((len(values), NODES, NODES))
+    for step in range(1, NODES + 1):
+        last, near = slice(step - 1, step), slice(max(step - 2, 0), step)
+        vector, recent, known = scaled * basis[:, last], basis[:, near], basis[:, :step]
+        jacobi[:, last, near] = along = vector @ recent.mT
+        if step < NODES:
+            vector -= along @ recent
             vector -= (vector @ known.mT) @ known
-        norm = np.sqrt(vector @ vector.mT)
-        basis[:, step : step + 1] = vector / np.where(norm > 1e-14, norm, np.inf)
-    nodes, vectors = np.linalg.eigh((basis * scaled) @ basis.mT)
+            norm = np.sqrt(vector @ vector.mT)
+            np.multiply(vector, (norm > 1e-14) / (norm + 1e-300), out=basis[:, step : step + 1])
+    nodes, vectors = np.linalg.eigh(jacobi)
     return np.minimum(np.maximum(centre + span * nodes, low), high), total * vectors[:, 0] ** 2
 
 

@@ -83,8 +83,7 @@ def add_rows(
         _fill_keys(cells, groups, u[int(k > 1)], has_sizes, lanes, in_runs)
         known, used = used, find_cells(cells, table, used)
         _empty(sums[known:used])
-        _add_leads(sums, cells, u[0], x[0], weights, columns[0][stop:])
-        _add_others(sums, cells, u, weights, k)
+        _add_terms(sums, cells, u, x[0], weights, columns[0][stop:], k)
         for j in range(k if flaws else 0):
             _add_flaws(sums, cells, columns[j][start:stop], FIXED + j, FIXED + k + j)
     for cell in each(used):
@@ -156,12 +155,12 @@ def _empty(sums: Floats) -> None:
         sums[cell, LOW] = sums[cell, HIGH] = np.inf
 
 
-def _add_leads(
-    sums: Floats, cells: Ints, leads: Floats, values: Floats, weights: Floats, coming: Floats
+def _add_terms(
+    sums: Floats, cells: Ints, u: Floats, values: Floats, weights: Floats, coming: Floats, k: int
 ) -> None:
-    """Update the sums from LOW to ROWS, in their order. HIGH is kept negated."""
+    """Update the sums in their order, but for the counts of flaws. HIGH is kept negated."""
     for row in each(len(cells)):
-        cell, lead, weight = cells[row], leads[row], weights[row]
+        cell, lead, weight = cells[row], u[0, row], weights[row]
         keep_least(sums, cell, LOW, (lead, -lead))
         prefetch(coming, row)
         s1 = weight * lead
@@ -169,17 +168,15 @@ def _add_leads(
         s3 = s2 * lead
         add(sums, cell, S1, (s1, s2, s3, s3 * lead))
         add(sums, cell, COUNT, (weight, choose(values[row] == 0, weight, 0.0), 1.0))
-
-
-def _add_others(sums: Floats, cells: Ints, u: Floats, weights: Floats, k: int) -> None:
-    for row in each(len(cells)):
         place = FIXED + 3 * k - 1
         for i in range(1, k):
-            weighted = weights[row] * u[i, row]
-            add(sums, cells[row], FIXED + 2 * k + i - 1, (weighted,))
-            for j in range(i + 1):
-                add(sums, cells[row], place, (weighted * u[j, row],))
-                place += 1
+            other = u[i, row]
+            weighted = weight * other
+            add(sums, cell, FIXED + 2 * k + i - 1, (weighted,))
+            for j in range(i - 1):
+                add(sums, cell, place + j, (weighted * u[j, row],))
+            add(sums, cell, place + i - 1, (weighted * u[i - 1, row], weighted * other))
+            place += i + 1
 
 
 def _add_flaws(sums: Floats, cells: Ints, values: Floats, missing: int, infinite: int) -> None:
