@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from finetti.stats.arrays import TWO_POINT_GAUSS, Floats
+from finetti.stats.arrays import TWO_POINT_GAUSS, Floats, run_starts
 from finetti.stats.distribution import Affine, Distribution, Normal, Table
 from finetti.stats.search import QuantileSearch, find_quantiles
 
@@ -318,7 +318,8 @@ def chances_of_best(arms: Sequence[Distribution], *, lowest: bool = False) -> Fl
         tables = [Table(-t.values[::-1], 1 - t.chances[::-1]) for t in tables]
     knots = np.sort(np.concatenate([t.values for t in tables]))
     # np.unique would import numpy.ma, which is a noticeable part of a short run.
-    knots = knots[(np.diff(knots, append=np.inf) > 0) & (knots >= max(t.values[0] for t in tables))]
+    knots = knots[run_starts(knots)]
+    knots = knots[knots >= max(t.values[0] for t in tables)]
     # The knots of many arms lie far closer than any one of them needs.
     knots = np.append(knots[: -1 : knots.size // _MOST_KNOTS + 1], knots[-1])
     # All the CDFs rise together along one path, which climbs each jump as a straight piece.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import sys
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -27,6 +26,9 @@ _extending: Any = extending
 # The loops allocate nothing, so they do without Numba's reference counts.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INLINED = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
+_SOURCES_CHECKSUM = zlib.crc32(
+    "".join(map(inspect.getsource, (limits, bins, steps, loops))).encode()
+)
 
 
 def _stands_for(step: Callable[..., Any]) -> Callable[[F], F]:
@@ -44,8 +46,7 @@ def _helper(function: F) -> F:
 
 
 def _loop(function: Callable[..., int]) -> Callable[..., int]:
-    sources = (limits, bins, steps, loops, sys.modules[__name__])
-    version = zlib.crc32("".join(map(inspect.getsource, sources)).encode())
+    version = _SOURCES_CHECKSUM
     _helper(function)
 
     def entry(*arguments: Any) -> int:
