@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from finetti.stats.prior import default_prior_masses
+from finetti.stats.dirichlet.prior import default_prior_masses
 
 DRAWS = 40_000
 

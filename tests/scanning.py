@@ -5,22 +5,22 @@ import numpy as np
 import polars as pl
 
 from finetti.data.table import Table
-from finetti.sketch import query
-from finetti.sketch.kernel import runner, stream
-from finetti.sketch.model import ONLY_ARM, Group
-from finetti.sketch.scan import Block, scan
+from finetti.sketching.model import ONLY_ARM, Group
+from finetti.sketching.scan import query
+from finetti.sketching.scan.kernel import runner, threads
+from finetti.sketching.scan.scanner import Block, scan
 
 X, RATIO, ADJUSTED = Block(("x",)), Block(("x", "y"), is_ratio=True), Block(("x", "z"))
 ALL = Group(ONLY_ARM)
 SCANNERS = ["query", "numpy", "compiled"]
-_KERNEL = stream.tally
+_KERNEL = threads.tally
 
 
 def use(scanner, patch, batch_rows=200):
     """Send local tables to the query, or to one form of the kernel in many small batches."""
-    patch.setattr(stream, "tally", _by_query if scanner == "query" else _KERNEL)
+    patch.setattr(threads, "tally", _by_query if scanner == "query" else _KERNEL)
     patch.setattr(runner, "COMPILE_AFTER", 0 if scanner == "compiled" else np.inf)
-    patch.setattr(stream, "BATCH_ROWS", batch_rows)
+    patch.setattr(threads, "BATCH_ROWS", batch_rows)
 
 
 def _by_query(frame, plans, *, roles, size):

@@ -24,11 +24,8 @@ def test_importing_the_package_loads_no_library():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_sketch_is_both_a_function_and_a_package():
-    import finetti.sketch.model as model
-
+def test_a_sketch_stands_in_for_its_rows():
     sketch = finetti.sketch({"control": [1, 2, 3], "new": [2, 4, 9]}, metrics="x")
-    assert isinstance(sketch, model.Sketch)
     assert finetti.compare(sketch).effects[0].observed == 5
 
 

@@ -12,10 +12,10 @@ from benchmarks.calibration.harness import (
     sides,
     simulation_error,
 )
-from finetti.analysis.verdict import judge
-from finetti.stats.atoms import Atoms
+from finetti.inference.verdict import judge
+from finetti.stats.dirichlet.atoms import Atoms
+from finetti.stats.dirichlet.trials import Arm, Trials
 from finetti.stats.sequential import sequential_tail
-from finetti.stats.trials import Arm, Trials
 
 PREDICTIONS, GAINS, PLANS, WATCHED = 600, 400, 1500, 1000
 LOOKS = 30

@@ -13,13 +13,14 @@ from scipy.stats import norm
 
 import finetti
 from benchmarks.calibration.harness import percent, print_table, simulation_error
-from finetti.analysis.borrowing.controls import Controls
-from finetti.analysis.borrowing.models import fit_model
-from finetti.analysis.borrowing.options import Borrower
-from finetti.analysis.settings import Settings
-from finetti.sketch.cells import Cells
-from finetti.sketch.model import Group, Metric, MetricSketch
-from finetti.stats.contrast import Difference
+from finetti.inference.borrowing.controls import Controls
+from finetti.inference.borrowing.models import fit_model
+from finetti.inference.borrowing.options import Borrower
+from finetti.inference.settings import Settings
+from finetti.sketching.cells import Cells
+from finetti.sketching.model import Group, MetricSketch
+from finetti.spec.metric import Metric
+from finetti.stats.distributions.contrast import Difference
 
 LEAST_COVERAGE = 0.92
 FIGURES = Path(__file__).parents[2] / "tests" / "notes_figures.json"

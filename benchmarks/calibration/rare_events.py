@@ -4,10 +4,10 @@ import numpy as np
 from scipy import stats
 
 from benchmarks.calibration.harness import FALSE_ALARMS, FALSE_ALARMS_A_SIDE, percent, print_table
-from finetti.stats.atoms import Atoms
-from finetti.stats.contrast import Contrast
-from finetti.stats.mean import dirichlet_means
-from finetti.stats.prior import end_masses
+from finetti.stats.dirichlet.atoms import Atoms
+from finetti.stats.dirichlet.mean import dirichlet_means
+from finetti.stats.dirichlet.prior import end_masses
+from finetti.stats.distributions.contrast import Contrast
 
 EXPECTED_EVENTS = np.geomspace(0.05, 30, 120)
 SMALLER_SHARES = (50, 48, 46, 45, 44, 42, 40, 35, 30, 25, 20, 10, 5, 1)

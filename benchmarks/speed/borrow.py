@@ -13,15 +13,15 @@ import numpy as np
 import polars as pl
 
 from benchmarks.speed.harness import Case, run
-from finetti.analysis.borrow import borrow
-from finetti.analysis.borrowing.controls import Controls
-from finetti.analysis.settings import Settings
-from finetti.sketch.build import build_sketch
-from finetti.stats.contrast import Contrast
-from finetti.stats.convergence import r_hat_and_effective_size
-from finetti.stats.distribution import Normal
-from finetti.stats.hdp import CHAINS, sample_hdp
-from finetti.stats.random_effects import SigmaPrior, fit_random_effects
+from finetti.commands.borrow import borrow
+from finetti.inference.borrowing.controls import Controls
+from finetti.inference.settings import Settings
+from finetti.sketching.build import build_sketch
+from finetti.stats.distributions.contrast import Contrast
+from finetti.stats.distributions.distribution import Normal
+from finetti.stats.hierarchy.convergence import r_hat_and_effective_size
+from finetti.stats.hierarchy.hdp import CHAINS, sample_hdp
+from finetti.stats.hierarchy.random_effects import SigmaPrior, fit_random_effects
 
 LABELS = ["T", *(f"C{i}" for i in range(1, 11))]
 NAMED = {"treatment": "T", "control": "C1", "pool": LABELS[2:]}

@@ -12,8 +12,8 @@ from scipy import stats
 
 from benchmarks.speed.harness import Case, measure, run
 from finetti.stats.arrays import Floats
-from finetti.stats.atoms import Atoms
-from finetti.stats.resampling import Resampling, resample_means
+from finetti.stats.dirichlet.atoms import Atoms
+from finetti.stats.dirichlet.resampling import Resampling, resample_means
 
 DRAWS = 10_000
 rng = np.random.default_rng(0)

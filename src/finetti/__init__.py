@@ -4,13 +4,10 @@ Every public name is listed here, and loaded when it is first used.
 """
 
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from finetti import datasets
-    from finetti.analysis.effect import Effect, Verdict
-    from finetti.analysis.result import Estimate
     from finetti.api import (
         Borrowing,
         Check,
@@ -30,14 +27,16 @@ if TYPE_CHECKING:
         sketch,
     )
     from finetti.errors import DataError, FinettiError, LimitError, MissingExtraError, OptionError
+    from finetti.inference.effect import Effect, Verdict
+    from finetti.inference.estimate import Estimate
     from finetti.notes import Note
     from finetti.report import plots
-    from finetti.stats.central_limit import central_limit_table
-    from finetti.stats.conjugate import Beta, Dirichlet
-    from finetti.stats.distribution import Distribution
-    from finetti.stats.likelihood import Bernoulli, maximum_likelihood
-    from finetti.stats.poisson_lognormal import poisson_lognormal
-    from finetti.stats.process import DirichletProcess
+    from finetti.stats.distributions.distribution import Distribution
+    from finetti.teaching.central_limit import central_limit_table
+    from finetti.teaching.conjugate import Beta, Dirichlet
+    from finetti.teaching.likelihood import Bernoulli, maximum_likelihood
+    from finetti.teaching.poisson_lognormal import poisson_lognormal
+    from finetti.teaching.process import DirichletProcess
 
 __all__ = [
     "Bernoulli",
@@ -81,26 +80,16 @@ __all__ = [
 _HOMES = (
     "errors",
     "notes",
-    "analysis.effect",
-    "analysis.result",
+    "inference.effect",
+    "inference.estimate",
     "api",
-    "stats.central_limit",
-    "stats.conjugate",
-    "stats.distribution",
-    "stats.likelihood",
-    "stats.poisson_lognormal",
-    "stats.process",
+    "teaching.central_limit",
+    "teaching.conjugate",
+    "stats.distributions.distribution",
+    "teaching.likelihood",
+    "teaching.poisson_lognormal",
+    "teaching.process",
 )
-
-
-class _CallablePackage(ModuleType):
-    """``finetti.sketch`` names both a subpackage and a function, so the package can be called."""
-
-    def __call__(self, data: Any, **options: Any) -> Any:
-        return import_module("finetti.api").sketch(data, **options)
-
-
-import_module("finetti.sketch").__class__ = _CallablePackage
 
 
 def __getattr__(name: str) -> Any:

@@ -7,15 +7,15 @@ from dataclasses import fields, is_dataclass
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
-from finetti.analysis import borrow as _borrow
-from finetti.analysis import check as _check
-from finetti.analysis import compare as _compare
-from finetti.analysis import decide as _decide
-from finetti.analysis import describe as _describe
-from finetti.analysis import plan as _plan
-from finetti.analysis import predict as _predict
-from finetti.analysis import sketch as _sketch
-from finetti.analysis.result import Result
+from finetti.commands import borrow as _borrow
+from finetti.commands import check as _check
+from finetti.commands import compare as _compare
+from finetti.commands import decide as _decide
+from finetti.commands import describe as _describe
+from finetti.commands import plan as _plan
+from finetti.commands import predict as _predict
+from finetti.commands import sketch as _sketch
+from finetti.commands.result import Result
 from finetti.data.database import is_url, public_url
 from finetti.data.paths import is_path
 from finetti.report.readout import Readout

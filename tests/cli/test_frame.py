@@ -12,10 +12,10 @@ import polars as pl
 import pytest
 
 import finetti
-from finetti.analysis import compare as analysis
 from finetti.cli import main
 from finetti.cli.app import COMMANDS
 from finetti.cli.bar import Bar
+from finetti.commands import compare as analysis
 
 SHOP = ["compare", "shop.csv", "--arm", "variant", "--control", "old", "--metric", "revenue"]
 FINETTI = [sys.executable, "-m", "finetti"]

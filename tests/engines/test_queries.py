@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from finetti.sketch import bins, query
-from finetti.sketch.bins import Block, Roles
-from finetti.sketch.dialects import computed_once, with_looked_up
-from finetti.sketch.tally import Plan
+from finetti.sketching.scan import bins, query
+from finetti.sketching.scan.bins import Block, Roles
+from finetti.sketching.scan.dialects import computed_once, with_looked_up
+from finetti.sketching.scan.tally import Binning
 
 pytestmark = pytest.mark.engine
 
@@ -37,7 +37,7 @@ def bin_of(value):
 @pytest.mark.parametrize("missing_is_zero", [False, True])
 @pytest.mark.parametrize("columns", ["x", "xy"])
 def test_extreme_values_are_binned_or_counted(extremes, columns, missing_is_zero, count):
-    plans = [Plan(Block((name,))) for name in columns]
+    plans = [Binning(Block((name,))) for name in columns]
     missing_bin = 0 if missing_is_zero else bins.LEFT_OUT
     # A cell's rows, all of which count as zeros, then its missing and its infinite values.
     unbinned = {0: [len(ZEROS), 0, 0], bins.LEFT_OUT: [len(INFINITE), 0, len(INFINITE)]}

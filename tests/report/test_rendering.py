@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
-from finetti.analysis.result import Result
+from finetti.commands.result import Result
 from finetti.notes import Note
 from finetti.report import exports, html, numbers, terminal
-from finetti.report.document import Document, Facts, Heading, Lead, Notes, Table, Text
+from finetti.report.document import Document, Facts, Grid, Heading, Lead, Notes, Text
 
 LABELS = [
     "<script>alert(1)</script>",
@@ -36,7 +36,7 @@ LABELS = [
 
 
 def document_of(label):
-    table = Table(["Arm", label], [[label, "1"]])
+    table = Grid(["Arm", label], [[label, "1"]])
     blocks = [Lead(label, [label]), Heading(label), Text(label), table, Facts({label: label})]
     return Document(label, [*blocks, Notes([Note("code", label)])], label, {"arm": label})
 
@@ -85,7 +85,7 @@ def test_any_table_fits_80_columns_and_keeps_every_number(labels, columns):
         [label, *(f"{1e9 + i + j / 100:,.2f}" for j in range(columns))]
         for i, label in enumerate(labels)
     ]
-    table = Table(["Arm", *["A long header"] * columns], rows)
+    table = Grid(["Arm", *["A long header"] * columns], rows)
     text = terminal.to_text(Document("", [table, Text(" ".join(labels)), Facts({labels[0]: "x"})]))
     assert max(map(cell_len, text.split("\n"))) <= 80
     assert all(cell in text for row in rows for cell in row[1:])

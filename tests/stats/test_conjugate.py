@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 from finetti.errors import FinettiError
-from finetti.stats.conjugate import Beta, Dirichlet
-from finetti.stats.contrast import Contrast
+from finetti.stats.distributions.contrast import Contrast
+from finetti.teaching.conjugate import Beta, Dirichlet
 from tests.figures import assert_figures, cdf_gap
 
 masses = st.floats(0.001, 500)
@@ -59,7 +59,7 @@ def test_faint_masses_in_every_cell_give_no_nan():
     assert model.predictive(3).pmf([3, 0, 0, 0, 0, 0, 0, 0]) == pytest.approx(1 / 8, rel=0.02)
     assert model.mean_distribution().cdf(2.5) == pytest.approx(3 / 8, abs=0.005)
     assert coin.draws(20_000, rng=0).mean() == pytest.approx(0.5, abs=0.016)
-    assert np.isfinite([*coin.quantile([0, 0.3, 0.5, 0.7, 1]), coin.table.mean]).all()
+    assert np.isfinite([*coin.quantile([0, 0.3, 0.5, 0.7, 1]), coin.tabulated.mean]).all()
 
 
 def test_beta_updating_is_bayes_rule():

@@ -1,25 +1,25 @@
 import numpy as np
 import pytest
 
-from finetti.stats.contrast import Difference, Lift
-from finetti.stats.distribution import Table
+from finetti.stats.distributions.contrast import Difference, Lift
+from finetti.stats.distributions.distribution import CdfTable
 
 CHANCES = np.array([0.005, 0.025, 0.2, 0.5, 0.8, 0.975, 0.995])
 
 
 @pytest.mark.parametrize(("law", "density"), [(Difference, 0.1), (Lift, 0.25)])
 def test_the_controls_jumps_add_density(law, density):
-    even = Table(np.array([0.0, 10.0]), np.array([0.0, 1.0]))
-    found = law(even, Table.discrete([2, 3]))._cdf_and_density(np.array([1.0]))[1]
+    even = CdfTable(np.array([0.0, 10.0]), np.array([0.0, 1.0]))
+    found = law(even, CdfTable.discrete([2, 3]))._cdf_and_density(np.array([1.0]))[1]
     assert found == pytest.approx(density)
 
 
 @pytest.mark.parametrize("law", [Difference, Lift])
 @pytest.mark.parametrize("level", [1, 1e9])
 def test_a_jump_that_holds_both_bounds_is_the_quantile(law, level):
-    t, c = (Table.discrete(level + np.arange(3.0), w) for w in ([1, 97, 2], [2, 96, 2]))
+    t, c = (CdfTable.discrete(level + np.arange(3.0), w) for w in ([1, 97, 2], [2, 96, 2]))
     assert law(t, c).quantile(0.5) == 0
-    t, c = (Table.discrete(level + np.arange(3.0), w) for w in ([40, 30, 30], [1, 1, 98]))
+    t, c = (CdfTable.discrete(level + np.arange(3.0), w) for w in ([40, 30, 30], [1, 1, 98]))
     assert law(t, c).quantile(0.2) == pytest.approx(-2 if law is Difference else -2 / (level + 2))
 
 
@@ -29,7 +29,7 @@ def test_quantiles_among_jumps_and_slopes_invert_the_cdf(seed):
 
     def mixed():
         values = np.sort(rng.choice(rng.lognormal(0, 2, 6), 14))
-        return Table(values, np.r_[0, np.sort(rng.random(12)), 1])
+        return CdfTable(values, np.r_[0, np.sort(rng.random(12)), 1])
 
     for law in (Difference(mixed(), mixed()), Lift(mixed(), mixed())):
         found = law.quantile(CHANCES)
@@ -39,8 +39,8 @@ def test_quantiles_among_jumps_and_slopes_invert_the_cdf(seed):
 
 
 def test_a_near_miss_on_a_flat_stretch_does_not_end_the_search():
-    t = Table(np.array([0, 1, 2, 2.001, 100]), np.array([0, 0.4999, 0.49991, 0.6, 1]))
-    c = Table(np.array([0, 1e-3]), np.array([0.0, 1.0]))
+    t = CdfTable(np.array([0, 1, 2, 2.001, 100]), np.array([0, 0.4999, 0.49991, 0.6, 1]))
+    c = CdfTable(np.array([0, 1e-3]), np.array([0.0, 1.0]))
     assert Difference(t, c).quantile(0.5) == pytest.approx(2, abs=0.002 * t.sd)
 
 
@@ -50,8 +50,8 @@ def test_quantiles_of_discrete_arms_are_those_of_all_pairs(law, atoms):
     rng = np.random.default_rng(atoms)
     (t, c), (t_weights, c_weights) = rng.lognormal(0, 1, (2, 2, atoms))
     pairs = (t[:, None] - c) / (c if law is Lift else 1)
-    every = Table.discrete(pairs.ravel(), np.outer(t_weights, c_weights).ravel())
-    found = law(Table.discrete(t, t_weights), Table.discrete(c, c_weights)).quantile(CHANCES)
+    every = CdfTable.discrete(pairs.ravel(), np.outer(t_weights, c_weights).ravel())
+    found = law(CdfTable.discrete(t, t_weights), CdfTable.discrete(c, c_weights)).quantile(CHANCES)
     assert np.isin(found, pairs).all()
     assert (every.quantile(CHANCES - 1e-5) <= found).all()
     assert (found <= every.quantile(CHANCES)).all()

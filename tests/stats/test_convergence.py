@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from finetti.stats.convergence import r_hat_and_effective_size
+from finetti.stats.hierarchy.convergence import r_hat_and_effective_size
 
 
 @pytest.mark.parametrize("memory", [0.3, 0.9])

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 from finetti.errors import OptionError
-from finetti.stats.atoms import Atoms, two_point_rule
-from finetti.stats.contour import log_odds_positive
-from finetti.stats.contrast import Contrast, GaussianContrast, chances_of_best
-from finetti.stats.distribution import Affine, Normal, Table
-from finetti.stats.mean import dirichlet_means
-from finetti.stats.prior import end_masses, parse_prior
+from finetti.stats.dirichlet.atoms import Atoms, two_point_rule
+from finetti.stats.dirichlet.contour import log_odds_positive
+from finetti.stats.dirichlet.mean import dirichlet_means
+from finetti.stats.dirichlet.prior import end_masses, parse_prior
+from finetti.stats.distributions.contrast import Contrast, GaussianContrast, chances_of_best
+from finetti.stats.distributions.distribution import Affine, CdfTable, Normal
 from finetti.stats.significance import chi_square_tail, discovery_threshold
 
 BETAS = [
@@ -160,7 +160,7 @@ def test_a_far_quantile_of_lift_is_found_when_the_control_can_reach_zero():
 
 def test_many_draws_make_a_short_table_that_follows_them():
     draws = np.random.default_rng(0).lognormal(0, 1, 200_000)
-    table = Table.of_draws(draws)
+    table = CdfTable.of_draws(draws)
     assert len(table.values) < 2000
     assert table.cdf(np.quantile(draws, CHANCES)) == pytest.approx(CHANCES, abs=3e-4)
     assert table.mean == pytest.approx(draws.mean(), rel=1e-3)
@@ -185,7 +185,7 @@ def test_general_contrasts_agree_with_the_gaussian_closed_forms():
 
 @given(*[st.lists(st.integers(1, 6), min_size=1, max_size=9)] * 2)
 def test_discrete_contrasts_match_all_pairs(t, c):
-    contrast = Contrast(Table.discrete(t), Table.discrete(c))
+    contrast = Contrast(CdfTable.discrete(t), CdfTable.discrete(c))
     pairs = np.subtract.outer(t, c)
     assert contrast.p_equal == pytest.approx(np.mean(pairs == 0))
     assert contrast.p_greater == pytest.approx(np.mean(pairs > 0) + np.mean(pairs == 0) / 2)
@@ -213,7 +213,7 @@ def test_chances_of_best_match_quadrature(lowest):
 
 
 def test_tied_arms_share_the_chance_of_being_best():
-    arms = [Table.discrete([5]), Table.discrete([5]), Table.discrete([4, 5])]
+    arms = [CdfTable.discrete([5]), CdfTable.discrete([5]), CdfTable.discrete([4, 5])]
     assert chances_of_best(arms) == pytest.approx([5 / 12, 5 / 12, 1 / 6])
 
 
@@ -250,4 +250,4 @@ def test_the_table_of_rare_events_has_the_dirichlets_moments(zeros, refund, even
     (found,) = dirichlet_means([Atoms(values, masses)])
     mean = np.average(values, weights=masses)
     sd = np.sqrt(np.average((values - mean) ** 2, weights=masses) / (masses.sum() + 1))
-    assert (found.table.mean, found.table.sd) == pytest.approx((mean, sd), abs=2e-4 * sd)
+    assert (found.tabulated.mean, found.tabulated.sd) == pytest.approx((mean, sd), abs=2e-4 * sd)

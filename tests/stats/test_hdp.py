@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import gammaln
 
-from finetti.stats.hdp import Classes, sample_hdp, tightest_classes
-from finetti.stats.random_effects import SigmaPrior, fit_random_effects
+from finetti.stats.hierarchy.hdp import Classes, sample_hdp, tightest_classes
+from finetti.stats.hierarchy.random_effects import SigmaPrior, fit_random_effects
 
 VALUES = np.array([0.0, 1.0, 2.0, 7.0])
 # 1 / sqrt(alpha) is half-normal with this scale, between the ends of the sampler's range.

@@ -8,9 +8,9 @@ from scipy import integrate, stats
 
 from finetti import datasets
 from finetti.errors import FinettiError
-from finetti.stats.conjugate import Beta
-from finetti.stats.likelihood import Bernoulli, maximum_likelihood
-from finetti.stats.poisson_lognormal import log_chances, poisson_lognormal
+from finetti.teaching.conjugate import Beta
+from finetti.teaching.likelihood import Bernoulli, maximum_likelihood
+from finetti.teaching.poisson_lognormal import log_chances, poisson_lognormal
 from tests.figures import assert_figures
 
 

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from finetti.stats.atoms import Atoms
-from finetti.stats.distribution import Normal, Table
-from finetti.stats.mean import dirichlet_means
-from finetti.stats.predictive import gaussian_total, urn_total
+from finetti.stats.dirichlet.atoms import Atoms
+from finetti.stats.dirichlet.mean import dirichlet_means
+from finetti.stats.distributions.distribution import CdfTable, Normal
+from finetti.stats.totals.predictive import gaussian_total, urn_total
 
 CHANCES = np.array([0.001, 0.025, 0.2, 0.5, 0.8, 0.975, 0.999])
 
@@ -23,7 +23,9 @@ def enumerated(values, masses, units):
     """Every way to share the units among the atoms, with its Dirichlet-multinomial chance."""
     picks = itertools.combinations_with_replacement(range(len(values)), units)
     counts = np.array([np.bincount(each, minlength=len(values)) for each in picks])
-    return Table.discrete(counts @ values, stats.dirichlet_multinomial(masses, units).pmf(counts))
+    return CdfTable.discrete(
+        counts @ values, stats.dirichlet_multinomial(masses, units).pmf(counts)
+    )
 
 
 @pytest.mark.parametrize(
@@ -95,7 +97,9 @@ def test_totals_too_many_to_list_keep_their_likeliest_jumps(units):
     sales = np.indices((70, 45, 25)).reshape(3, -1).T
     sales = sales[sales.sum(axis=1) <= units]
     counts = np.c_[units - sales.sum(axis=1), sales]
-    exact = Table.discrete(counts @ values, stats.dirichlet_multinomial(masses, units).pmf(counts))
+    exact = CdfTable.discrete(
+        counts @ values, stats.dirichlet_multinomial(masses, units).pmf(counts)
+    )
     points = exact.values + 1e-6
     assert np.abs(total(values, masses, units).cdf(points) - exact.cdf(points)).max() < 0.002
 
@@ -149,7 +153,7 @@ def test_a_mean_with_two_humps_is_convolved_with_its_units(units):
         )
 
     grid = np.linspace(-2, 3, 2001)
-    mean = Table(grid, cdf(grid, 1, 0))
+    mean = CdfTable(grid, cdf(grid, 1, 0))
     # Forty atoms of a Gauss-Hermite rule are Gaussian units in all but name.
     values, weights = np.polynomial.hermite_e.hermegauss(40)
     totals = [gaussian_total(mean, units, 2.0)]

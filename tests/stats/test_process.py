@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from finetti.errors import FinettiError
-from finetti.stats.conjugate import Beta
-from finetti.stats.process import DirichletProcess
+from finetti.teaching.conjugate import Beta
+from finetti.teaching.process import DirichletProcess
 from tests.figures import cdf_gap
 
 DATA = [0, 0, 0, 1.5, 2, 9]

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 from finetti.errors import DataError, OptionError
-from finetti.stats.distribution import Normal
-from finetti.stats.random_effects import SigmaPrior, fit_random_effects
+from finetti.stats.distributions.distribution import Normal
+from finetti.stats.hierarchy.random_effects import SigmaPrior, fit_random_effects
 
 FAMILIES = {
     "uniform": stats.uniform,

@@ -8,10 +8,10 @@ from scipy import stats
 
 from finetti import progress
 from finetti.errors import FinettiError, LimitError
-from finetti.stats import resampling, resampling_kernels
-from finetti.stats.atoms import Atoms
-from finetti.stats.mean import dirichlet_means
-from finetti.stats.resampling import break_stick, resample_means
+from finetti.stats.dirichlet import resampling, resampling_kernels
+from finetti.stats.dirichlet.atoms import Atoms
+from finetti.stats.dirichlet.mean import dirichlet_means
+from finetti.stats.dirichlet.resampling import break_stick, resample_means
 from tests.figures import assert_figures, cdf_gap
 
 METHODS = ["bayesian-bootstrap", "bootstrap", "stick-breaking"]

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
-from finetti.stats.atoms import Atoms
-from finetti.stats.distribution import Normal
-from finetti.stats.mean import dirichlet_means
-from finetti.stats.normal_mixture import NormalMixture
-from finetti.stats.robust import Student, mix, robust_update, safe_chance, table_skewness
+from finetti.stats.dirichlet.atoms import Atoms
+from finetti.stats.dirichlet.mean import dirichlet_means
+from finetti.stats.distributions.distribution import Normal
+from finetti.stats.distributions.normal_mixture import NormalMixture
+from finetti.stats.hierarchy.robust import Student, mix, robust_update, safe_chance, table_skewness
 
 
 def gaussian(location, scale):
@@ -28,7 +28,7 @@ def test_a_skewed_control_keeps_its_shape():
     found = robust_update(own, own.sd, gaussian(0.02, 0.004), 0.3)
     assert found.p_exchangeable == pytest.approx(integral(0) / integral(1), abs=1e-4)
     assert found.posterior.cdf(0.05) == pytest.approx(integral(1, 0.05) / integral(1), abs=1e-4)
-    assert table_skewness(own.table) == pytest.approx(beta.stats("s"), rel=0.01)
+    assert table_skewness(own.tabulated) == pytest.approx(beta.stats("s"), rel=0.01)
 
 
 @given(st.floats(-60, 60), st.floats(1e-4, 10), st.floats(0.01, 0.99))
@@ -50,5 +50,5 @@ def test_the_prior_chance_falls_with_the_stake_skewness_and_few_units():
 def test_student_and_mix():
     student = Student(3, 2, 5)
     assert student.quantile(0.975) == pytest.approx(3 + 2 * 2.570582)
-    mixed = mix(student.table, Normal(0, 1).table, 0.25)
+    mixed = mix(student.tabulated, Normal(0, 1).tabulated, 0.25)
     assert mixed.cdf(1.0) == pytest.approx(student.cdf(1.0) / 4 + 0.75 * 0.841345, abs=1e-4)

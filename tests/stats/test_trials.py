@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
 
-from finetti.analysis.evidence import gather_evidence
-from finetti.analysis.posterior import contrasts
-from finetti.analysis.settings import Settings
-from finetti.sketch.cells import Cells
-from finetti.sketch.model import Metric, MetricSketch
-from finetti.stats.atoms import Atoms
-from finetti.stats.prior import parse_prior
-from finetti.stats.trials import Arm, Trials
+from finetti.inference.evidence import gather_evidence
+from finetti.inference.posterior import contrasts
+from finetti.inference.settings import Settings
+from finetti.sketching.cells import Cells
+from finetti.sketching.model import MetricSketch
+from finetti.spec.metric import Metric
+from finetti.stats.dirichlet.atoms import Atoms
+from finetti.stats.dirichlet.prior import parse_prior
+from finetti.stats.dirichlet.trials import SimulatedArm, Trials
 
 _random = np.random.default_rng(0)
 _sizes = np.ceil(_random.lognormal(2, 0.5, 60))
@@ -36,7 +37,7 @@ def one_by_one(population, treatment, control, settings):
 @pytest.mark.parametrize("prior", ["default", "none", "gaussian"])
 def test_agrees_with_compare(name, sizes, prior):
     population, rng = POPULATIONS[name], np.random.default_rng(1)
-    arms = [Arm.sampled(population, n, 15, rng) for n in sizes]
+    arms = [SimulatedArm.sampled(population, n, 15, rng) for n in sizes]
     settings = Settings(method="gaussian") if prior == "gaussian" else Settings(prior=prior)
     trials = Trials(*arms, None if prior == "gaussian" else prior)
     exact = one_by_one(population, *arms, settings)
@@ -47,7 +48,7 @@ def test_agrees_with_compare(name, sizes, prior):
 
 def test_an_explicit_prior_agrees_with_compare():
     prior, rng = parse_prior("beta:20,300"), np.random.default_rng(2)
-    arms = [Arm.sampled(POPULATIONS["rare"], n, 15, rng) for n in (500, 2000)]
+    arms = [SimulatedArm.sampled(POPULATIONS["rare"], n, 15, rng) for n in (500, 2000)]
     exact = one_by_one(POPULATIONS["rare"], *arms, Settings(prior=prior))
     expected = [each.p_greater for each in exact]
     assert Trials(*arms, prior).chance_above() == pytest.approx(expected, abs=0.002)
@@ -55,5 +56,5 @@ def test_an_explicit_prior_agrees_with_compare():
 
 @pytest.mark.parametrize("prior", ["default", "none", None])
 def test_no_events_favour_neither_arm(prior):
-    arms = [Arm.on(POPULATIONS["rare"], np.array([[n, 0.0]])) for n in (10, 1000)]
+    arms = [SimulatedArm.on(POPULATIONS["rare"], np.array([[n, 0.0]])) for n in (10, 1000)]
     assert Trials(*arms, prior).chance_above().tolist() == [0.5]

@@ -2,9 +2,9 @@
 
 from typing import Unpack
 
-from finetti.analysis import borrow as analysis
-from finetti.analysis.borrowing.options import BorrowOptions
 from finetti.cli.frame import Data, command
+from finetti.commands import borrow as analysis
+from finetti.inference.borrowing.options import BorrowOptions
 
 
 @command

@@ -2,9 +2,9 @@
 
 from typing import Unpack
 
-from finetti.analysis import compare as analysis
-from finetti.analysis.options import CompareOptions
 from finetti.cli.frame import Data, command
+from finetti.commands import compare as analysis
+from finetti.inference.options import CompareOptions
 
 
 @command

@@ -1,7 +1,7 @@
 """The ``demo`` command."""
 
-from finetti.analysis import demo as analysis
 from finetti.cli.frame import command
+from finetti.commands import demo as analysis
 
 
 @command

@@ -2,9 +2,9 @@
 
 from typing import Unpack
 
-from finetti.analysis import describe as analysis
-from finetti.analysis.describe import DescribeOptions
 from finetti.cli.frame import Data, command
+from finetti.commands import describe as analysis
+from finetti.commands.describe import DescribeOptions
 
 
 @command

@@ -14,8 +14,8 @@ from typing import Annotated, Any, TypedDict, get_args, get_type_hints
 from cyclopts import Group, Parameter
 
 from finetti import progress
-from finetti.analysis.result import Result
 from finetti.cli.options import parameters
+from finetti.commands.result import Result
 from finetti.data.output import check_output, write_whole
 from finetti.errors import OptionError
 from finetti.report import exports, terminal

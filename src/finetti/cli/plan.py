@@ -2,8 +2,8 @@
 
 from typing import Unpack
 
-from finetti.analysis import plan as analysis
 from finetti.cli.frame import Data, command
+from finetti.commands import plan as analysis
 
 
 @command

@@ -2,8 +2,8 @@
 
 from typing import Unpack
 
-from finetti.analysis import predict as analysis
 from finetti.cli.frame import Data, command
+from finetti.commands import predict as analysis
 
 
 @command

@@ -2,9 +2,9 @@
 
 from typing import Unpack
 
-from finetti.analysis import sketch as analysis
-from finetti.analysis.sketch import SaveOptions
 from finetti.cli.frame import Data, command
+from finetti.commands import sketch as analysis
+from finetti.commands.sketch import SaveOptions
 
 
 @command

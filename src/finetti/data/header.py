@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import TypeVar
 
-from finetti.data.labels import folded, listed
-from finetti.data.table import Ask, Wanted, spell_cell
+from finetti.data.table import Ask, Wanted
 from finetti.errors import DataError, FinettiError
+from finetti.words import folded, listed, spell_cell
 
 Key = TypeVar("Key")
 

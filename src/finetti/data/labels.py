@@ -1,20 +1,16 @@
 """Labels of arms and segments as text, and which spellings mean the same one."""
 
-import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
-from functools import lru_cache
 
-from finetti.data.table import spell_cell
 from finetti.notes import Note
+from finetti.words import folded
 
 # What exporters write for a null. "NA" is not here, since it is also a country and a region.
 _NULL_LABELS = frozenset({"", "#N/A", "NaN", "nan", "<NA>", "NULL", "\\N"})
 _NULL_ARMS = frozenset({"NA", "N/A", "null"})
 NULL_IDS = sorted(_NULL_LABELS | _NULL_ARMS | {"None"})
-_LISTED = 20
-_WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+")
 
 
 def label_text(raw: object) -> str | None:
@@ -40,20 +36,6 @@ def arm_text(raw: object) -> str | None:
     """As `label_text`, except that R's NA and Spark's null name no arm."""
     text = label_text(raw)
     return None if text in _NULL_ARMS else text
-
-
-@lru_cache(maxsize=4096)
-def folded(text: str) -> str:
-    """What is left of a name or label without case, spacing, or a whole number's ".0"."""
-    text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    whole = _WHOLE_FLOAT.fullmatch(text)
-    return whole[1] if whole else text
-
-
-def listed(labels: Sequence[str]) -> str:
-    """Labels for a message, quoted, and cut short if there are many."""
-    more = len(labels) - _LISTED
-    return ", ".join(map(spell_cell, labels[:_LISTED])) + (f" and {more:,} more" * (more > 0))
 
 
 def match_label(wanted: object, labels: Iterable[str]) -> str | None:

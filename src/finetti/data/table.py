@@ -8,6 +8,7 @@ import narwhals.stable.v2 as nw
 import polars as pl
 
 from finetti.notes import Note
+from finetti.words import spell_cell
 
 # The names that stand in where the user gave none: for the arm, and for a bare array's values.
 ARM = "arm"
@@ -115,12 +116,3 @@ class Table:
                     return found
         values = self.frame.filter(where).select(column).head(1).collect()[column].to_list()
         return f"{spell_cell(values[0]) if values else 'a value'} in {self.name}"
-
-
-def spell_cell(value: object) -> str:
-    """A cell as a message shows it: short, and with any control characters escaped."""
-    if value is None:
-        return "an empty cell"
-    if isinstance(value, str) and len(value) > 60:
-        value = value[:57] + "..."
-    return repr(value).removesuffix(".0")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from finetti.data.header import Header
-from finetti.data.labels import folded
 from finetti.data.part import Part
+from finetti.words import folded
 
 Row = Sequence[str]
 

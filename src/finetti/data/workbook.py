@@ -7,12 +7,13 @@ import fastexcel
 import polars as pl
 
 from finetti.data.header import HEADER_ROWS, MissingColumnError, find_header
-from finetti.data.labels import listed, match_label
+from finetti.data.labels import match_label
 from finetti.data.part import Part, row_number
 from finetti.data.table import Ask
 from finetti.data.totals import END_ROWS, closing_lines
 from finetti.errors import DataError
 from finetti.notes import Note
+from finetti.words import listed
 
 
 def workbook_parts(path: Path, name: str, ask: Ask, sheet: str | None) -> list[Part]:

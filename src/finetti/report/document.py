@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from finetti.analysis.result import Estimate
+from finetti.inference.estimate import Estimate
 from finetti.notes import Note
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Facts:
 
 
 @dataclass(frozen=True)
-class Table:
+class Grid:
     """Formatted cells. The first ``labels`` columns hold words, and the rest hold numbers.
 
     A page draws ``bars``, one for each row, as intervals on a shared scale.
@@ -77,7 +77,7 @@ class Figure:
     height: float = 3.0
 
 
-Block = Lead | Heading | Text | Facts | Table | Notes | Figure
+Block = Lead | Heading | Text | Facts | Grid | Notes | Figure
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from finetti import limits
-from finetti.analysis.result import Result
+from finetti.commands.result import Result
 from finetti.errors import MissingExtraError, OptionError
 from finetti.stats.arrays import Seed
-from finetti.stats.distribution import Distribution
+from finetti.stats.distributions.distribution import Distribution
 
 if TYPE_CHECKING:
     import xarray

@@ -6,11 +6,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from functools import partial
 from typing import TypeVar
 
-from finetti.analysis.effect import Effect, Heterogeneity, Verdict
-from finetti.analysis.experiment import counting_order
+from finetti.inference.effect import Effect, Heterogeneity, Verdict
+from finetti.inference.experiment import counting_order
 from finetti.notes import Note
 from finetti.report import numbers, plots
-from finetti.report.document import Block, Figure, Heading, Notes, Table, Text
+from finetti.report.document import Block, Figure, Grid, Heading, Notes, Text
 from finetti.report.parts import Units, shading
 
 T = TypeVar("T")
@@ -83,7 +83,7 @@ def overall_blocks(effects: Sequence[Effect], level: float, units: Units) -> Ite
     yield attributed(remarks, everyone=len(effects))
 
 
-def _lifts(shown: Sequence[tuple[str, Sequence[Effect]]], level: float, units: Units) -> Table:
+def _lifts(shown: Sequence[tuple[str, Sequence[Effect]]], level: float, units: Units) -> Grid:
     rows = []
     for suffix, effects in shown:
         first, spread = effects[0], min(map(_spread, effects))
@@ -101,12 +101,10 @@ def _lifts(shown: Sequence[tuple[str, Sequence[Effect]]], level: float, units: U
             for effect in effects
         ]
     interval = f"{numbers.level(level)} interval"
-    return Table(["Arm", "Units", "Observed", "Lift", interval, "Chance better"], rows)
+    return Grid(["Arm", "Units", "Observed", "Lift", interval, "Chance better"], rows)
 
 
-def _differences(
-    shown: Sequence[tuple[str, Sequence[Effect]]], level: float, units: Units
-) -> Table:
+def _differences(shown: Sequence[tuple[str, Sequence[Effect]]], level: float, units: Units) -> Grid:
     rows = [
         [
             effect.arm + suffix,
@@ -120,7 +118,7 @@ def _differences(
         if effect.difference
     ]
     interval = f"{numbers.level(level)} interval"
-    return Table(["Arm", "Difference", interval, "Expected loss if shipped", "If not"], rows)
+    return Grid(["Arm", "Difference", interval, "Expected loss if shipped", "If not"], rows)
 
 
 def _chances_of_best(effects: Sequence[Effect]) -> Text:
@@ -164,7 +162,7 @@ def _segments(
         apart = [str(e.segment) for e in effects if e.shrunk and e.shrunk.differs]
         finding = f"Standing out: {', '.join(apart)}." if apart else "No segment stands out."
         yield Text(f"{finding} The chance that effects differ is {numbers.chance(p_differ)}.")
-    yield Table(["Segment", "Units", *columns], rows, bars=shrunk if scales else raw)
+    yield Grid(["Segment", "Units", *columns], rows, bars=shrunk if scales else raw)
     remarks = [(str(effect.segment), note) for effect in effects for note in effect.notes]
     yield attributed(remarks, everyone=len(effects))
 

@@ -9,15 +9,15 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from finetti.analysis.result import Result, plain
+from finetti.commands.result import Result, plain
 from finetti.report.document import (
     Block,
     Document,
     Facts,
+    Grid,
     Heading,
     Lead,
     Notes,
-    Table,
     Text,
     printable,
 )
@@ -104,7 +104,7 @@ def _markdown(block: Block) -> str:
             return _bullets(f"{name}: {value}" for name, value in block.items.items())
         case Notes():
             return _bullets(block.messages)
-        case Table():
+        case Grid():
             rule = [":--" if i < block.labels else "--:" for i in range(len(block.columns))]
             header, *body = (list(map(_escaped, row)) for row in [block.columns, *block.rows])
             return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *body])

@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from finetti import progress
-from finetti.analysis.result import Estimate
+from finetti.inference.estimate import Estimate
 from finetti.report.document import Block, Document, Figure, printable
 from finetti.report.exports import closing
 from finetti.report.plots.canvas import WIDTH

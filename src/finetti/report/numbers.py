@@ -10,7 +10,7 @@ import math
 import re
 from typing import Protocol
 
-from finetti.analysis.result import Estimate
+from finetti.inference.estimate import Estimate
 from finetti.notes import chance_text
 
 ABSENT = "-"

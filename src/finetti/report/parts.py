@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from finetti.analysis.effect import SampleRatio, Verdict
+from finetti.inference.effect import SampleRatio, Verdict
 from finetti.notes import Note
 from finetti.report import numbers
 from finetti.report.document import Block, Facts, Heading, Lead, Notes, Tone
-from finetti.sketch.model import MetricSketch, RowCount, Sketch
+from finetti.sketching.model import MetricSketch, RowCount, Sketch
 
 _TONES: dict[str, Tone] = {"ship": "good", "do not ship": "bad", "withheld": "warning"}
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from finetti.analysis.result import Result
+from finetti.commands.result import Result
 from finetti.data.output import write_whole
 from finetti.report import exports, terminal
 from finetti.report.document import Document

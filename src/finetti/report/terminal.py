@@ -15,10 +15,10 @@ from finetti.report.document import (
     Document,
     Facts,
     Figure,
+    Grid,
     Heading,
     Lead,
     Notes,
-    Table,
     Text,
     printable,
 )
@@ -64,7 +64,7 @@ def _lines(block: Block, width: int, colour: bool) -> Iterator[str]:
             yield from _hanging([(f"{k}:", value) for k, value in block.items.items()], width)
         case Notes():
             yield from _hanging([("*", message) for message in block.messages], width)
-        case Table():
+        case Grid():
             yield from _table(block, width)
 
 
@@ -105,7 +105,7 @@ def _hanging(items: Sequence[tuple[str, str]], width: int) -> Iterator[str]:
         yield from _row(item, [indent, width - indent - 1], labels=2, gap=1)
 
 
-def _table(table: Table, width: int) -> Iterator[str]:
+def _table(table: Grid, width: int) -> Iterator[str]:
     """The table, in several parts that repeat its labels if its numbers do not fit in one."""
     needs = [
         max(map(cell_len, [*name.split(), *(printable(row[i]) for row in table.rows), " "]))

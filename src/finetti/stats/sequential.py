@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from finetti.stats.distribution import Normal
+from finetti.stats.distributions.distribution import Normal
 
 # Effects from a third of an SD to 1/3000 of one are all expected, so nothing needs tuning.
 _PRIOR_SIZES = 10.0 ** np.arange(1, 8)

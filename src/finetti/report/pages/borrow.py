@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from finetti.analysis.borrow import Borrowing
-from finetti.analysis.borrowing.calibration import Calibration
-from finetti.analysis.borrowing.findings import Reservoir
-from finetti.analysis.effect import Effect
-from finetti.analysis.result import Estimate
+from finetti.commands.borrow import Borrowing
+from finetti.inference.borrowing.calibration import Calibration
+from finetti.inference.borrowing.findings import Reservoir
+from finetti.inference.effect import Effect
+from finetti.inference.estimate import Estimate
 from finetti.report import numbers, plots
-from finetti.report.document import Block, Document, Facts, Figure, Heading, Notes, Table, Text
+from finetti.report.document import Block, Document, Facts, Figure, Grid, Heading, Notes, Text
 from finetti.report.effects import worth
 from finetti.report.parts import Units, checks, shading, units_of, verdict_lead
 from finetti.report.plots.controls import shrinkage_height
@@ -96,7 +96,7 @@ def _effects(borrowed: Effect, alone: Effect, level: str, units: Units) -> Itera
         ]
         for name, effect in (("Borrowed", borrowed), ("Unborrowed", alone))
     ]
-    yield Table(["Control", f"Lift ({level})", f"Difference ({level})", "Chance better"], rows)
+    yield Grid(["Control", f"Lift ({level})", f"Difference ({level})", "Chance better"], rows)
 
 
 def _groups(reservoir: Reservoir, level: str, units: Units) -> Iterator[Block]:
@@ -111,7 +111,7 @@ def _groups(reservoir: Reservoir, level: str, units: Units) -> Iterator[Block]:
         for group in reservoir.groups
     ]
     shrunk: list[Estimate | None] = [group.shrunk for group in reservoir.groups]
-    yield Table(["Group", "Units", "Observed", f"Shrunk ({level})"], rows, bars=shrunk)
+    yield Grid(["Group", "Units", "Observed", f"Shrunk ({level})"], rows, bars=shrunk)
     facts = {
         "Reservoir mean": numbers.estimate(reservoir.mean, units.value),
         "SD between groups": numbers.estimate(reservoir.sigma, units.value),
@@ -146,7 +146,7 @@ def _sensitivity(
         for each, estimate in zip(result.sensitivity, estimates, strict=True)
     ]
     yield Heading("Under other priors on the SD between groups")
-    yield Table(["Prior", f"{scale.capitalize()} ({level})", "Chance better"], rows, bars=estimates)
+    yield Grid(["Prior", f"{scale.capitalize()} ({level})", "Chance better"], rows, bars=estimates)
 
 
 def _calibration(calibration: Calibration) -> Iterator[Block]:
@@ -161,7 +161,7 @@ def _calibration(calibration: Calibration) -> Iterator[Block]:
         if index % step == 0 or row.bound in marks
     ]
     rows.append(["Simulation error", *(f"±{error:.1%}" for error in calibration.error)])
-    yield Table(["A", *map(numbers.level, calibration.levels)], rows)
+    yield Grid(["A", *map(numbers.level, calibration.levels)], rows)
     yield Text(_advice(calibration))
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from finetti.analysis.check import Check, MethodCheck, Rate
+from finetti.commands.check import Check, MethodCheck, Rate
 from finetti.report import numbers, parts, plots
-from finetti.report.document import Block, Document, Figure, Heading, Lead, Notes, Table, Text
+from finetti.report.document import Block, Document, Figure, Grid, Heading, Lead, Notes, Text
 from finetti.report.effects import grouped
 
 _METHOD = (
@@ -52,7 +52,7 @@ def _metric(checks: Sequence[MethodCheck], runs: int) -> Iterator[Block]:
             [c.method, *map(_rate, (c.false_alarms, c.false_wins, c.coverage, c.power))]
             for c in checks
         ]
-        yield Table(["Method", "False alarms", "False wins", "Coverage", "Power"], rows)
+        yield Grid(["Method", "False alarms", "False wins", "Coverage", "Power"], rows)
         caption = "A method in or below the grey band, of two simulation errors, is safe."
         yield Figure(caption, partial(plots.false_alarms, checks), 3.3)
     yield Notes(first.notes)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from finetti.analysis.compare import Comparison
-from finetti.analysis.effect import Effect
+from finetti.commands.compare import Comparison
+from finetti.inference.effect import Effect
 from finetti.report import numbers, plots
 from finetti.report.document import Block, Document, Facts, Figure, Heading
 from finetti.report.effects import grouped, lift_figure, overall_blocks, segment_blocks, worth

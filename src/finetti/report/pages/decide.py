@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from finetti.analysis.decide import Decision
+from finetti.commands.decide import Decision
 from finetti.report import numbers
-from finetti.report.document import Block, Document, Lead, Table
+from finetti.report.document import Block, Document, Grid, Lead
 from finetti.report.effects import attributed
 from finetti.report.parts import checks, verdict_lead
 
@@ -45,7 +45,7 @@ def _loss(loss: float | None, result: Decision) -> str:
     return numbers.loss(loss, largest / 1e5)
 
 
-def _table(result: Decision) -> Table:
+def _table(result: Decision) -> Grid:
     columns = ["Action", "Expected utility", "Expected gain", "Expected loss", "Chance best"]
     rows = [
         [
@@ -61,4 +61,4 @@ def _table(result: Decision) -> Table:
         columns.append("Break-even cost")
         for row, action in zip(rows, result.actions, strict=True):
             row.append(numbers.number(action.break_even_cost))
-    return Table(columns, rows)
+    return Grid(columns, rows)

@@ -1,6 +1,6 @@
 """The readout of the demonstration."""
 
-from finetti.analysis.demo import Demo
+from finetti.commands.demo import Demo
 from finetti.report.document import Document, Heading, Text
 from finetti.report.pages import compare
 

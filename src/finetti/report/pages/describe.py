@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from finetti.analysis.describe import ArmSummary, Description
+from finetti.commands.describe import ArmSummary, Description
 from finetti.report import numbers, plots
-from finetti.report.document import Block, Document, Figure, Heading, Lead, Table, Text
+from finetti.report.document import Block, Document, Figure, Grid, Heading, Lead, Text
 from finetti.report.effects import attributed, grouped
 from finetti.report.parts import Units, checks, units_of
-from finetti.stats.central_limit import NEGLIGIBLE
+from finetti.teaching.central_limit import NEGLIGIBLE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -63,7 +63,7 @@ def _lead(overall: Sequence[ArmSummary]) -> Lead:
 def _figures(metric: str, arms: Sequence[ArmSummary], level: float) -> Iterator[Figure]:
     # Both plots need SciPy, which a readout in the terminal should not wait for.
     def likelihoods(*, log: bool, ax: Axes) -> Axes:
-        from finetti.stats.likelihood import Bernoulli
+        from finetti.teaching.likelihood import Bernoulli
 
         rates = {a.arm: Bernoulli(a.successes, a.n) for a in arms if a.successes is not None}
         return plots.likelihood(rates, log=log, title=metric, ax=ax)
@@ -97,7 +97,7 @@ def _tables(arms: Sequence[ArmSummary], level: float, units: Units) -> Iterator[
         found = [figures(arm) for arm in arms]
         if any(cell != numbers.ABSENT for row in found for cell in row.values()):
             rows = [[_label(arm), *row.values()] for arm, row in zip(arms, found, strict=True)]
-            yield Table([label, *found[0]], rows)
+            yield Grid([label, *found[0]], rows)
     yield attributed([(_label(arm), note) for arm in arms for note in arm.notes], len(arms))
 
 
@@ -143,4 +143,4 @@ def _central_limit(arms: Sequence[ArmSummary]) -> list[Block]:
     ]
     whose = "these" if len(arms) == 1 else f"those of {slowest.arm}"
     words = Text(f"How the mean of n values like {whose} nears a Gaussian:")
-    return [words, Table(["n", "Skewness", "Kurtosis"], rows, labels=0)] if rows else []
+    return [words, Grid(["n", "Skewness", "Kurtosis"], rows, labels=0)] if rows else []

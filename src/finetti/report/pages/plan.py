@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from finetti.analysis.plan import Plan, Size
+from finetti.commands.plan import Plan, Size
 from finetti.report import numbers, plots
 from finetti.report.document import (
     Block,
     Document,
     Facts,
     Figure,
+    Grid,
     Heading,
     Lead,
     Notes,
-    Table,
     Text,
 )
 from finetti.report.parts import checks, verdict_lead
@@ -48,7 +48,7 @@ def _new(result: Plan) -> Iterator[Block]:
             yield Facts(_facts(size, result.settings["level"]))
         if size.curve:
             rows = [[numbers.count(point.units), _simulated(point.power)] for point in size.curve]
-            yield Table(["Units", "Power"], rows, labels=0)
+            yield Grid(["Units", "Power"], rows, labels=0)
         yield Notes(size.notes)
 
 
@@ -114,7 +114,7 @@ def _running(result: Plan) -> Iterator[Block]:
             for each in result.extensions
             if each.arm == arm
         ]
-        yield Table(columns, rows, labels=0)
+        yield Grid(columns, rows, labels=0)
     error = max(each.error for each in result.extensions)
     words = f"Chances have a simulation error of at most {100 * error:.1f} points."
     if "population" not in result.settings:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from finetti.analysis.predict import Prediction, Total
+from finetti.commands.predict import Prediction, Total
 from finetti.report import numbers, plots
-from finetti.report.document import Block, Document, Figure, Heading, Lead, Table
+from finetti.report.document import Block, Document, Figure, Grid, Heading, Lead
 from finetti.report.effects import attributed, grouped
 from finetti.report.parts import checks, shading, verdict_lead
 
@@ -55,7 +55,7 @@ def _metric(totals: Sequence[Total], level: str) -> Iterator[Block]:
         rows = [
             [arm, numbers.median(total), numbers.interval(total)] for arm, total in arms.items()
         ]
-        yield Table(["Arm", "Total", f"{level} interval"], rows, bars=list(arms.values()))
+        yield Grid(["Arm", "Total", f"{level} interval"], rows, bars=list(arms.values()))
         rows = [
             [
                 total.arm,
@@ -65,5 +65,5 @@ def _metric(totals: Sequence[Total], level: str) -> Iterator[Block]:
             ]
             for total in known
         ]
-        yield Table(["Arm", "Difference", f"{level} interval", "Chance better"], rows)
+        yield Grid(["Arm", "Difference", f"{level} interval", "Chance better"], rows)
     yield attributed([(t.arm, note) for t in totals for note in t.notes], len(totals))

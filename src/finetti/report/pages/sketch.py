@@ -1,8 +1,8 @@
 """The readout of ``sketch``."""
 
-from finetti.analysis.sketch import SketchResult
+from finetti.commands.sketch import SketchResult
 from finetti.report import numbers, parts
-from finetti.report.document import Block, Document, Facts, Lead, Notes, Table
+from finetti.report.document import Block, Document, Facts, Grid, Lead, Notes
 
 _METHOD = (
     "Each arm's units are grouped into bins of similar values. A bin keeps its count, its least "
@@ -27,7 +27,7 @@ def page(result: SketchResult) -> Document:
     ]
     blocks: list[Block] = [
         lead,
-        Table(["Metric", "Arm", "Units", "Bins"], rows, labels=2),
+        Grid(["Metric", "Arm", "Units", "Bins"], rows, labels=2),
         Notes(result.notes),
         Facts({**facts, **parts.row_account(result.rows).items}),
     ]

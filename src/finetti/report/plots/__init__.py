@@ -2,7 +2,7 @@
 
 from finetti.report.plots.controls import calibration, sensitivity, shrinkage, sigma
 from finetti.report.plots.effects import forest, lift
-from finetti.report.plots.outlook import false_alarms, power, predictive
+from finetti.report.plots.forecasts import false_alarms, power, predictive
 from finetti.report.plots.shapes import cdf_bands, likelihood
 
 __all__ = [

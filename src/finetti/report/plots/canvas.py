@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from finetti.analysis.result import Estimate
+from finetti.inference.estimate import Estimate
 from finetti.report.document import printable
 from finetti.stats.arrays import Floats
-from finetti.stats.distribution import Distribution
+from finetti.stats.distributions.distribution import Distribution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -14,8 +14,8 @@ from finetti.report.plots.effects import intervals, name_rows
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from finetti.analysis.borrow import Borrowing
-    from finetti.analysis.borrowing.findings import Reservoir
+    from finetti.commands.borrow import Borrowing
+    from finetti.inference.borrowing.findings import Reservoir
 
 
 def sigma(result: Borrowing, *, ax: Axes | None = None) -> Axes:

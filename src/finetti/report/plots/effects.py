@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from finetti.analysis.effect import Effect
-from finetti.analysis.result import Estimate
 from finetti.errors import DataError
+from finetti.inference.effect import Effect
+from finetti.inference.estimate import Estimate
 from finetti.report.plots import canvas
 from finetti.report.plots.canvas import BLUE, GREY, ORANGE, literal
 

@@ -13,14 +13,14 @@ from finetti.report.plots.canvas import literal
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from finetti.stats.band import Band
-    from finetti.stats.likelihood import Bernoulli
+    from finetti.stats.dirichlet.cdf_band import CdfBand
+    from finetti.teaching.likelihood import Bernoulli
 
 _TAILS = (1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.1)
 _LOWEST_LOG_LIKELIHOOD = -8.0
 
 
-def cdf_bands(bands: Mapping[str, Band], *, title: str = "", ax: Axes | None = None) -> Axes:
+def cdf_bands(bands: Mapping[str, CdfBand], *, title: str = "", ax: Axes | None = None) -> Axes:
     """Each labelled posterior CDF with its pointwise band, as logit F against log x.
 
     Zeros are where the curves start. With negative values the x axis is linear.

@@ -1,1 +1,0 @@
-"""One module for each question asked of an experiment."""

@@ -1,1 +1,0 @@
-"""The parts of `borrow`: options, control groups, models, findings and calibration."""

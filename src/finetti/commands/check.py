@@ -1,0 +1,215 @@
+"""Can the answer be trusted on data like these?"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Unpack
+
+import numpy as np
+
+from finetti import progress
+from finetti.commands.result import Result
+from finetti.errors import OptionError
+from finetti.inference.experiment import Experiment
+from finetti.inference.options import InferenceOptions
+from finetti.inference.settings import Settings, check_names
+from finetti.inference.simulation.baseline import (
+    Baseline,
+    Split,
+    baseline_of,
+    open_pilot,
+    pilot_inputs,
+    simulation_error,
+)
+from finetti.notes import Note
+from finetti.sketching.model import MetricSketch, RowCount
+from finetti.spec.values import chosen, read_runs
+from finetti.stats.arrays import Floats
+from finetti.stats.dirichlet.prior import Prior
+from finetti.stats.dirichlet.trials import Trials
+from finetti.stats.distributions.distribution import Normal
+
+_RUNS = 1000
+_METHODS: dict[str, Prior | None] = {"default": "default", "prior none": "none", "gaussian": None}
+_NO_SHAPE = Note("moments_only", "A summary table has no shape to check. Pass rows or a sketch.")
+
+
+class CheckOptions(InferenceOptions, total=False):
+    """What to simulate.
+
+    Attributes
+    ----------
+    lift
+        The lift to plant, such as 5%. Unless given, one that most runs find, but not all.
+    runs
+        Simulated experiments of each kind; 1,000 unless given.
+    """
+
+    lift: str | float | None
+    runs: float | None
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A share of the runs, and its standard error."""
+
+    rate: float
+    error: float
+
+    @classmethod
+    def of(cls, happened: Any) -> Rate:
+        rate = float(np.mean(happened))
+        return cls(rate, simulation_error(rate, len(happened)))
+
+
+@dataclass(frozen=True)
+class MethodCheck:
+    """How one method did on one metric, with ``n`` treated units against ``n_control``.
+
+    Attributes
+    ----------
+    false_alarms, false_wins, false_losses
+        A/A runs whose interval left out zero: in all, and on each side.
+    coverage, power
+        Runs with the planted ``lift`` whose interval held it, and lay on its side of zero.
+    calibrated
+        Whether false alarms, on each side, and coverage are as the level promises or safer, give
+        or take three simulation errors.
+    chances
+        Each A/A run's chance of being better. They are uniform if the method is calibrated.
+    """
+
+    metric: str
+    method: str
+    n: int | None = None
+    n_control: int | None = None
+    lift: float | None = None
+    false_alarms: Rate | None = None
+    false_wins: Rate | None = None
+    false_losses: Rate | None = None
+    coverage: Rate | None = None
+    power: Rate | None = None
+    calibrated: bool | None = None
+    notes: tuple[Note, ...] = ()
+    chances: Floats | None = field(default=None, repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Check(Result):
+    """Each method's record on experiments resampled from the data."""
+
+    records: ClassVar[str] = "checks"
+
+    checks: tuple[MethodCheck, ...]
+    runs: int
+    rows: RowCount
+    notes: tuple[Note, ...]
+    settings: dict[str, Any]
+
+
+def check(data: Any, **options: Unpack[CheckOptions]) -> Check:
+    """Run A/A tests and planted lifts on resamples of the data, at the data's own split.
+
+    Every run draws both arms, with replacement, from the units of all arms together. The default
+    prior, no prior and the Gaussian method each analyse the same runs.
+
+    Parameters
+    ----------
+    data
+        Rows, a sketch, or a result of `compare` or `borrow`. Without an arm column, the units
+        are split evenly or by ``split``.
+    **options
+        ``lift``, ``runs``, and the input options of `compare`.
+
+    Examples
+    --------
+    >>> from finetti.datasets import ihga
+    >>> result = check(ihga(), arm="group", metrics=["hospitalizations"], count="people", seed=0)
+    >>> [each.method for each in result.checks], result.checks[0].n
+    (['default', 'prior none', 'gaussian'], 285)
+    """
+    check_names(options, CheckOptions)
+    if given := chosen(options, "prior", "method"):
+        raise OptionError(f"check tries three methods side by side. Leave out --{min(given)}.")
+    runs = read_runs(options.get("runs"), _RUNS)
+    data, options = pilot_inputs(data, options)
+    pilot = open_pilot(data, options)
+    checks = [
+        each for metric in pilot.sketch.metrics for each in _checks(pilot, metric, options, runs)
+    ]
+    repeat = chosen(options, "lift", "split") | {"runs": runs, "seed": pilot.settings.seed}
+    settings = {k: v for k, v in pilot.as_json().items() if k not in ("prior", "method")} | repeat
+    return Check(tuple(checks), runs, pilot.sketch.rows, pilot.sketch.notes, settings)
+
+
+def _checks(
+    pilot: Experiment, metric: MetricSketch, options: CheckOptions, runs: int
+) -> list[MethodCheck]:
+    units = {a: round(cells.n) for a in pilot.sketch.arms if (cells := metric.cells(a))}
+    units = {arm: n for arm, n in units.items() if n > 1}
+    baseline = baseline_of(metric, list(units), pilot.settings)
+    if isinstance(baseline, Note) or baseline.moments_only:
+        obstacle = baseline if isinstance(baseline, Note) else _NO_SHAPE
+        return [MethodCheck(metric.metric.name, name, notes=(obstacle,)) for name in _METHODS]
+    total, split = sum(units.values()), Split.of(options, pilot)
+    if options.get("split") is None and len(units) > 1 and pilot.control in units:
+        split = Split({arm: n / total for arm, n in units.items()}, pilot.control)
+    sizes, given = split.sizes(total), options.get("lift")
+    level = pilot.settings.level
+    lift = _telling_lift(baseline, sizes, level) if given is None else baseline.read_lift(given)
+    notes = baseline.roughness(min(sizes))
+    chances = _simulate(baseline, lift, sizes, runs, pilot.settings)
+    return [
+        MethodCheck(
+            baseline.metric, name, *sizes, lift, **_rates(baseline, lift, own, level), notes=notes
+        )
+        for name, own in zip(_METHODS, chances, strict=True)
+    ]
+
+
+def _telling_lift(baseline: Baseline, sizes: tuple[int, int], level: float) -> float:
+    """A lift whose power is far from both 0 and 1, and so tells the methods apart."""
+    score = Normal(0, 1).quantile([(1 + level) / 2, 0.8]).sum()
+    size = score * math.sqrt(baseline.moment(2) * sum(1 / n for n in sizes))
+    size = float(f"{min(size, 0.9 * baseline.lift_limit(not baseline.lower_is_better)):.2g}")
+    return -size if baseline.lower_is_better else size
+
+
+def _simulate(
+    baseline: Baseline, lift: float, sizes: tuple[int, int], runs: int, settings: Settings
+) -> Floats:
+    """By method and run, the chance of a rise with no lift, a rise with it, and a rise past it."""
+    rng, lifted = settings.rng_for("check", baseline.metric), baseline.lifted(lift)
+    parts, done = [], 0
+    for idle, control in baseline.arms(0.0, sizes, runs, rng):
+        treated = idle.sampled(lifted, sizes[0], len(idle.counts), rng)
+        part = []
+        for prior in _METHODS.values():
+            planted = Trials(treated, control, prior)
+            null = Trials(idle, control, prior).chance_above()
+            part.append([null, planted.chance_above(), planted.chance_above(baseline.factor(lift))])
+        parts.append(part)
+        done += len(idle.counts)
+        progress.report(f"Checking {baseline.metric}", done, runs)
+    return np.concatenate(parts, axis=2)
+
+
+def _rates(baseline: Baseline, lift: float, chances: Floats, level: float) -> dict[str, Any]:
+    null, rise, past = chances
+    better = 1 - null if baseline.lower_is_better else null
+    tail = (1 - level) / 2
+    wins, losses, missed = better > 1 - tail, better < tail, np.abs(past - 0.5) > level / 2
+    promises = [(wins, tail), (losses, tail), (wins | losses, 2 * tail), (missed, 2 * tail)]
+    return {
+        "false_alarms": Rate.of(wins | losses),
+        "false_wins": Rate.of(wins),
+        "false_losses": Rate.of(losses),
+        "coverage": Rate.of(~missed),
+        "power": Rate.of(rise > 1 - tail if lift > 0 else rise < tail),
+        "calibrated": all(
+            errors.mean() <= rate + 3 * simulation_error(rate, len(null))
+            for errors, rate in promises
+        ),
+        "chances": better,
+    }

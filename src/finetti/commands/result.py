@@ -1,0 +1,83 @@
+"""What all results share: plain data out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from finetti.errors import MissingExtraError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+
+
+class Result:
+    """Base of the frozen dataclasses that commands return.
+
+    Fields declared with ``repr=False`` are for Python callers and stay out of ``to_dict``.
+    """
+
+    # The field that holds one record for each row of the result's table.
+    records: ClassVar[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as strict JSON values: what ``--json`` prints."""
+        result: dict[str, Any] = plain(self)
+        return result
+
+    def to_rows(self) -> list[dict[str, Any]]:
+        """One flat dictionary for each row, with nested names joined, as in ``lift_median``."""
+        rows = [dict(_flattened(record)) for record in plain(getattr(self, self.records))]
+        names = dict.fromkeys(name for row in rows for name in row)
+        parents = {name.rsplit("_", 1)[0] for name in names if "_" in name}
+        # A null in place of a nested record must not become a column of its own.
+        kept = [n for n in names if n not in parents or any(r.get(n) is not None for r in rows)]
+        return [{name: row.get(name) for name in kept} for row in rows]
+
+    def to_polars(self) -> pl.DataFrame:
+        """The result as a tidy Polars table."""
+        import polars as pl
+
+        return pl.DataFrame(self.to_rows(), infer_schema_length=None)
+
+    def to_pandas(self) -> pd.DataFrame:
+        """The result as a tidy pandas table."""
+        try:
+            import pandas as pd
+        except ImportError as error:
+            raise MissingExtraError("to_pandas needs pandas: pip install pandas") from error
+        return pd.DataFrame(self.to_rows())
+
+
+def plain(value: Any) -> Any:
+    """``value`` as JSON types, with null for a number that is not finite."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if value is None or isinstance(value, str | int):
+        return value
+    if is_dataclass(value):
+        return {f.name: plain(getattr(value, f.name)) for f in fields(value) if f.repr}
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return plain(value.tolist())
+    if isinstance(value, Sequence):
+        return [plain(item) for item in value]
+    raise TypeError(f"{type(value).__name__} has no JSON form")
+
+
+def _flattened(record: dict[str, Any], prefix: str = "") -> list[tuple[str, Any]]:
+    columns: list[tuple[str, Any]] = []
+    for key, value in record.items():
+        if key == "notes":
+            columns.append((prefix + key, " ".join(note["message"] for note in value)))
+        elif isinstance(value, dict):
+            columns += _flattened(value, f"{prefix}{key}_")
+        else:
+            columns.append((prefix + key, value))
+    return columns

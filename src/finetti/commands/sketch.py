@@ -1,0 +1,118 @@
+"""The ``sketch`` command: summarise rows once, or merge summaries, and save the result."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, Unpack
+
+from finetti.commands.result import Result, plain
+from finetti.data.database import is_url
+from finetti.data.output import check_output, write_whole
+from finetti.data.paths import is_path
+from finetti.errors import OptionError
+from finetti.inference.settings import check_names
+from finetti.sketching.build import build_sketch
+from finetti.sketching.merge import check_mergeable, named, shards_of
+from finetti.sketching.model import Sketch
+from finetti.sketching.options import SketchOptions
+from finetti.sketching.store import VERSION, to_bytes
+
+
+class SaveOptions(SketchOptions, total=False):
+    """What to call the sketch, and where to keep it.
+
+    Attributes
+    ----------
+    name
+        The experiment's name. Merged with another experiment, its arms become name/arm.
+    output
+        The file to write, such as monday.sketch.
+    """
+
+    name: str | None
+    output: str | os.PathLike[str] | None
+
+
+@dataclass(frozen=True)
+class Holding:
+    """What a sketch holds of one metric in one arm."""
+
+    metric: str
+    arm: str
+    n: int
+    segments: int
+    bins: int
+    cap: float | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SketchResult(Sketch, Result):
+    """A sketch, which any command takes in place of rows. ``output`` is where it was saved."""
+
+    output: str | None = None
+
+    records = "contents"
+
+    @property
+    def contents(self) -> tuple[Holding, ...]:
+        """A record for each metric and arm."""
+        return tuple(
+            Holding(
+                metric=each.metric.name,
+                arm=arm,
+                n=round(cells.n),
+                segments=sum(g.arm == arm and g.segment is not None for g in each.groups),
+                bins=len(cells.count),
+                cap=each.cap,
+            )
+            for each in self.metrics
+            for arm in self.arms
+            if (cells := each.cells(arm)) is not None
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """What the sketch holds, without its bins."""
+        names = ("output", "experiments", "units", "contents", "rows", "notes", "settings")
+        shown = {name: plain(getattr(self, name)) for name in names}
+        return {"version": VERSION, "shards": len(self.shards), **shown}
+
+
+def sketch(data: Any, **options: Unpack[SaveOptions]) -> SketchResult:
+    """Summarise rows as a sketch, or merge sketches.
+
+    Parameters
+    ----------
+    data
+        Rows in any form, a summary table, or sketches and sketch files to merge. The shards of
+        one experiment must hold different units.
+    **options
+        Those of ``SaveOptions``: the columns and metrics, a ``name``, and an ``output`` file.
+
+    Examples
+    --------
+    >>> monday = sketch({"old": [0, 5, 0], "new": [9, 0]}, metrics="spend")
+    >>> tuesday = sketch({"old": [7], "new": [0, 0, 4]}, metrics="spend")
+    >>> sketch([monday, tuesday]).units
+    {'new': 5, 'old': 4}
+    """
+    check_names(options, SaveOptions)
+    name, output = options.get("name"), options.get("output")
+    if name is not None and (not isinstance(name, str) or not name.strip() or "/" in name):
+        raise OptionError(f"--name {name!r} must be some text with no '/' in it.")
+    inputs = [data, options.get("events")]
+    if output is not None:
+        check_output(output, inputs)
+    built = named(build_sketch(data, options, joint=True, mergeable=True), name and name.strip())
+    check_mergeable((each.metric for each in built.metrics), built.settings)
+    built = replace(built, shards=shards_of(built, _file_names(data)))
+    if output is not None:
+        write_whole(output, to_bytes(built), inputs)
+    parts = {field.name: getattr(built, field.name) for field in fields(Sketch)}
+    return SketchResult(**parts, output=None if output is None else os.fspath(output))
+
+
+def _file_names(data: Any) -> str:
+    sources = data if isinstance(data, list | tuple) else [data]
+    return repr(sorted(Path(each).name for each in sources if is_path(each) and not is_url(each)))

@@ -1,0 +1,1 @@
+"""From a sketch to posteriors, effects, health checks and verdicts."""

@@ -1,0 +1,1 @@
+"""The parts of `borrow`: control groups, models, findings and calibration."""

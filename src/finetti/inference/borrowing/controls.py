@@ -1,0 +1,153 @@
+"""The treatment and the control groups, on one scale and in the forms that the models take."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from finetti.errors import OptionError
+from finetti.inference.evidence import Evidence, gather_evidence
+from finetti.inference.posterior import is_gaussian, posteriors, prior_atoms
+from finetti.inference.sample import Sample
+from finetti.inference.settings import Settings
+from finetti.sketching.cells import Cells
+from finetti.sketching.model import MetricSketch
+from finetti.stats.arrays import Floats, Ints
+from finetti.stats.distributions.distribution import Distribution
+from finetti.stats.hierarchy.hdp import Classes, tightest_classes
+from finetti.stats.hierarchy.robust import Student, table_skewness
+
+# More classes would drown a difference in means among differences that no mean depends on.
+_CLASSES = 8
+_CUTS_OF_A_KIND = 300
+
+
+@dataclass(frozen=True, eq=False)
+class GroupPosterior:
+    """A group's posterior from its own data alone, and the Gaussian that stands in for it."""
+
+    sample: Sample
+    posterior: Distribution
+    origin: float
+    estimate: float
+    error: float
+
+    @cached_property
+    def skewness(self) -> float:
+        """The posterior's skewness. For a summary, the least that values of one sign allow."""
+        if not self.sample.residuals.moments_only:
+            return table_skewness(self.posterior.tabulated)
+        root_n = math.sqrt(self.sample.n)
+        variation = self.error * root_n / max(abs(self.estimate), self.error)
+        return 2 * max(variation - 1 / variation, 0.0) / root_n
+
+
+@dataclass(frozen=True, eq=False)
+class Controls:
+    """The ``treatment`` and the control ``groups``, of which the first is the experiment's own.
+
+    Everything here is measured from the origin of ``evidence``, which holds those two arms.
+    """
+
+    labels: tuple[str, ...]
+    treatment: GroupPosterior
+    groups: tuple[GroupPosterior, ...]
+    evidence: Evidence
+    settings: Settings
+
+    @classmethod
+    def of(
+        cls, metric: MetricSketch, treatment: str, labels: Sequence[str], settings: Settings
+    ) -> Controls:
+        """Each group's posterior is the one it has when compared with the own control."""
+        own, *rest = filter(None, map(metric.cells, [labels[0], treatment, *labels[1:]]))
+        pairs = [gather_evidence(metric, cells, own) for cells in rest]
+        found = posteriors(pairs, settings)
+        arms = [_arm(pair, 0, both[0], settings) for pair, both in zip(pairs, found, strict=True)]
+        groups = _arm(pairs[0], 1, found[0][1], settings), *arms[1:]
+        return cls(tuple(labels), arms[0], groups, pairs[0], settings)
+
+    @property
+    def own(self) -> GroupPosterior:
+        """The experiment's own control."""
+        return self.groups[0]
+
+    @cached_property
+    def estimates(self) -> Floats:
+        """Each control group's mean."""
+        return np.array([g.origin - self.evidence.origin + g.estimate for g in self.groups])
+
+    @cached_property
+    def errors(self) -> Floats:
+        """Their standard errors. A group with no variation takes the own control's SD."""
+        sd = self.own.error * math.sqrt(self.own.sample.n)
+        return np.array([g.error or sd / math.sqrt(g.sample.n) for g in self.groups])
+
+    @cached_property
+    def classes(self) -> Classes:
+        """The control groups' bins, joined into the few classes that matter most to a mean."""
+        parts = [group.sample.residuals for group in self.groups]
+        if self.evidence.is_ratio or any(cells.moments_only for cells in parts):
+            raise OptionError(
+                "--model hdp needs one value for each unit, which a summary table, a ratio and "
+                "--cluster do not give. Use --model gaussian."
+            )
+        cells = Cells.merge(parts)
+        group = np.repeat(np.arange(len(parts)), [len(part.count) for part in parts])
+        means = cells.origin - self.evidence.origin + cells.mean[:, 0]
+        runs = _runs(cells, self.evidence.origin)
+        kind = tightest_classes(*_totals(runs, cells.count, means), _CLASSES)[runs]
+        values = _totals(kind, cells.count, means)[1]
+        residuals = means - values[kind]
+        variance = (cells.comoment[:, 0, 0].sum() + cells.count @ residuals**2) / cells.n
+        # The prior's atoms are classes of their own, which hold no units.
+        prior = prior_atoms(self.evidence, self.settings.prior)
+        prior = prior and prior.reduced()
+        masses = prior.components.mean(axis=0) if prior else np.zeros(0)
+        points = prior.values[masses > 0] if prior else masses
+        counts = np.zeros((len(parts), len(values) + len(points)))
+        np.add.at(counts, (group, kind), cells.count)
+        return Classes(
+            counts,
+            np.concatenate([values, points]),
+            np.concatenate([np.zeros(len(values)), masses[masses > 0]]),
+            _totals(group, cells.count, residuals)[1],
+            float(variance) if variance > 1e-12 * cells.moments()[1][0, 0] / cells.n else 0.0,
+        )
+
+
+def _arm(pair: Evidence, index: int, posterior: Distribution, settings: Settings) -> GroupPosterior:
+    sample = pair.samples[index]
+    if not is_gaussian(pair, settings):
+        return GroupPosterior(
+            sample, posterior, pair.origin, posterior.tabulated.mean, posterior.tabulated.sd
+        )
+    error = math.sqrt(sample.variance)
+    if error and settings.method != "gaussian":
+        posterior = Student(sample.estimate, error, sample.n - 1)
+    return GroupPosterior(sample, posterior, pair.origin, sample.estimate, error)
+
+
+def _totals(kind: Ints, count: Floats, means: Floats) -> tuple[Floats, Floats]:
+    """The units and the mean of each kind of bin."""
+    units = np.bincount(kind, count).astype(float)
+    return units, np.bincount(kind, count * means) / units
+
+
+def _runs(cells: Cells, origin: float) -> Ints:
+    """Number the stretches of overlapping bins in order, so that no cut passes through a bin.
+
+    Bins about one centre leave a cut at every edge. Sketches about different centres leave fewer.
+    """
+    order = np.argsort(cells.origin - origin + cells.low)
+    shift, low, high = (cells.origin - origin)[order], cells.low[order], cells.high[order]
+    gaps = (shift + low)[1:] - np.maximum.accumulate(shift + high)[:-1]
+    cuts = np.flatnonzero(gaps > 1e-15 * (np.abs(shift) + np.abs(low))[1:] + 1e-15 * np.ptp(shift))
+    widest = cuts[np.argsort(gaps[cuts])[-_CUTS_OF_A_KIND:]]
+    starts = np.zeros(len(order), dtype=np.int64)
+    starts[1 + np.union1d(cuts[:: len(cuts) // _CUTS_OF_A_KIND + 1], widest)] = 1
+    return np.cumsum(starts)[np.argsort(order)]

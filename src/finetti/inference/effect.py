@@ -1,0 +1,116 @@
+"""The records that a comparison is made of."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from finetti.inference.estimate import Estimate
+from finetti.notes import Note
+from finetti.stats.distributions.distribution import Distribution
+
+
+@dataclass(frozen=True)
+class Shrunk:
+    """A segment's effect, drawn toward the other segments' as far as the evidence warrants."""
+
+    scale: Literal["lift", "difference"]
+    estimate: Estimate
+    differs: bool
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One arm against the control, on one metric, overall or in one segment.
+
+    A value that cannot be given is None, and a note says why.
+
+    Attributes
+    ----------
+    n, n_control
+        Randomized units that have a value.
+    observed, observed_control
+        The metric in the data, after any cap and before any adjustment.
+    difference, lift
+        Arm less control, and that as a fraction of the control's absolute value.
+    p_better
+        The chance that the arm beats the control. Ties count half.
+    p_equal
+        The chance of a tie, which only quantiles and the frequentist bootstrap have.
+    p_best, p_best_control
+        The chance of being the best of all arms.
+    expected_loss, expected_loss_control
+        What choosing the arm, or keeping the control, is expected to cost in the metric's units.
+    discovery
+        Whether this is a win or a loss once false discoveries among all overall effects are
+        controlled.
+    variance_reduction
+        The share of the difference's variance that ``adjust`` removed.
+    monte_carlo_error
+        The standard error of ``p_better`` under a resampling method.
+    posterior, posterior_control
+        Each arm's own metric.
+    gaussian_lift, gaussian_difference
+        The Gaussian approximations (for lift, the notes' equation 10).
+    """
+
+    metric: str
+    arm: str
+    control: str
+    segment: str | None
+    n: int
+    n_control: int
+    observed: float | None
+    observed_control: float | None
+    difference: Estimate | None = None
+    lift: Estimate | None = None
+    p_better: float | None = None
+    p_equal: float | None = None
+    p_best: float | None = None
+    p_best_control: float | None = None
+    expected_loss: float | None = None
+    expected_loss_control: float | None = None
+    lower_is_better: bool = False
+    discovery: Literal["win", "loss"] | None = None
+    variance_reduction: float | None = None
+    monte_carlo_error: float | None = None
+    cap: float | None = None
+    uncapped: Effect | None = None
+    shrunk: Shrunk | None = None
+    notes: tuple[Note, ...] = ()
+    posterior: Distribution | None = field(default=None, repr=False, compare=False)
+    posterior_control: Distribution | None = field(default=None, repr=False, compare=False)
+    gaussian_lift: Distribution | None = field(default=None, repr=False, compare=False)
+    gaussian_difference: Distribution | None = field(default=None, repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Heterogeneity:
+    """The evidence that one arm's effect on one metric differs between segments at all."""
+
+    metric: str
+    arm: str
+    scale: Literal["lift", "difference"]
+    p_differ: float
+    spread: Estimate
+
+
+@dataclass(frozen=True)
+class SampleRatio:
+    """The check that units reached the arms in the planned shares."""
+
+    observed: dict[str, int]
+    expected: dict[str, float]
+    planned: bool
+    p_value: float
+    passed: bool
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What to do, and why in plain words. ``arm`` is the one to ship."""
+
+    decision: Literal["ship", "do not ship", "undecided", "withheld"]
+    reason: str
+    arm: str | None = None
+    sequential: bool = False

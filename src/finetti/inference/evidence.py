@@ -1,0 +1,137 @@
+"""The arms being compared, on one scale, and the default prior that they set."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from finetti.inference.adjustment import Adjustment, fit_adjustment
+from finetti.inference.sample import Sample, raw_estimate
+from finetti.sketching.cells import Cells
+from finetti.sketching.model import MetricSketch
+from finetti.stats.dirichlet.atoms import Atoms
+from finetti.stats.dirichlet.prior import default_prior_masses
+
+_ROUNDING = 1e-15
+# Totals over a cluster gather more rounding than a single value has.
+_RATIO_ROUNDING = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Arms on a common scale, measured from ``origin`` so that 1e9 ± 1 keeps its digits.
+
+    ``slope`` is a ratio's pooled value, measured from the origin too, and zero for a mean.
+    """
+
+    samples: tuple[Sample, ...]
+    origin: float
+    is_ratio: bool
+    slope: float
+    adjustment: Adjustment
+
+    @cached_property
+    def moments_only(self) -> bool:
+        """Whether a summary table is all that is known of some arm."""
+        return any(sample.residuals.moments_only for sample in self.samples)
+
+    @cached_property
+    def level_error(self) -> float:
+        """The standard error that the covariates' pooled mean adds to all the arms alike."""
+        size = sum(s.total_size for s in self.samples) / sum(s.n for s in self.samples)
+        return self.adjustment.level_error / (size or 1.0)
+
+    @cached_property
+    def _extremes(self) -> list[tuple[float, float, float]]:
+        """The residual, numerator and denominator at each of the default prior's four points."""
+        found = [(sample.extremes(self.slope), sample.raw_variance) for sample in self.samples]
+        ends = []
+        for side in (0, 1):
+            # Sorting on every column makes the choice among ties the same in any arm order.
+            units = sorted(((own[side], variance) for own, variance in found), reverse=side == 1)
+            # An arm with no events says nothing of how large an event is.
+            varied = [unit for unit, variance in units if variance > 0]
+            ends += [units[0][0], varied[1] if len(varied) > 1 else units[0][0]]
+        return ends
+
+    @cached_property
+    def default_prior(self) -> Atoms:
+        """About one more observation, on the arms' units with the most extreme pooled residuals."""
+        _, numerators, sizes = np.array(self._extremes).T
+        units = [sample.n for sample in self.samples]
+        masses = default_prior_masses(min(units), max(units))
+        return Atoms(numerators, masses, sizes if self.is_ratio else None)
+
+    @property
+    def explained(self) -> bool:
+        """Whether the covariates leave nothing of the metric's variation."""
+        left = sum(sample.variance for sample in self.samples)
+        return left < 1e-20 * sum(sample.raw_variance for sample in self.samples)
+
+    @cached_property
+    def varies(self) -> bool:
+        """Whether the units differ by more than rounding."""
+        if self.moments_only:
+            return any(
+                s.variance > 0 or s.estimate != self.samples[0].estimate for s in self.samples
+            )
+        low, high = self._extremes[0][0], self._extremes[2][0]
+        noise = _ROUNDING * max(abs(low), abs(high))
+        if self.is_ratio:
+            largest = sum(sample.residuals.mean[:, 1].max() for sample in self.samples)
+            noise += _RATIO_ROUNDING * abs(self.origin + self.slope) * largest
+        else:
+            # 0.1 + 0.2 is no more than 0.3, but whole numbers differ however large they are.
+            noise += min(_ROUNDING * abs(self.origin), 0.5)
+        return bool(high - low > noise) and not self.explained
+
+
+def gather_evidence(metric: MetricSketch, *arms: Cells) -> Evidence:
+    """Put the arms' cells, less any covariates, on one scale. Only these arms affect the result."""
+    adjustment = fit_adjustment(arms, is_ratio=metric.is_ratio)
+    if metric.is_ratio:
+        return _ratios(arms, adjustment)
+    weights = [1.0, *-adjustment.slopes]
+    residuals = [cells.combine(weights) if cells.width > 1 else cells for cells in arms]
+    origin = _nearest_zero(residuals, adjustment.level)
+    shift = adjustment.level - origin
+    samples = (Sample.of(*pair, shift) for pair in zip(arms, residuals, strict=True))
+    return Evidence(tuple(samples), origin, False, 0.0, adjustment)
+
+
+def observed_value(metric: MetricSketch, cells: Cells) -> float | None:
+    """The mean or ratio in the data; None for a ratio with nothing to divide by."""
+    return raw_estimate(cells, metric.is_ratio)[0]
+
+
+def _nearest_zero(arms: Sequence[Cells], level: float) -> float:
+    """The point of the range nearest zero."""
+    if any(cells.moments_only for cells in arms):
+        return 0.0
+    low = min(float((cells.origin + cells.low).min()) for cells in arms) + level
+    high = max(float((cells.origin + cells.high).max()) for cells in arms) + level
+    return min(max(low, 0.0), high)
+
+
+def _ratios(arms: Sequence[Cells], adjustment: Adjustment) -> Evidence:
+    """Each arm is taken about its own ratio, so that a whale in one costs another no digits."""
+    numerator, size = np.sum([cells.n * cells.moments()[0][:2] for cells in arms], axis=0).tolist()
+    pooled, level = numerator / size if size > 0 else 0.0, adjustment.level
+    ratios = [raw_estimate(cells, True)[0] or 0.0 for cells in arms]
+    residuals = [
+        cells.combine([[1, -ratio, *-adjustment.slopes], [0, 1, *0 * adjustment.slopes]])
+        for cells, ratio in zip(arms, ratios, strict=True)
+    ]
+    cells = Cells.merge(residuals)
+    reach = np.abs(np.array([cells.low, cells.high]) + cells.origin + level).max(axis=0)
+    room = 1e-3 * abs(pooled) - (max(ratios) - min(ratios))
+    # The origin is the pooled ratio only where every unit lies very near it.
+    origin = pooled if (reach <= room * cells.mean[:, 1]).all() else 0.0
+    samples = (
+        Sample.of(raw, rest, level, ratio - origin)
+        for raw, rest, ratio in zip(arms, residuals, ratios, strict=True)
+    )
+    return Evidence(tuple(samples), origin, True, pooled - origin, adjustment)

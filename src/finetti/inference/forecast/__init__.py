@@ -1,0 +1,1 @@
+"""Future totals, and what each action is worth."""

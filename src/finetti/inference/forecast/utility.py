@@ -1,0 +1,105 @@
+"""Joint draws of several metrics, and any utility of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from finetti.errors import OptionError
+from finetti.inference.evidence import gather_evidence
+from finetti.inference.experiment import Experiment
+from finetti.inference.forecast.arm_means import ArmMean
+from finetti.inference.settings import Settings
+from finetti.sketching.model import MetricSketch
+from finetti.stats.arrays import Floats
+from finetti.stats.checks import draw_count
+
+Draws = Mapping[str, Mapping[str, Floats]]
+Utility = Callable[[Any, Draws], ArrayLike]
+
+
+def joint_draws(
+    experiment: Experiment, arm_means: Mapping[str, Mapping[str, ArmMean]], settings: Settings
+) -> Draws:
+    """Draws of each metric in each arm, as ``draws[arm][metric]``.
+
+    Each metric keeps its own posterior. Within an arm their ranks are tied by a Gaussian copula,
+    with the correlation of the metrics' influence values. Arms are independent, but for the doubt
+    about an adjusted metric's covariates, which moves them all alike.
+    """
+    count = draw_count(settings.draws, sum(map(len, arm_means.values())))
+    strata = (np.arange(count) + 0.5) / count
+    shared = {m.metric.name: _shared(m, count, settings) for m in experiment.sketch.metrics}
+    draws = {}
+    for arm, own in arm_means.items():
+        metrics = [metric for metric in experiment.sketch.metrics if metric.metric.name in own]
+        scores = settings.rng_for("joint", arm).multivariate_normal(
+            np.zeros(len(metrics)), _correlation(experiment, arm, metrics), count, method="eigh"
+        )
+        ranks = scores.argsort(axis=0).argsort(axis=0).T
+        draws[arm] = {
+            name: own[name].centred().tabulated.quantile(strata)[rank] + shared[name]
+            for name, rank in zip((m.metric.name for m in metrics), ranks, strict=True)
+        }
+    return draws
+
+
+def utilities(utility: Utility, actions: Sequence[Any], draws: Draws, count: int) -> Floats:
+    """Each action's utility in each of the ``count`` draws."""
+    rows = []
+    for action in actions:
+        # Copies, so that a utility that works in place cannot change the next action's draws.
+        own = {arm: {name: x.copy() for name, x in each.items()} for arm, each in draws.items()}
+        given = utility(action, own)
+        try:
+            row = np.broadcast_to(np.asarray(given, dtype=float), count)
+        except (TypeError, ValueError):
+            row = np.array([np.nan])
+        if not np.isfinite(row).all():
+            raise OptionError(
+                f"The utility of {action!r} must be a finite number, or an array of {count:,} of "
+                "them, one for each draw."
+            )
+        rows.append(row)
+    return np.array(rows)
+
+
+def _shared(metric: MetricSketch, count: int, settings: Settings) -> Floats | float:
+    """Draws of the error in the covariates' mean, in the metric's units."""
+    labels = sorted({group.arm for group in metric.groups})
+    arms = [cells for arm in labels if (cells := metric.cells(arm))]
+    if metric.metric.kind == "quantile" or not arms or arms[0].width == 1 + metric.is_ratio:
+        return 0.0
+    noise: Floats = settings.rng_for("shared", metric.metric.name).standard_normal(count)
+    return gather_evidence(metric, *arms).level_error * (noise - float(noise.mean()))
+
+
+def _correlation(experiment: Experiment, arm: str, metrics: Sequence[MetricSketch]) -> Floats:
+    """The correlation of the metrics' influence values. A quantile is tied to nothing."""
+    joint = experiment.sketch.joint
+    tied = [i for i, metric in enumerate(metrics) if metric.metric.kind != "quantile"]
+    correlation = np.eye(len(metrics))
+    if len(tied) < 2:
+        return correlation
+    if joint is None or arm not in joint.arms:
+        raise OptionError(
+            "A utility of several metrics needs their cross-products, which these data lack. "
+            "Pass the rows, or one sketch of all the metrics, to decide itself."
+        )
+    mean, comoment = joint.arms[arm].moments()
+    weights = np.zeros((len(tied), len(mean)))
+    for row, metric in zip(weights, (metrics[i] for i in tied), strict=True):
+        first, *others = joint.columns[metric.metric.name]
+        row[first] = 1
+        if metric.is_ratio and mean[below := others.pop(0)]:
+            row[below] -= mean[first] / mean[below]
+        slopes = np.linalg.lstsq(comoment[np.ix_(others, others)], comoment[others] @ row)[0]
+        row[others] -= slopes
+    covariance = weights @ comoment @ weights.T
+    scale = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), np.inf))
+    correlation[np.ix_(tied, tied)] = covariance / np.outer(scale, scale)
+    np.fill_diagonal(correlation, 1)
+    return correlation

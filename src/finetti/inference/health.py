@@ -1,0 +1,125 @@
+"""Checks on the experiment as a whole: its sample ratio, its units and its false discoveries."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from finetti.data.labels import match_label
+from finetti.errors import OptionError
+from finetti.inference.effect import Effect, SampleRatio
+from finetti.notes import Note
+from finetti.sketching.model import Sketch
+from finetti.stats.significance import chi_square_tail, discovery_threshold, misfit
+from finetti.words import listed
+
+_ALARM = 0.001
+_MANY_IN_TWO_ARMS = 0.01
+_PLANNED_SHARE = re.compile(r"(.+?)=\s*([0-9.]+)\s*%?\s*(?:,|$)")
+
+
+@dataclass(frozen=True)
+class Health:
+    """What the checks found. ``withheld`` is the reason, if any, to give no verdict."""
+
+    sample_ratio: SampleRatio | None
+    notes: tuple[Note, ...]
+
+    @property
+    def withheld(self) -> str | None:
+        return " ".join(note.message for note in self.notes) or None
+
+
+def check_health(sketch: Sketch, split: str | Mapping[str, float] | None) -> Health:
+    """Check the arms' sizes against the planned ``split``, and count units in two arms."""
+    ratio, notes = sample_ratio(sketch, split), []
+    if ratio and not ratio.passed:
+        notes.append(_mismatch(ratio))
+    mixed = sketch.units_in_two_arms / max(sketch.units_in_two_arms + sum(sketch.units.values()), 1)
+    if mixed > _MANY_IN_TWO_ARMS:
+        message = f"{mixed:.1%} of units were in more than one arm, so the assignment is suspect."
+        notes.append(Note("many_units_in_two_arms", message))
+    return Health(ratio, tuple(notes))
+
+
+def sample_ratio(sketch: Sketch, split: str | Mapping[str, float] | None) -> SampleRatio | None:
+    """One chi-square test across all arms, against equal shares unless a ``split`` is planned."""
+    units = sketch.units
+    # A lone row, such as a Total line, is no arm unless the plan names it.
+    real = sorted(arm for arm, n in units.items() if n > 1)
+    plan = dict.fromkeys(real, 1.0) if split is None else planned_shares(split, sorted(units), real)
+    observed = {arm: units.get(arm, 0) for arm in plan}
+    # Each of several merged experiments was split on its own.
+    experiments: dict[str, list[str]] = {}
+    for arm in plan:
+        name = arm.partition("/")[0] if len(sketch.experiments) > 1 else ""
+        experiments.setdefault(name, []).append(arm)
+    expected: dict[str, float] = {}
+    degrees = 0
+    for arms in experiments.values():
+        total, shares = sum(observed[arm] for arm in arms), sum(plan[arm] for arm in arms)
+        if total:
+            expected |= {arm: total * plan[arm] / shares for arm in arms}
+            degrees += len(arms) - 1
+    if not degrees:
+        return None
+    statistic = misfit([(observed[arm], n) for arm, n in expected.items()])
+    p_value = chi_square_tail(statistic, degrees)
+    return SampleRatio(observed, expected, split is not None, p_value, p_value >= _ALARM)
+
+
+def planned_shares(
+    split: str | Mapping[str, float], arms: Sequence[str], required: Sequence[str]
+) -> dict[str, float]:
+    """Each arm's share in ``split``, which must name all the ``required`` arms."""
+    given = (
+        list(split.items()) if isinstance(split, Mapping) else _PLANNED_SHARE.findall(str(split))
+    )
+    try:
+        plan = {match_label(arm, arms) or str(arm).strip(): float(share) for arm, share in given}
+    except (TypeError, ValueError):
+        plan = {}
+    unread = isinstance(split, str) and _PLANNED_SHARE.sub("", split).strip()
+    if unread or len(plan) < max(len(given), 2) or not all(0 < s < math.inf for s in plan.values()):
+        example = ",".join(f"{arm}={100 / len(arms):.0f}" for arm in arms[:4])
+        raise OptionError(
+            f"--split {split!r} must give each arm one share above 0, as in {example}."
+        )
+    if unplanned := [arm for arm in required if arm not in plan]:
+        raise OptionError(f"--split gives no share for {listed(unplanned)}. Name every arm.")
+    return dict(sorted(plan.items()))
+
+
+def _mismatch(ratio: SampleRatio) -> Note:
+    worst = max(ratio.expected, key=lambda a: misfit([(ratio.observed[a], ratio.expected[a])]))
+    expected = ratio.expected[worst]
+    basis = "the plan" if ratio.planned else "an equal split"
+    remedy = "Find out how units were lost or misassigned."
+    if not ratio.planned:
+        remedy = "If an unequal split was planned, give it with --split, as in --split A=90,B=10."
+    return Note(
+        "sample_ratio_mismatch",
+        f"Arm {worst!r} has {ratio.observed[worst]:,} units where {basis} gives "
+        f"{expected:,.{0 if expected >= 1 else 2}f}, which chance does not explain. {remedy}",
+    )
+
+
+def mark_discoveries(effects: Sequence[Effect], level: float) -> list[Effect]:
+    """Mark the overall wins and losses, keeping the expected share of false ones to 1 - level."""
+    tails = [_two_sided_tail(effect) for effect in effects]
+    threshold = discovery_threshold([tail for tail in tails if tail is not None], 1 - level)
+    return [
+        replace(effect, discovery="win" if (effect.p_better or 0) > 0.5 else "loss")
+        if tail is not None and tail <= threshold
+        else effect
+        for effect, tail in zip(effects, tails, strict=True)
+    ]
+
+
+def _two_sided_tail(effect: Effect) -> float | None:
+    if effect.p_better is None or effect.segment is not None:
+        return None
+    # A tie speaks for neither side.
+    return 2 * min(effect.p_better, 1 - effect.p_better) + (effect.p_equal or 0.0)

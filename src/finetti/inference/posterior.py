@@ -1,0 +1,121 @@
+"""Each arm's posterior, under the chosen prior and method."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from finetti.errors import OptionError
+from finetti.inference.evidence import Evidence
+from finetti.inference.sample import Sample
+from finetti.inference.settings import Settings
+from finetti.stats.dirichlet.atoms import Atoms
+from finetti.stats.dirichlet.mean import dirichlet_means
+from finetti.stats.dirichlet.prior import Prior
+from finetti.stats.distributions.contrast import Contrast, GaussianContrast
+from finetti.stats.distributions.distribution import CdfTable, Distribution, Normal
+
+
+def prior_atoms(evidence: Evidence, prior: Prior) -> Atoms | None:
+    """What the prior adds to each arm, measured from the evidence's origin."""
+    if prior == "none":
+        return None
+    if prior == "default":
+        return evidence.default_prior
+    if evidence.is_ratio:
+        refuse_explicit(prior)
+    atoms = prior.atoms()
+    return Atoms(atoms.values - evidence.origin, atoms.masses)
+
+
+def refuse_explicit(prior: Prior) -> None:
+    """Refuse an explicit prior, for units that each hold more than one value."""
+    if not isinstance(prior, str):
+        raise OptionError(
+            "An explicit --prior describes one value for each unit, so it cannot be used with a "
+            "ratio or with --cluster. Use --prior default or --prior none."
+        )
+
+
+def posterior_atoms(evidence: Evidence, prior: Prior) -> list[Atoms]:
+    """Each arm's Dirichlet posterior: its own atoms and the prior's."""
+    added = prior_atoms(evidence, prior)
+    return [s.atoms if added is None else s.atoms + added for s in evidence.samples]
+
+
+def is_gaussian(evidence: Evidence, settings: Settings) -> bool:
+    """Whether the posteriors are the Gaussian approximation, by choice or for want of a shape."""
+    return settings.method == "gaussian" or evidence.moments_only
+
+
+def posteriors(
+    batch: Sequence[Evidence],
+    settings: Settings,
+    streams: Sequence[Sequence[np.random.Generator]] | None = None,
+) -> list[list[Distribution]]:
+    """The posterior of every arm in each of ``batch``, measured from its origin.
+
+    A resampling method takes each arm's random numbers from ``streams``.
+    """
+    shaped = [evidence for evidence in batch if not is_gaussian(evidence, settings)]
+    atoms = [arm for evidence in shaped for arm in posterior_atoms(evidence, settings.prior)]
+    found: Sequence[Distribution]
+    if settings.resamples:
+        found = _resampled(atoms, settings, batch, streams)
+    else:
+        found = dirichlet_means(atoms)
+    remaining = iter(found)
+    return [
+        [
+            _normal(sample) if is_gaussian(evidence, settings) else next(remaining)
+            for sample in evidence.samples
+        ]
+        for evidence in batch
+    ]
+
+
+def contrasts(
+    batch: Sequence[Evidence],
+    settings: Settings,
+    streams: Sequence[Sequence[np.random.Generator]] | None = None,
+) -> list[Contrast]:
+    """The first arm against the second in each of ``batch``."""
+    return [
+        gaussian_contrast(evidence)
+        if is_gaussian(evidence, settings)
+        else Contrast(arms[0], arms[1], evidence.origin, evidence.level_error)
+        for evidence, arms in zip(batch, posteriors(batch, settings, streams), strict=True)
+    ]
+
+
+def gaussian_contrast(evidence: Evidence) -> Contrast:
+    """The Gaussian approximation of the first arm against the second."""
+    treatment, control = map(_normal, evidence.samples)
+    return GaussianContrast(treatment, control, evidence.origin, evidence.level_error)
+
+
+def _normal(sample: Sample) -> Normal:
+    return Normal(sample.estimate, math.sqrt(sample.variance))
+
+
+def _resampled(
+    atoms: list[Atoms],
+    settings: Settings,
+    batch: Sequence[Evidence],
+    streams: Sequence[Sequence[np.random.Generator]] | None,
+) -> list[CdfTable]:
+    from finetti.stats.dirichlet.resampling import resample_means
+
+    assert settings.method != "exact" and settings.method != "gaussian"
+    streams = streams or [
+        settings.rng_for(str(i)).spawn(len(e.samples)) for i, e in enumerate(batch)
+    ]
+    used = [
+        rng for e, arms in zip(batch, streams, strict=True) for rng in arms if not e.moments_only
+    ]
+    return [
+        CdfTable.of_draws(resample_means(arm, settings.method, settings.draws, rng))
+        for arm, rng in zip(atoms, used, strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""Experiments simulated on the user's own units, for `plan` and `check`."""

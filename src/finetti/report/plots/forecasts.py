@@ -1,0 +1,78 @@
+"""Plots of what is to come: totals, the power of a size, and false alarms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from finetti.errors import DataError
+from finetti.report.plots import canvas
+from finetti.report.plots.canvas import GREY, literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from finetti.commands.check import MethodCheck
+    from finetti.commands.plan import Plan
+    from finetti.commands.predict import Total
+
+
+def predictive(total: Total, *, ax: Axes | None = None) -> Axes:
+    """The predictive distribution of one of a prediction's totals, less the control's."""
+    if total.total_difference is None:
+        raise DataError(f"There is no total of {total.metric} to plot; see the notes.")
+    label = f"Change from {literal(total.control)} to {literal(total.arm)}"
+    ax = canvas.axes(ax, f"Future total of {literal(total.metric, 32)}", label)
+    canvas.density(ax, total.total_difference, "Prediction")
+    canvas.ticks(ax.xaxis, canvas.amount)
+    canvas.zero_line(ax)
+    return ax
+
+
+def power(plan: Plan, *, ax: Axes | None = None) -> Axes:
+    """A planned experiment's power against its size, or a running one's chance of settling."""
+    curves: dict[str, list[tuple[int, float]]] = {}
+    for size in plan.sizes:
+        if size.curve and size.lift is not None:
+            lift = canvas.signed_percent(float(f"{size.lift:.3g}"))
+            curves[f"{literal(size.metric, 18)} {lift}"] = [(p.units, p.power) for p in size.curve]
+    for each in plan.extensions:
+        curves.setdefault(literal(each.arm), []).append((each.more, each.p_settled))
+    if not curves:
+        raise DataError("There is no power to plot. Plan for a lift, or for a running test.")
+    words = ("Power", "Units", "Chance of finding the lift")
+    ax = canvas.axes(
+        ax, *words if plan.sizes else ("Does waiting pay?", "More units", "Chance of a verdict")
+    )
+    for i, (label, points) in enumerate(curves.items()):
+        ax.plot(*np.transpose(points), marker="o", markersize=4, **canvas.style(i), label=label)
+    ax.axhline(plan.settings["power"], color=GREY, linewidth=0.8, linestyle=":", label="Goal")
+    ax.set_ylim(0, 1.03)
+    canvas.log_axis(ax)
+    canvas.ticks(ax.yaxis, canvas.percent, most=6)
+    canvas.legend(ax)
+    return ax
+
+
+def false_alarms(checks: Sequence[MethodCheck], *, ax: Axes | None = None) -> Axes:
+    """Calibration curves for one metric's ``checks``: A/A false alarms against those promised."""
+    found = {each.method: each.chances for each in checks if each.chances is not None}
+    if not found:
+        raise DataError("No A/A test was run, so there is nothing to plot; see the notes.")
+    title = f"A/A tests of {literal(checks[0].metric, 32)}"
+    ax = canvas.axes(ax, title, "False alarms promised", "False alarms found", 3.3)
+    promised = np.linspace(0, 0.2, 81)
+    for i, (method, chances) in enumerate(found.items()):
+        tails = np.sort(2 * np.minimum(chances, 1 - chances))
+        ax.plot(
+            promised, tails.searchsorted(promised) / len(tails), **canvas.style(i), label=method
+        )
+    noise = 2 * np.sqrt(promised * (1 - promised) / len(tails))
+    low, high = np.maximum(promised - noise, 0), promised + noise
+    ax.fill_between(promised, low, high, color=GREY, alpha=0.2, lw=0, label="As promised")
+    canvas.ticks(ax.xaxis, canvas.percent)
+    canvas.ticks(ax.yaxis, canvas.percent)
+    canvas.legend(ax)
+    return ax

@@ -1,0 +1,1 @@
+"""From rows to units: filters, joins, totals and caps."""

@@ -1,0 +1,141 @@
+"""Sketches in place of rows: what they can answer, and what needs the rows again."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from finetti.data.database import is_url
+from finetti.data.paths import expand, is_path
+from finetti.errors import DataError, OptionError
+from finetti.sketching.cells import Cells
+from finetti.sketching.merge import merge_sketches, setting_key
+from finetti.sketching.model import MetricSketch, Sketch
+from finetti.sketching.request import Request
+from finetti.sketching.store import is_sketch_file, load_sketch
+from finetti.spec.metric import Metric, parse_metric
+from finetti.words import folded, listed
+
+
+def given_sketch(data: Any) -> Sketch | None:
+    """The merge of the sketches or sketch files in ``data``; None if it holds rows."""
+    given = data if isinstance(data, list | tuple) else [data]
+    sources = [source for item in given for source in _files_in(item)]
+    is_sketch = [isinstance(source, Sketch) or is_sketch_file(source) for source in sources]
+    if not any(is_sketch):
+        return None
+    names = [
+        str(source) if is_path(source) and not is_url(source) else f"item {place}"
+        for place, source in enumerate(sources, 1)
+    ]
+    if not all(is_sketch):
+        raise DataError(
+            f"{names[is_sketch.index(True)]} is a sketch, but {names[is_sketch.index(False)]} is "
+            "not, or does not exist. Sketch any rows first, with finetti sketch."
+        )
+    sketches = [s if isinstance(s, Sketch) else load_sketch(s) for s in sources]
+    return merge_sketches(sketches, names)
+
+
+def _files_in(item: Any) -> list[Any]:
+    if not is_path(item) or not os.fspath(item) or is_url(item):
+        return [item]
+    # The reader of rows has the words for a path that cannot be used.
+    with suppress(OSError, ValueError):
+        return expand(item) or [item]
+    return [item]
+
+
+def reused(sketch: Sketch, request: Request) -> Sketch:
+    """The part of ``sketch`` that ``request`` asks for."""
+    for option, value in replace(request, metrics=(), reading={}).settings().items():
+        made = sketch.settings.get(option)
+        if setting_key(option, value) != setting_key(option, made):
+            how = "without it" if made is None else f"with --{option} {made!r}"
+            raise OptionError(
+                f"--{option} needs the rows, and this sketch was made {how}. Leave the option "
+                "out, or give the rows."
+            )
+    sketch = selected(sketch, request.metrics)
+    if request.distinct and not all(map(_is_distinct, sketch.metrics)):
+        raise OptionError(
+            "Resampling needs the rows, because a sketch does not keep each distinct value. Use "
+            "--method exact, or give the rows."
+        )
+    return sketch
+
+
+def selected(sketch: Sketch, texts: Sequence[str]) -> Sketch:
+    """The sketch of these metrics alone, in this order; of all its metrics if none is named."""
+    if not texts:
+        return sketch
+    metrics = {found.metric.name: found for text in texts for found in _find(sketch, text)}
+    joint = sketch.joint
+    if joint is not None:
+        kept = [name for name, found in metrics.items() if found.metric.kind != "quantile"]
+        columns = {name: joint.columns[name] for name in kept if name in joint.columns}
+        joint = replace(joint, columns=columns) if len(columns) == len(kept) > 1 else None
+    settings = {**sketch.settings, "metrics": list(texts)}
+    return replace(sketch, metrics=tuple(metrics.values()), joint=joint, settings=settings)
+
+
+def _find(sketch: Sketch, text: str) -> list[MetricSketch]:
+    held = sketch.metrics
+    wanted = parse_metric(text, {column for each in held for column in each.metric.columns})
+    if found := [each for each in held if each.metric.name == text]:
+        return found
+    if wanted.kind == "share" and wanted.category is None:
+        found = [each for each in held if _meaning(each.metric)[:2] == _meaning(wanted)[:2]]
+    else:
+        found = [each for each in held if _meaning(each.metric) == _meaning(wanted)][:1]
+    if found := found or _derived(sketch, wanted):
+        return found
+    raise OptionError(
+        f"--metric {text!r} needs the rows: it is not among the metrics at hand, which are "
+        f"{listed([each.metric.name for each in held])}."
+    )
+
+
+def _meaning(metric: Metric) -> tuple[object, ...]:
+    names = (*metric.columns, metric.category or "")
+    return (metric.kind, *map(folded, names), metric.probability)
+
+
+def _derived(sketch: Sketch, wanted: Metric) -> list[MetricSketch]:
+    """A column's bins also give its mean and quantiles, and the share of rows that are not zero."""
+    settings = sketch.settings
+    allowed = ["quantile"]
+    if "cap" not in settings:
+        allowed.append("mean")
+    if "unit" not in settings:
+        allowed.append("any")
+    if wanted.kind not in allowed or "adjust" in settings or "cluster" in settings:
+        return []
+    for each in sketch.metrics:
+        metric, groups = each.metric, (each.uncapped or each).groups
+        is_source = (
+            metric.kind in ("mean", "quantile") and _meaning(metric)[1] == _meaning(wanted)[1]
+        )
+        if is_source and not any(cells.moments_only for cells in groups.values()):
+            if wanted.kind == "any":
+                groups = {group: _non_zero(cells) for group, cells in groups.items()}
+            return [MetricSketch(wanted, groups)]
+    return []
+
+
+def _non_zero(cells: Cells) -> Cells:
+    return Cells.of_values([0.0, 1.0], [cells.zeros.sum(), cells.n - cells.zeros.sum()])
+
+
+def _is_distinct(sketched: MetricSketch) -> bool:
+    """Whether every bin is one value, as with a 0/1 metric."""
+    return sketched.metric.kind == "quantile" or all(
+        np.array_equal(cells.low, cells.high) and not cells.comoment.any()
+        for each in (sketched, sketched.uncapped or sketched)
+        for cells in (*each.groups.values(), *each.whole.values())
+    )

@@ -1,0 +1,181 @@
+"""One batch of rows, made ready for the kernel's loops and tallied."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from finetti import limits
+from finetti.sketching.scan.bins import COUNT, ROWS, S1, Labels, Roles
+from finetti.sketching.scan.kernel.loops import LANES
+from finetti.sketching.scan.kernel.runner import Runner
+from finetti.sketching.scan.kernel.steps import FULL, HashTable, Numbers
+from finetti.sketching.scan.tally import Binning, Tally, check_groups, labels_of
+from finetti.stats.arrays import Floats
+
+_FEW_GROUPS = 1024
+_CELLS_PER_GROUP = 256
+# A shorter batch is not sampled for zeros or runs, since the shortcuts would cost it more.
+_WORTH_SAMPLING = 8192
+_SAMPLE = 256
+# With more rows than this to copy, setting zeros aside saves no time.
+_MOST_NON_ZERO = 0.35
+_IN_ORDER = 0.8
+_NO_COUNTS = np.frombuffer(b"", np.float64)
+
+
+def tally_batch(
+    batch: pl.DataFrame, binnings: Sequence[Binning], roles: Roles, runner: Runner
+) -> list[Tally]:
+    """Each binning's tally, in which a key may come more than once."""
+    groups, numbers = _number_groups(batch, roles, runner)
+    counts = _NO_COUNTS if roles.count is None else _floats(batch.get_column(roles.count))
+    tallies = []
+    for binning in binnings:
+        columns = tuple(_floats(batch.get_column(name)) for name in binning.block.columns)
+        adder = _Adder(binning, groups, roles, runner)
+        if roles.count is None and _mostly_zeros(columns):
+            tallies.append(adder.around_zeros(columns, numbers))
+        else:
+            tallies.append(adder.rows(columns, counts, numbers))
+    return tallies
+
+
+@dataclass(frozen=True)
+class _Adder:
+    binning: Binning
+    groups: list[Labels]
+    roles: Roles
+    runner: Runner
+
+    def rows(self, columns: tuple[Floats, ...], counts: Floats, numbers: Numbers) -> Tally:
+        block, fits = self.binning.block, self.binning.fits(self.groups).T.copy()
+        room = len(self.groups) * _CELLS_PER_GROUP * (8 if block.has_sizes else 1)
+        # NumPy sorts the known cells along with each strip, so its strips must not be the smaller.
+        strip = self.runner.strip if self.runner.is_compiled else max(self.runner.strip, room)
+        strip = min(strip, max(len(numbers), 1))
+        x, u = np.empty((2, block.width, strip))
+        if not fits.any():
+            u, fits = x, np.empty((0, 0))
+        flags = block.has_sizes, self.roles.missing_is_zero, _in_runs(columns)
+        scratch = x, u, np.ones(strip), np.arange(strip) & LANES - 1, np.empty(strip, np.int64)
+        used = FULL
+        while used == FULL:
+            table = _, _, keys = _hash_table(min(room, len(numbers)) + strip, np.int64, self.runner)
+            sums = _aligned(len(keys), block.products.stop)
+            with np.errstate(all="ignore"):
+                used = self.runner.add_rows(
+                    columns, counts, numbers, fits, flags, scratch, table, sums
+                )
+            room *= 4
+        # Lanes are later added up in the order that they have here.
+        order = keys[:used].argsort()
+        return Tally(
+            self.binning, self.groups, keys[order] // LANES, sums[order, : block.products.stop]
+        )
+
+    def around_zeros(self, columns: tuple[Floats, ...], numbers: Numbers) -> Tally:
+        """A group's rows of zeros are all alike, so they are counted and then tallied as one."""
+        kept, kept_numbers = np.empty((len(columns), len(numbers))), np.empty_like(numbers)
+        zeros = np.zeros(len(self.groups), np.int64)
+        rows = self.runner.set_zeros_aside(columns, numbers, kept, kept_numbers, zeros)
+        rest = self.rows(tuple(_read_only(x[:rows]) for x in kept), _NO_COUNTS, kept_numbers[:rows])
+        having = np.flatnonzero(zeros)
+        nothing = (_read_only(np.zeros(len(having))),) * len(columns)
+        counts = _read_only(zeros[having].astype(float))
+        alike = self.rows(nothing, counts, having.astype(numbers.dtype))
+        alike.sums[:, ROWS] = alike.sums[:, COUNT]
+        return replace(
+            rest, keys=np.append(rest.keys, alike.keys), sums=np.vstack([rest.sums, alike.sums])
+        )
+
+
+def _mostly_zeros(columns: tuple[Floats, ...]) -> bool:
+    if len(columns[0]) < _WORTH_SAMPLING:
+        return False
+    sample = np.array([column[:: len(column) // _SAMPLE + 1] for column in columns])
+    return bool(sample.any(axis=0).sum() < _MOST_NON_ZERO * sample.shape[1])
+
+
+def _in_runs(columns: tuple[Floats, ...]) -> bool:
+    """Whether a single column is sorted or nearly constant, so that neighbours share a bin."""
+    if len(columns) > 1 or len(values := columns[0]) < _WORTH_SAMPLING:
+        return False
+    step = len(values) // _SAMPLE + 1
+    first, second = values[:-1:step], values[1::step]
+    return bool(max((first <= second).sum(), (first >= second).sum()) > _IN_ORDER * len(first))
+
+
+def _number_groups(
+    batch: pl.DataFrame, roles: Roles, runner: Runner
+) -> tuple[list[Labels], NDArray[np.uint16]]:
+    """The batch's groups, and each row's position among them, which the limits keep small."""
+    if not roles.labels:
+        return [(None, None)], np.zeros(batch.height, np.uint16)
+    numbers = np.empty(batch.height, np.uint16)
+    labels = [batch.get_column(name) for name in roles.labels]
+    for words, room in _identities(labels, runner):
+        some_rows, table = np.empty(room, np.int64), _hash_table(room, np.uint64, runner)
+        used = runner.number_groups(_read_only(words), table, some_rows, numbers)
+        some_rows = some_rows if used == FULL else some_rows[:used]
+        groups = labels_of(batch, roles.arm, roles.segment, some_rows.tolist())
+        check_groups(groups, roles)
+        if used != FULL and (len(words) == batch.height or len(set(groups)) == used):
+            break
+    return groups, numbers
+
+
+def _identities(
+    labels: Sequence[pl.Series], runner: Runner
+) -> Iterator[tuple[NDArray[np.uint64], int]]:
+    """Ways to tell rows' labels apart by 64-bit words, quickest first, and the groups to allow for.
+
+    A string's two-word view holds all of a short one. For a long one it holds an address, which
+    will do only if equal labels share it. Hashes always do: two of 2,000 labels share a hash with
+    a chance of 1e-13.
+    """
+    column, rows = labels[0], len(labels[0])
+    is_plain = len(labels) == 1 and rows > 0 and not column.has_nulls()
+    # Views come through PyArrow, which is slow to import.
+    if runner.is_compiled and is_plain and column.dtype == pl.String and column.n_chunks() == 1:
+        text = column.to_arrow(compat_level=pl.CompatLevel.newest())
+        views = np.frombuffer(text.buffers()[1], np.uint64, 2 * rows, 16 * text.offset)
+        yield views, _FEW_GROUPS
+    if len(labels) > 1:
+        column = pl.DataFrame(labels).hash_rows()
+    elif not (is_plain and column.dtype == pl.Int64):
+        column = column.to_physical().hash()
+    words = column.to_numpy().view(np.uint64)
+    yield words, _FEW_GROUPS
+    # If this fills up too, the groups are past their limit.
+    yield words, limits.RESULT_CELLS.most + 1
+
+
+def _hash_table(room: int, key_type: type[Any], runner: Runner) -> HashTable:
+    """Empty slots, which NumPy does without, their hash's shift, and a place for ``room`` keys."""
+    bits = (4 * room + 1).bit_length() if runner.is_compiled else 0
+    return np.zeros(2**bits, np.uint32), np.uint64(64 - bits), np.empty(room, key_type)
+
+
+def _aligned(cells: int, places: int) -> Floats:
+    """Room for the sums, in which no vector of four straddles two cache lines."""
+    width = places + -places % 4
+    room = np.empty(cells * width + 3)
+    start = -(room.ctypes.data // 8 + S1) % 4
+    return room[start : start + cells * width].reshape(cells, width)
+
+
+def _floats(column: pl.Series) -> Floats:
+    """The column with NaN for null, copied only if it must be."""
+    return _read_only(column.cast(pl.Float64).to_numpy())
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """Numba would compile a loop again for an array that can be written to."""
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,201 @@
+"""The kernel as machine code: each of its steps for one row, and its loops compiled with them."""
+
+from __future__ import annotations
+
+import inspect
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import extending, types
+from numpy.typing import NDArray
+
+from finetti import limits
+from finetti.sketching.scan import bins
+from finetti.sketching.scan.kernel import loops, steps
+from finetti.sketching.scan.kernel.steps import FULL, GOLDEN, HashTable, Numbers
+from finetti.stats.arrays import Floats, Ints
+from finetti.stats.jit import F, machine_code
+
+STRIP = 512
+
+# Numba's own annotations lack these options, and misdescribe an intrinsic's arguments.
+_extending: Any = extending
+# The loops allocate nothing, so they do without Numba's reference counts.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_INLINED = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
+_SOURCES_CHECKSUM = zlib.crc32(
+    "".join(map(inspect.getsource, (limits, bins, steps, loops))).encode()
+)
+
+
+def _stands_for(step: Callable[..., Any]) -> Callable[[F], F]:
+    """Have compiled code call the decorated function where its text calls ``step``."""
+
+    def register(function: F) -> F:
+        _extending.overload(step, jit_options=_INLINED, strict=False)(lambda *_: function)
+        return function
+
+    return register
+
+
+def _helper(function: F) -> F:
+    return _stands_for(function)(function)
+
+
+def _loop(function: Callable[..., int]) -> Callable[..., int]:
+    version = _SOURCES_CHECKSUM
+    _helper(function)
+
+    def entry(*arguments: Any) -> int:
+        # Numba's cache watches only this file and the closure, so the closure speaks for the rest.
+        return function(*arguments) if version >= 0 else FULL
+
+    entry.__qualname__ = function.__name__
+    return machine_code(entry, **_OPTIONS)
+
+
+def _lanewise(combine: Callable[..., Any]) -> Any:
+    """A function of (array, start, terms) that combines terms into the array as one vector.
+
+    Numba would store each number on its own, and stores are what the kernel waits for.
+    """
+
+    def typed(_: Any, array: Any, start: Any, terms: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+            # Three terms would take two stores, so they get a fourth, of zero.
+            lanes = 1 << (len(terms) - 1).bit_length()
+            vector = ir.Constant(ir.VectorType(ir.DoubleType(), lanes), None)
+            for lane in range(len(terms)):
+                term = builder.extract_value(arguments[2], lane)
+                vector = builder.insert_element(vector, term, ir.IntType(32)(lane))
+            data = context.make_array(array)(context, builder, arguments[0]).data
+            place = builder.bitcast(builder.gep(data, [arguments[1]]), vector.type.as_pointer())
+            builder.store(combine(builder, builder.load(place, align=8), vector), place, align=8)
+
+        return types.void(array, types.intp, terms), emit
+
+    return _extending.intrinsic(typed)
+
+
+_sum = _lanewise(lambda builder, a, b: builder.fadd(a, b))
+
+
+@_lanewise
+def _least(builder: Any, a: Any, b: Any) -> Any:
+    # A comparison would become a masked store, which the next load has to wait for.
+    signature = ir.FunctionType(a.type, [a.type, a.type])
+    least = builder.module.declare_intrinsic(f"llvm.minnum.v{a.type.count}f64", fnty=signature)
+    return builder.call(least, [a, b], fastmath=("nnan", "nsz"))
+
+
+def _typed_load(_: Any, array: Any, place: Any) -> Any:
+    """Start loading a value from memory. It is harmless past the array's end."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        word, address = ir.IntType(32), builder.gep(data, [arguments[1]])
+        signature = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
+        builder.call(prefetch, [address, word(0), word(3), word(1)])
+
+    return types.void(array, types.intp), emit
+
+
+_load = _extending.intrinsic(_typed_load)
+
+# Unsigned rows spare every access the test for a negative index.
+_stands_for(steps.each)(lambda rows: range(np.uint64(rows)))
+_stands_for(steps.choose)(lambda condition, then, otherwise: then if condition else otherwise)
+_stands_for(steps.how_many)(lambda condition: int(condition))
+_stands_for(steps.bits)(lambda value: np.float64(value).view(np.int64))
+_stands_for(steps.add)(lambda sums, cell, at, terms: _sum(sums, cell * sums.shape[1] + at, terms))
+_stands_for(steps.keep_least)(
+    lambda sums, cell, at, terms: _least(sums, cell * sums.shape[1] + at, terms)
+)
+_stands_for(steps.prefetch)(lambda values, row: _load(values, row))
+
+
+@_helper
+def _slot(key: Any, table: HashTable) -> np.uint64:
+    """The slot that holds one more than ``key``'s position, or the free one where it belongs."""
+    slots, shift, keys = table
+    slot = (np.uint64(key) * GOLDEN) >> shift
+    while slots[slot] and keys[np.uint64(slots[slot] - 1)] != key:
+        slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
+    return slot
+
+
+@_stands_for(steps.find_cells)
+def _find_cells(cells: Ints, table: HashTable, used: int) -> int:
+    slots, _, keys = table
+    for row in range(len(cells)):
+        slot = _slot(cells[row], table)
+        if not slots[slot]:
+            keys[used], slots[slot] = cells[row], used + 1
+            used += 1
+        cells[row] = slots[slot] - 1
+    return used
+
+
+@_helper
+def _scrambled(word: np.uint64) -> np.uint64:
+    word *= GOLDEN
+    return word ^ (word >> np.uint64(32))
+
+
+@_helper
+def _number_rows(
+    words: NDArray[np.uint64], width: int, table: HashTable, some_rows: Ints, numbers: Numbers
+) -> int:
+    (slots, _, keys), used = table, 0
+    for row in range(len(numbers)):
+        _load(words, (row + STRIP) * width)
+        key = words[row] if width == 1 else _scrambled(words[2 * row]) + words[2 * row + 1]
+        slot = _slot(key, table)
+        if not slots[slot]:
+            if used == len(keys):
+                return FULL
+            keys[used], slots[slot], some_rows[used] = key, used + 1, row
+            used += 1
+        numbers[row] = slots[slot] - 1
+    return used
+
+
+def _number_groups(
+    words: NDArray[np.uint64], table: HashTable, some_rows: Ints, numbers: Numbers
+) -> int:
+    """As the step of this name, but a row's label may also be two words."""
+    # A constant width halves the time.
+    if len(words) == len(numbers):
+        return _number_rows(words, 1, table, some_rows, numbers)
+    return _number_rows(words, 2, table, some_rows, numbers)
+
+
+def _set_zeros_aside(
+    columns: tuple[Floats, ...], numbers: Numbers, kept: Floats, kept_numbers: Numbers, zeros: Ints
+) -> int:
+    """As the step of this name."""
+    rows = np.uint64(0)
+    for row in range(len(numbers)):
+        # Every row is copied and the next overwrites a zero, since a branch would be mispredicted.
+        is_zero = True
+        for j in range(len(columns)):
+            _load(columns[j], row + STRIP)
+            kept[j, rows] = value = columns[j][row]
+            is_zero &= value == 0
+        kept_numbers[rows] = numbers[row]
+        zeros[numbers[row]] += is_zero
+        rows += np.uint64(not is_zero)
+    return int(rows)
+
+
+_helper(bins.cell_key)
+for _name, _function in inspect.getmembers(loops, inspect.isfunction):
+    if _name.startswith("_"):
+        _helper(_function)
+number_groups = _loop(_number_groups)
+set_zeros_aside = _loop(_set_zeros_aside)
+add_rows = _loop(loops.add_rows)

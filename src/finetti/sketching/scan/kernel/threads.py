@@ -1,0 +1,107 @@
+"""A local table as batches from Polars, tallied in threads.
+
+Batches depend only on the table and their tallies are added in order, so the sums do not depend
+on the number of threads.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+
+import polars as pl
+
+from finetti import progress
+from finetti.sketching.scan import pilot
+from finetti.sketching.scan.bins import Roles
+from finetti.sketching.scan.kernel.batch import tally_batch
+from finetti.sketching.scan.kernel.runner import Runner, runner_for
+from finetti.sketching.scan.tally import Binning, Tally, check_groups
+
+# The most rows in a batch. It is halved for many columns, to bound the memory held.
+BATCH_ROWS = 2**21
+_FEWEST_BATCH_ROWS = 2**19
+# A table of up to this many rows is one batch, and needs neither threads nor a pilot.
+_ONE_BATCH_ROWS = 2**17
+_BATCHES = 8
+_MANY_COLUMNS = 4
+_PILOT_ROWS = 2**15
+# More threads than this would only wait for memory, and each holds a batch.
+_MOST_THREADS = 8
+_TALLIES_HELD = 16
+
+
+def tally(
+    frame: pl.LazyFrame, binnings: Sequence[Binning], *, roles: Roles, size: int | None = None
+) -> list[Tally]:
+    """Tally all the binnings in one pass. Those with no fits yet get them from the first rows."""
+    numbers = [name for binning in binnings for name in binning.block.columns]
+    names = dict.fromkeys([*roles.labels, *numbers, *([roles.count] if roles.count else [])])
+    if len(frame.collect_schema()) > len(names):
+        frame = frame.select(pl.selectors.by_name(*names))
+    widths = [binning.block.width for binning in binnings]
+    if size is not None and size <= min(_ONE_BATCH_ROWS, BATCH_ROWS):
+        rows = frame.collect(engine="in-memory")
+        return _tally_whole(rows, binnings, roles, runner_for(widths, size))
+    batches = iter(frame.collect_batches(chunk_size=_batch_rows(size, len(names))))
+    first = next(batches, None)
+    if first is None:
+        first = frame.clear().collect()
+    runner = runner_for(widths, size or first.height)
+    if all(binning.shared is None for binning in binnings):
+        arms = replace(roles, segment=None)
+        head = partial(_tally_whole, first.head(_PILOT_ROWS), roles=arms, runner=runner)
+        binnings = [pilot.from_pilot(found) for found in pilot.settled(head, binnings)]
+    held: list[list[Tally]] = []
+    done = 0
+    # A table of unknown size may turn out to be worth compiling for.
+    later = ((batch, runner if size else runner_for(widths, batch.height)) for batch in batches)
+    for height, tallies in _in_threads(chain([(first, runner)], later), binnings, roles):
+        held.append(tallies)
+        if len(held) == _TALLIES_HELD:
+            held = [_totals(held, roles)]
+        done += height
+        progress.report("Scanning rows", done, size and max(size, done))
+    return _totals(held, roles)
+
+
+def _batch_rows(size: int | None, columns: int) -> int:
+    """Equal batches, enough to keep threads busy and few enough that each one's set-up is cheap."""
+    most = BATCH_ROWS // 2 if columns > _MANY_COLUMNS else BATCH_ROWS
+    if not size:
+        return most
+    wanted = min(max(size // _BATCHES + 1, _FEWEST_BATCH_ROWS), most)
+    return math.ceil(size / (2 * math.ceil(size / wanted / 2)))
+
+
+def _tally_whole(
+    rows: pl.DataFrame, binnings: Sequence[Binning], roles: Roles, runner: Runner
+) -> list[Tally]:
+    return _totals([tally_batch(rows, binnings, roles, runner)], roles)
+
+
+def _totals(held: Sequence[Sequence[Tally]], roles: Roles) -> list[Tally]:
+    totals = [Tally.total(parts) for parts in zip(*held, strict=True)]
+    check_groups(totals[0].groups, roles)
+    return totals
+
+
+def _in_threads(
+    batches: Iterator[tuple[pl.DataFrame, Runner]], binnings: Sequence[Binning], roles: Roles
+) -> Iterator[tuple[int, list[Tally]]]:
+    """Each batch's height and tallies, in order, with few batches in memory at once."""
+    threads = min(pl.thread_pool_size(), _MOST_THREADS)
+    pending: deque[tuple[int, Future[list[Tally]]]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for batch, runner in batches:
+            pending.append((batch.height, pool.submit(tally_batch, batch, binnings, roles, runner)))
+            if len(pending) > threads + 1:
+                rows, future = pending.popleft()
+                yield rows, future.result()
+        for rows, future in pending:
+            yield rows, future.result()

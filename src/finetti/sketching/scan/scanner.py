@@ -1,0 +1,219 @@
+"""Rows to cells: choosing a scanner, and scanning again where the bins hid too much."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Literal
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from finetti import limits
+from finetti.data.labels import arm_text, label_text
+from finetti.data.table import Table
+from finetti.errors import DataError
+from finetti.sketching.cells import Cells
+from finetti.sketching.model import NULL_SEGMENT, ONLY_ARM, Group
+from finetti.sketching.scan import bins, pilot, query
+from finetti.sketching.scan.bins import Block, Labels, Roles
+from finetti.sketching.scan.kernel import threads
+from finetti.sketching.scan.tally import Binned, Binning, Tally
+from finetti.stats.arrays import run_starts
+
+__all__ = ["Block", "Scan", "bad_counts", "scan"]
+
+_Names = dict[Labels, Group | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """The cells of each block, and an account of every row.
+
+    Attributes
+    ----------
+    cells
+        For each block, the cells of every group that has a value for it, sorted by group.
+    units
+        The units in each group, those with missing values included.
+    rows, no_arm
+        The rows read, and those left out for having no arm.
+    missing, infinite
+        For each column, the rows with an arm in which it is null or NaN, and those in which it
+        is infinite or past ``limits.LARGEST_VALUE``.
+    dropped
+        For each block, the rows with an arm that were left out for such a value.
+    """
+
+    cells: tuple[dict[Group, Cells], ...]
+    units: dict[Group, int]
+    rows: int
+    no_arm: int
+    missing: dict[str, int]
+    infinite: dict[str, int]
+    dropped: tuple[int, ...]
+
+
+def scan(
+    table: Table,
+    blocks: Sequence[Block],
+    *,
+    arm: str | None = None,
+    segment: str | None = None,
+    count: str | None = None,
+    missing: Literal["drop", "zero"] | None = None,
+    distinct: bool = False,
+) -> Scan:
+    """Summarise each block of columns in each arm and segment.
+
+    Parameters
+    ----------
+    blocks
+        One or more.
+    count
+        A column with the number of units that each row stands for.
+    missing
+        Unless it is "zero", a row with a null or NaN is left out of that block and counted.
+    distinct
+        Give one cell for each distinct tuple of values, in place of bins.
+    """
+    roles = Roles(arm, segment, count, missing == "zero")
+    frame, scanned = table.frame, list(blocks)
+    if not table.local:
+        query.probe_groups(frame, roles)
+    tallies = _tally(table, frame, scanned, roles, settle=not distinct)
+    origins = [_integer_origin(frame, tally, roles) for tally in tallies]
+    for b, origin in enumerate(origins):
+        if origin:
+            frame, scanned[b] = _less_origin(frame, scanned[b], origin)
+            (tallies[b],) = _tally(table, frame, [scanned[b]], roles, settle=not distinct)
+    seen = {labels for tally in tallies for labels in tally.groups}
+    names = {labels: _group(labels, roles) for labels in seen}
+    account = _account(table, blocks, tallies, names, roles)
+    cells = [
+        _distinct_cells(frame, tally, roles) if distinct else tally.binned for tally in tallies
+    ]
+    groups = (_by_group(*each, names) for each in zip(cells, origins, strict=True))
+    return replace(account, cells=tuple(groups))
+
+
+def _tally(
+    table: Table, frame: query.Frame, blocks: Sequence[Block], roles: Roles, *, settle: bool
+) -> list[Tally]:
+    binnings = [Binning(block) for block in blocks]
+    scanner: pilot.Scanner
+    if table.local:
+        scanner = partial(threads.tally, frame.to_native(), roles=roles, size=table.size)
+    else:
+        scanner = partial(query.tally, frame, roles=roles)
+    return pilot.settled(scanner, binnings) if settle else scanner(binnings)
+
+
+def _integer_origin(frame: query.Frame, tally: Tally, roles: Roles) -> int:
+    """What to subtract from a column of integers that are all too large for floats, or zero."""
+    block, cells = tally.binning.block, tally.binned.cells
+    if block.is_ratio or not tally.binned.groups:
+        return 0
+    values = cells.origin + cells.mean[:, 0] + (cells.slopes * cells.mean[:, 1:]).sum(axis=1)
+    if values.min() <= limits.EXACT_INTEGERS and values.max() >= -limits.EXACT_INTEGERS:
+        return 0
+    if not frame.collect_schema()[block.columns[0]].is_integer():
+        return 0
+    column = nw.col(block.columns[0])
+    ends = query.fetch_streamed(frame.select(low=column.min(), high=column.max())).row(0)
+    # Rounding toward zero gives an exact float, and no difference from it can overflow.
+    nearest = min(ends, key=abs)
+    return int(np.nextafter(float(nearest), 0)) if ends[0] * ends[1] > 0 else 0
+
+
+def _less_origin(frame: query.Frame, block: Block, origin: int) -> tuple[query.Frame, Block]:
+    first, *others = block.columns
+    name = f"{first} less {origin}"
+    shifted = nw.col(first) - nw.lit(origin, frame.collect_schema()[first])
+    return frame.with_columns(shifted.alias(name)), replace(block, columns=(name, *others))
+
+
+def _group(labels: Labels, roles: Roles) -> Group | None:
+    """The group that these labels name; None if they name no arm."""
+    arm = ONLY_ARM if roles.arm is None else arm_text(labels[0])
+    if arm is None:
+        return None
+    return Group(arm, None if roles.segment is None else label_text(labels[1]) or NULL_SEGMENT)
+
+
+def _account(
+    table: Table, blocks: Sequence[Block], tallies: Sequence[Tally], groups: _Names, roles: Roles
+) -> Scan:
+    """Everything in a scan but its cells."""
+    missing: dict[str, int] = {}
+    infinite: dict[str, int] = {}
+    dropped = []
+    for block, tally in zip(blocks, tallies, strict=True):
+        number, lead_bin = bins.split_key(tally.keys)
+        has_arm = np.array([groups[labels] is not None for labels in tally.groups], bool)[number]
+        totals = (has_arm @ tally.sums[:, bins.ROWS : block.infinite.stop]).astype(int).tolist()
+        missing |= dict(zip(block.columns, totals[1 : 1 + block.width], strict=True))
+        infinite |= dict(zip(block.columns, totals[1 + block.width :], strict=True))
+        dropped.append(int(tally.sums[has_arm & (lead_bin == bins.LEFT_OUT), bins.ROWS].sum()))
+    # Every block saw every row, so the last one can speak for all.
+    if bad := int(tally.sums[has_arm & (lead_bin == bins.BAD_COUNT), bins.ROWS].sum()):
+        raise bad_counts(table, str(roles.count), bad)
+    units: dict[Group, int] = {}
+    counts = np.bincount(number, tally.sums[:, bins.COUNT], len(tally.groups))
+    for labels, n in zip(tally.groups, counts.tolist(), strict=True):
+        if n and (group := groups[labels]) is not None:
+            units[group] = units.get(group, 0) + int(n)
+    rows = int(tally.sums[:, bins.ROWS].sum())
+    return Scan(
+        (), dict(sorted(units.items())), rows, rows - totals[0], missing, infinite, tuple(dropped)
+    )
+
+
+def bad_counts(table: Table, column: str, rows: int) -> DataError:
+    """The error for a column of counts that has some that are not whole numbers."""
+    where = table.locate(column, query.whole_count(nw.col(column).cast(nw.Float64)) < 0)
+    return DataError(
+        f"Column {column!r} is not a count in {rows:,} of the rows, such as {where}. "
+        "--count needs a whole number of units, zero or more, in every row."
+    )
+
+
+def _distinct_cells(frame: query.Frame, tally: Tally, roles: Roles) -> Binned:
+    block = tally.binning.block
+    tuples = query.distinct(frame, block, roles)
+    if tally.sums[:, bins.ROWS].sum() > limits.DISTINCT_VALUES.most:
+        found = query.fetch_streamed(tuples.select(nw.len())).item()
+        limits.DISTINCT_VALUES.check(found, f"Column {block.columns[0]!r}")
+    result = query.fetch_streamed(tuples)
+    groups, number = query.number_groups(result, roles)
+    values = result.select(f"x{j}" for j in range(block.width)).to_numpy()
+    order = np.lexsort((*values.T[::-1], number))
+    cells = Cells.of_values(values[order], result["count"].to_numpy()[order])
+    return Binned(groups, tally.binning.fits(groups), run_starts(number[order]), cells)
+
+
+def _by_group(binned: Binned, origin: int, groups: _Names) -> dict[Group, Cells]:
+    cells = _from_origin(binned.cells, origin) if origin else binned.cells
+    arrays = [getattr(cells, field.name) for field in fields(Cells)]
+    edges = [*binned.starts.tolist(), len(cells.count)]
+    parts: dict[Group, list[Cells]] = {}
+    for g, labels in sorted(enumerate(binned.groups), key=lambda pair: repr(pair[1])):
+        if (group := groups[labels]) is not None:
+            rows = slice(edges[g], edges[g + 1])
+            parts.setdefault(group, []).append(Cells(*[array[rows] for array in arrays]))
+    return {group: Cells.merge(parts[group]) for group in sorted(parts)}
+
+
+def _from_origin(cells: Cells, origin: int) -> Cells:
+    """Put back an integer origin. The centres join the leads, since the origin would round them."""
+    mean = cells.mean.copy()
+    mean[:, 0] += cells.origin
+    return replace(
+        cells,
+        zeros=np.zeros_like(cells.zeros),
+        origin=np.full_like(cells.origin, origin),
+        low=cells.low + cells.origin,
+        high=cells.high + cells.origin,
+        mean=mean,
+    )

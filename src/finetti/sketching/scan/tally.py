@@ -1,0 +1,183 @@
+"""The power sums that a scanner returns, and the moments that follow from them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from finetti import limits
+from finetti.sketching.cells import Cells
+from finetti.sketching.scan import bins
+from finetti.sketching.scan.bins import Block, Labels, Roles
+from finetti.stats.arrays import Floats, Ints, run_starts
+
+# A variance below this share of the raw sum of squares is rounding error.
+_ROUNDING = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class Binning:
+    """A block, and the lead on which to bin it in each group.
+
+    A fit is 2k - 1 numbers: the lead's origin, the other columns' centres, then their slopes.
+    Groups with no fit of their ``own`` take the ``shared`` one, or else zeros.
+    """
+
+    block: Block
+    shared: Floats | None = None
+    own: Mapping[Labels, Floats] = field(default_factory=dict)
+
+    def fits(self, groups: Sequence[Labels]) -> Floats:
+        """A row for each group."""
+        fits = np.zeros((len(groups), 2 * self.block.width - 1))
+        if self.shared is not None:
+            fits[:] = self.shared
+        if self.own:
+            for row, group in enumerate(groups):
+                fits[row] = self.own.get(group, fits[row])
+        return fits
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """A row of ``sums`` for each of ``keys``, whose groups are positions in ``groups``."""
+
+    binning: Binning
+    groups: Sequence[Labels]
+    keys: Ints
+    sums: Floats
+
+    @classmethod
+    def total(cls, parts: Sequence[Tally]) -> Tally:
+        """One row for each cell of ``parts``, sorted by key and added up in the order given."""
+        numbers: dict[Labels, int] = {}
+        renumbered = []
+        for part in parts:
+            moves = [numbers.setdefault(g, len(numbers)) - old for old, g in enumerate(part.groups)]
+            shifts = np.array(moves, np.int64) * bins.GROUP
+            renumbered.append(part.keys + shifts[part.keys // bins.GROUP])
+        keys = np.concatenate(renumbered)
+        order = keys.argsort(kind="stable")
+        keys, terms = keys[order], np.concatenate([part.sums for part in parts]).take(order, 0)
+        starts = run_starts(keys)
+        sums = np.add.reduceat(terms, starts)
+        sums[:, bins.LOW] = np.minimum.reduceat(terms[:, bins.LOW], starts)
+        sums[:, bins.HIGH] = np.maximum.reduceat(terms[:, bins.HIGH], starts)
+        return cls(parts[0].binning, list(numbers), keys[starts], sums)
+
+    @cached_property
+    def binned(self) -> Binned:
+        """The cells that hold units. The keys must be sorted, as ``total`` leaves them."""
+        group, lead_bin = bins.split_key(self.keys)
+        used = lead_bin < bins.LEFT_OUT
+        group = group[used]
+        starts = run_starts(group)
+        fits = self.binning.fits(self.groups)
+        cells = _cells(self.binning.block, self.sums.T.compress(used, axis=1), fits[group])
+        present = group[starts]
+        return Binned([self.groups[g] for g in present.tolist()], fits[present], starts, cells)
+
+
+@dataclass(frozen=True, eq=False)
+class Binned:
+    """The cells of all groups, end to end, with each group's fit and first position."""
+
+    groups: list[Labels]
+    fits: Floats
+    starts: Ints
+    cells: Cells
+
+
+def labels_of(
+    frame: pl.DataFrame, arm: str | None, segment: str | None, rows: Sequence[int] | None = None
+) -> list[Labels]:
+    """The labels in these rows, or in all, read from the columns so named."""
+
+    def read(name: str | None) -> list[object]:
+        if name is None:
+            return [None] * (frame.height if rows is None else len(rows))
+        column = frame.get_column(name)
+        values = column.to_list() if rows is None else map(column.item, rows)
+        return [None if raw != raw else raw for raw in values]
+
+    return list(zip(read(arm), read(segment), strict=True))
+
+
+def check_groups(groups: Sequence[Labels], roles: Roles) -> None:
+    """Refuse more arms or segments than the limits allow."""
+    limits.ARMS.check(len({arm for arm, _ in groups} - {None}), f"Column {roles.arm!r}")
+    limits.SEGMENTS.check(len({segment for _, segment in groups}), f"Column {roles.segment!r}")
+    limits.RESULT_CELLS.check(len(groups), "The analysis")
+
+
+def _cells(block: Block, sums: Floats, fits: Floats) -> Cells:
+    """Central moments from power sums, of which ``sums`` has one kind in each row."""
+    k, count = block.width, sums[bins.COUNT]
+    mean, comoment = np.empty((len(count), k)), np.empty((len(count), k, k))
+    mean[:, 0], comoment[:, 0, 0], m3, m4 = _lead_moments(sums)
+    if k > 1:
+        mean[:, 1:] = (sums[block.others] / count).T
+        _fill_comoments(block, sums, mean, comoment)
+        mean[:, 1:] += fits[:, 1:k]
+    return Cells(
+        count=count,
+        zeros=sums[bins.ZEROS],
+        origin=fits[:, 0],
+        slopes=fits[:, k:],
+        low=sums[bins.LOW],
+        high=sums[bins.HIGH],
+        mean=mean,
+        comoment=comoment,
+        m3=m3,
+        m4=m4,
+    )
+
+
+def _lead_moments(sums: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """The mean and three central sums, each kept to what some values in the bin's range give.
+
+    Rounding so cannot make a variance negative, and a bin of ties has moments of exactly zero.
+    """
+    n, (s1, s2, s3, s4) = sums[bins.COUNT], sums[bins.S1 : bins.S4 + 1]
+    low, high = sums[bins.LOW], sums[bins.HIGH]
+    raw = s1 / n
+    mean = _within(raw, low, high)
+    below, above = mean - low, high - mean
+    # The lower bound comes last: a mean that rounds to an end must not make the values seem tied.
+    m2 = np.maximum(np.minimum(s2 - raw * s1, n * below * above), (high - low) ** 2 / 2)
+    variance = m2 / n
+    m3 = _within(
+        s3 - raw * (3 * s2 - 2 * raw * s1),
+        m2 * (_over(variance, below) - below),
+        m2 * (above - _over(variance, above)),
+    )
+    m4 = _within(
+        s4 - raw * (4 * s3 - raw * (6 * s2 - 3 * raw * s1)),
+        m2 * variance + m3 * _over(m3, m2),
+        m2 * np.maximum(below, above) ** 2,
+    )
+    return mean, m2, m3, m4
+
+
+def _fill_comoments(block: Block, sums: Floats, mean: Floats, comoment: Floats) -> None:
+    i, j = block.pairs
+    raw = sums[block.products].T
+    central = raw - sums[bins.COUNT][:, None] * mean[:, i] * mean[:, j]
+    central[(i == j) & (central <= _ROUNDING * raw)] = 0
+    comoment[:, i, j] = central
+    spread = np.sqrt(comoment.diagonal(axis1=1, axis2=2))
+    most = spread[:, i] * spread[:, j]
+    comoment[:, i, j] = comoment[:, j, i] = _within(central, -most, most)
+
+
+def _within(values: Floats, least: Floats, most: Floats) -> Floats:
+    return np.minimum(np.maximum(values, least), most)
+
+
+def _over(top: Floats, bottom: Floats) -> Floats:
+    """A quotient whose top is zero, or all but, wherever its bottom is."""
+    return top / np.where(bottom > 0, bottom, 1.0)

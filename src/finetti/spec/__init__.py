@@ -1,0 +1,1 @@
+"""Options and metric definitions, parsed once into frozen specs."""

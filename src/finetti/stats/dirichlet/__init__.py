@@ -1,0 +1,1 @@
+"""Means, ratios and quantiles of a Dirichlet process."""

@@ -1,0 +1,1 @@
+"""One-dimensional laws, and the contrasts between them."""

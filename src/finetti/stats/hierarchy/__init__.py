@@ -1,0 +1,1 @@
+"""Models of several groups that resemble each other."""

@@ -1,0 +1,1 @@
+"""Draper's objects: the Dirichlet process, conjugate models and likelihood."""

@@ -1,0 +1,32 @@
+"""How names and labels are compared, and how messages quote them."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+
+_LISTED = 20
+_WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+")
+
+
+@lru_cache(maxsize=4096)
+def folded(text: str) -> str:
+    """What is left of a name or label without case, spacing, or a whole number's ".0"."""
+    text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    whole = _WHOLE_FLOAT.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def listed(labels: Sequence[str]) -> str:
+    """Labels for a message, quoted, and cut short if there are many."""
+    more = len(labels) - _LISTED
+    return ", ".join(map(spell_cell, labels[:_LISTED])) + (f" and {more:,} more" * (more > 0))
+
+
+def spell_cell(value: object) -> str:
+    """A cell as a message shows it: short, and with any control characters escaped."""
+    if value is None:
+        return "an empty cell"
+    if isinstance(value, str) and len(value) > 60:
+        value = value[:57] + "..."
+    return repr(value).removesuffix(".0")
