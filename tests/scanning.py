@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 
 from finetti.data.table import Table
-from finetti.sketching.model import ONLY_ARM, Group
+from finetti.sketching.groups import ONLY_ARM, Group
 from finetti.sketching.scan import query
 from finetti.sketching.scan.kernel import runner, threads
 from finetti.sketching.scan.scanner import Block, scan

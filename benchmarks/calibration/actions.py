@@ -13,6 +13,7 @@ from benchmarks.calibration.harness import (
     simulation_error,
 )
 from finetti.inference.verdict import judge
+from finetti.spec.inference import VerdictSpec
 from finetti.stats.dirichlet.atoms import Atoms
 from finetti.stats.dirichlet.trials import Arm, Trials
 from finetti.stats.sequential import sequential_tail
@@ -136,7 +137,7 @@ def asos(rows):
     histories = list(asos_histories(rows))
 
     def verdict(effect, **options):
-        decision = judge([effect], level=0.95, options=options, withheld=None).decision
+        decision = judge([effect], VerdictSpec(**options), withheld=None).decision
         return decision if decision in ("ship", "do not ship") else None
 
     finals = [verdict(history[-1]) for history in histories]

@@ -15,10 +15,11 @@ import finetti
 from benchmarks.calibration.harness import percent, print_table, simulation_error
 from finetti.inference.borrowing.controls import Controls
 from finetti.inference.borrowing.models import fit_model
-from finetti.inference.borrowing.options import Borrower
-from finetti.inference.settings import Settings
 from finetti.sketching.cells import Cells
-from finetti.sketching.model import Group, MetricSketch
+from finetti.sketching.groups import Group
+from finetti.sketching.model import MetricSketch
+from finetti.spec.borrowing import PoolSpec
+from finetti.spec.inference import VerdictSpec
 from finetti.spec.metric import Metric
 from finetti.stats.distributions.contrast import Difference
 
@@ -37,9 +38,9 @@ def intervals(cells, models, seed=0):
     labels = [str(place) for place in range(len(cells))]
     groups = dict(zip(map(Group, labels), cells, strict=True))
     metric = MetricSketch(Metric("x", "mean", "x"), groups)
-    controls = Controls.of(metric, "0", labels[1:], Settings(draws=2000, seed=seed))
+    controls = Controls.of(metric, "0", labels[1:], VerdictSpec(draws=2000, seed=seed))
     alone = controls.own.posterior
-    fits = (fit_model(controls, Borrower.of(options)) for options in models)
+    fits = (fit_model(controls, PoolSpec(**options)) for options in models)
     found = [fit.control for fit in fits] if controls.own.error else [alone] * len(models)
     treatment = controls.treatment.posterior
     return np.array(

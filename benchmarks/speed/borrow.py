@@ -15,8 +15,9 @@ import polars as pl
 from benchmarks.speed.harness import Case, run
 from finetti.commands.borrow import borrow
 from finetti.inference.borrowing.controls import Controls
-from finetti.inference.settings import Settings
 from finetti.sketching.build import build_sketch
+from finetti.spec.inference import VerdictSpec
+from finetti.spec.measuring import MeasureSpec
 from finetti.stats.distributions.contrast import Contrast
 from finetti.stats.distributions.distribution import Normal
 from finetti.stats.hierarchy.convergence import r_hat_and_effective_size
@@ -128,7 +129,7 @@ def numpyro_job(classes, prior, draws):
 
 
 def sampler_case(sketch):
-    controls = Controls.of(sketch.metrics[0], "T", LABELS[1:], Settings())
+    controls = Controls.of(sketch.metrics[0], "T", LABELS[1:], VerdictSpec())
     classes, prior = controls.classes, SigmaPrior("half-cauchy", controls.own.error)
 
     def ours():
@@ -158,10 +159,10 @@ def cases():
     calibrate = partial(whole, calibrate=True, seed=0)
     yield Case("borrow --calibrate, five sigmas of 20,000 runs", calibrate, repeats=1)
     options = {"arm": "arm", "metrics": ["x"]}
-    tenth, rows = build_sketch(revenue(UNITS // 10), options), revenue(UNITS)
+    tenth, rows = build_sketch(revenue(UNITS // 10), MeasureSpec(**options)), revenue(UNITS)
     whole = partial(borrow, rows, **options, **HDP)
     yield Case("HDP, 11 groups, 135 million rows in memory", whole, repeats=3)
-    sketch = build_sketch(rows, options)
+    sketch = build_sketch(rows, MeasureSpec(**options))
     del rows, whole
     after, smaller = (partial(borrow, each, **HDP) for each in (sketch, tenth))
     yield Case("The same after the scan", after, smaller, "A tenth of the rows", target=1 / 1.5)

@@ -8,24 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from finetti import datasets
-    from finetti.api import (
-        Borrowing,
-        Check,
-        Comparison,
-        Decision,
-        Description,
-        Plan,
-        Prediction,
-        Sketch,
-        borrow,
-        check,
-        compare,
-        decide,
-        describe,
-        plan,
-        predict,
-        sketch,
-    )
+    from finetti.commands.borrow import Borrowing, borrow
+    from finetti.commands.check import Check, check
+    from finetti.commands.compare import Comparison, compare
+    from finetti.commands.decide import Decision, decide
+    from finetti.commands.describe import Description, describe
+    from finetti.commands.plan import Plan, plan
+    from finetti.commands.predict import Prediction, predict
+    from finetti.commands.sketch import Sketch, sketch
     from finetti.errors import DataError, FinettiError, LimitError, MissingExtraError, OptionError
     from finetti.inference.effect import Effect, Verdict
     from finetti.inference.estimate import Estimate
@@ -76,20 +66,27 @@ __all__ = [
     "sketch",
 ]
 
-# Where those names live, lightest first. Each is looked for in these, in order.
-_HOMES = (
-    "errors",
-    "notes",
-    "inference.effect",
-    "inference.estimate",
-    "api",
-    "teaching.central_limit",
-    "teaching.conjugate",
-    "stats.distributions.distribution",
-    "teaching.likelihood",
-    "teaching.poisson_lognormal",
-    "teaching.process",
-)
+# The module that holds each of those names.
+_HOMES = {
+    "commands.borrow": ("Borrowing", "borrow"),
+    "commands.check": ("Check", "check"),
+    "commands.compare": ("Comparison", "compare"),
+    "commands.decide": ("Decision", "decide"),
+    "commands.describe": ("Description", "describe"),
+    "commands.plan": ("Plan", "plan"),
+    "commands.predict": ("Prediction", "predict"),
+    "commands.sketch": ("Sketch", "sketch"),
+    "errors": ("DataError", "FinettiError", "LimitError", "MissingExtraError", "OptionError"),
+    "inference.effect": ("Effect", "Verdict"),
+    "inference.estimate": ("Estimate",),
+    "notes": ("Note",),
+    "stats.distributions.distribution": ("Distribution",),
+    "teaching.central_limit": ("central_limit_table",),
+    "teaching.conjugate": ("Beta", "Dirichlet"),
+    "teaching.likelihood": ("Bernoulli", "maximum_likelihood"),
+    "teaching.poisson_lognormal": ("poisson_lognormal",),
+    "teaching.process": ("DirichletProcess",),
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -97,9 +94,9 @@ def __getattr__(name: str) -> Any:
         return import_module("finetti.report.plots" if name == "plots" else "finetti.datasets")
     if name == "__version__":
         return import_module("importlib.metadata").version("finetti")
-    for home in _HOMES if name in __all__ else ():
-        if hasattr(module := import_module(f"finetti.{home}"), name):
-            return globals().setdefault(name, getattr(module, name))
+    for home, names in _HOMES.items():
+        if name in names:
+            return globals().setdefault(name, getattr(import_module(f"finetti.{home}"), name))
     raise AttributeError(f"module 'finetti' has no attribute {name!r}")
 
 

@@ -256,7 +256,7 @@ def test_the_verdict_rests_on_the_borrowed_effect_and_the_own_split():
         ({"exchangeable": 0}, "--exchangeable"),
         ({"exchangeable": 0.5, "against": "reservoir"}, "Drop --exchangeable"),
         ({"model": "hdp"}, "--model gaussian"),
-        ({"model": "other"}, "gaussian, hdp"),
+        ({"model": "other"}, "'gaussian', 'hdp'"),
         ({"sigma": 1}, "--calibrate"),
         ({"calibrate": True, "sigma": "2:1"}, "--sigma"),
         ({"calibrate": True, "sigma": 1e30}, "--sigma"),

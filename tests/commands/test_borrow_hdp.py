@@ -3,7 +3,8 @@ import pytest
 
 from finetti.commands.borrow import borrow
 from finetti.sketching.cells import Cells
-from finetti.sketching.model import Group, MetricSketch, RowCount, Sketch
+from finetti.sketching.groups import Group
+from finetti.sketching.model import MetricSketch, RowCount, Sketch
 from finetti.spec.metric import Metric
 
 POOL = [f"C{i}" for i in range(2, 9)]
@@ -48,7 +49,7 @@ def binned(data, per_doubling, centres):
 
     found = {Group(arm): cells(data[arm], at) for arm, at in zip(data, centres, strict=True)}
     metric = MetricSketch(Metric("x", "mean", "x"), found)
-    return Sketch((metric,), dict.fromkeys(data, N), RowCount(9 * N, 9 * N))
+    return Sketch((metric,), dict.fromkeys(found, N), RowCount(9 * N, 9 * N))
 
 
 @pytest.mark.parametrize("draw", [gaussian, heavy])

@@ -179,11 +179,9 @@ def test_clusters_widen_the_interval():
     assert schools.posterior.sd / pupils.posterior.sd == pytest.approx(50**0.5, rel=0.05)
 
 
-def test_a_covariate_changes_no_figure():
+def test_a_sketchs_covariate_changes_no_figure():
     options = {"arm": "variant", "metrics": "revenue"}
     plain = describe(SHOP, **options).arms[0]
-    adjusted = describe(SHOP, **options, adjust="revenue_before").arms[0]
-    assert_matches_rows(adjusted, SHOP.filter(variant=adjusted.arm)["revenue"].to_numpy())
     kept = describe(finetti.sketch(SHOP, **options, adjust="revenue_before")).arms[0]
     assert (kept.mean, kept.sd, kept.share_zero) == pytest.approx(
         (plain.mean, plain.sd, plain.share_zero)

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from finetti.errors import OptionError
-from finetti.spec.guardrail import Guardrail, parse_guardrail, parse_guardrails
+from finetti.spec.guardrail import Guardrail, parse_guardrail
+from finetti.spec.inference import VerdictSpec
 from finetti.spec.values import parse_fraction
 
 
@@ -58,10 +59,10 @@ def test_a_level_is_never_taken_for_a_lift(text):
 
 
 def test_one_or_several():
-    assert parse_guardrails(None) == []
-    assert parse_guardrails("a<1%") == parse_guardrails(["a<1%", "a < +1%"])
+    assert VerdictSpec().guardrails == ()
+    assert VerdictSpec(guardrails=["a<1%", "a < +1%"]).guardrails == (parse_guardrail("a<1%"),)
     with pytest.raises(OptionError):
-        parse_guardrails(5)
+        VerdictSpec(guardrails=5)
 
 
 def test_a_bare_lift_of_one_or_more_is_ambiguous():

@@ -102,7 +102,7 @@ def test_a_running_test_matches_the_gaussian_closed_forms():
 
 def test_the_value_of_more_data_matches_the_beta_binomial():
     data = conversions(control=(10, 50), new=(12, 50))
-    (found,) = plan(data, prior="beta:1,1", more=80, seed=0, draws=200_000, runs=100).extensions
+    (found,) = plan(data, prior="beta:1,1", more=80, seed=0, runs=100).extensions
     k = np.arange(41)
     chances = np.outer(stats.betabinom.pmf(k, 40, 13, 39), stats.betabinom.pmf(k, 40, 11, 41))
     gains = np.subtract.outer(13 + k, 11 + k) / 92

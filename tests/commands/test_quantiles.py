@@ -13,14 +13,15 @@ from scipy import stats
 from finetti.commands.compare import compare
 from finetti.errors import OptionError
 from finetti.inference.quantiles import quantile_arms
-from finetti.inference.settings import Settings
-from finetti.sketching.build import build_sketch
 from finetti.sketching.cells import Cells
-from finetti.sketching.model import Group, MetricSketch
+from finetti.sketching.groups import Group
+from finetti.sketching.model import MetricSketch
 from finetti.sketching.scan import ranks
 from finetti.sketching.scan.ranks import Rows, pooled_percentile
+from finetti.spec.inference import VerdictSpec
 from finetti.spec.metric import Metric
 from finetti.stats.dirichlet.prior import end_masses
+from tests.sketches import build_sketch
 
 DRAWS = 40_000
 # The promised 0.002, and the 99.9% point of Kolmogorov's statistic for the draws.
@@ -224,7 +225,7 @@ def test_bins_alone_give_bounds_that_hold_the_exact_interval(p):
     data = table(a=rng.lognormal(size=20_000), b=rng.lognormal(size=20_000))
     (metric,) = build_sketch(data, {"arm": "arm", "metrics": [f"p{p}(x)"]}).metrics
     exact, bounds = (
-        quantile_arms(sketch, ["a", "b"], None, Settings())
+        quantile_arms(sketch, ["a", "b"], (), VerdictSpec())
         for sketch in (metric, replace(metric, ranks={}))
     )
     for fine, coarse in zip(exact, bounds, strict=True):
@@ -234,7 +235,7 @@ def test_bins_alone_give_bounds_that_hold_the_exact_interval(p):
         assert high < 1.5 * low
         assert not fine.notes
     assert "quantile_bounds" in codes(bounds[0])
-    assert quantile_arms(metric, ["a", "nobody"], None, Settings()) is None
+    assert quantile_arms(metric, ["a", "nobody"], (), VerdictSpec()) is None
 
 
 def test_bins_about_different_origins_keep_a_tie():
@@ -243,7 +244,7 @@ def test_bins_about_different_origins_keep_a_tie():
         for arm, origin in {"a": 0.0, "b": 0.7, "c": 33.3}.items()
     }
     sketch = MetricSketch(Metric("p50(x)", "quantile", "x", probability=0.5), groups)
-    assert len({arm.observed for arm in quantile_arms(sketch, "abc", None, Settings())}) == 1
+    assert len({arm.observed for arm in quantile_arms(sketch, "abc", (), VerdictSpec())}) == 1
 
 
 def test_totals_that_differ_only_by_rounding_are_tied():

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from finetti.errors import OptionError
 from finetti.inference.effect import Effect
 from finetti.inference.estimate import Estimate
-from finetti.inference.verdict import guarded_metrics, judge
+from finetti.inference.verdict import judge
 from finetti.notes import Note
+from finetti.spec.inference import VerdictSpec
 from finetti.stats.distributions.distribution import CdfTable, Normal
 
 
@@ -27,7 +28,7 @@ def effect(lift, metric="revenue", arm="new", *, lower_is_better=False):
 
 
 def verdict(*effects, withheld=None, level=0.95, **options):
-    return judge(effects, level=level, options=options, withheld=withheld)
+    return judge(effects, VerdictSpec(level=level, **options), withheld=withheld)
 
 
 @pytest.mark.parametrize(
@@ -118,8 +119,7 @@ def test_more_demands_never_make_a_win(lift, latency, sequential):
 
 
 def test_bad_options_are_refused():
-    assert guarded_metrics({"guardrails": ["a<1%", "a>-1%", "b<0"]}) == ["a", "b"]
     with pytest.raises(OptionError, match="negative"):
-        guarded_metrics({"min_lift": "-1%"})
+        verdict(effect(0.1), min_lift="-1%")
     with pytest.raises(OptionError, match="Choose from: revenue"):
         verdict(effect(0.1), guardrails="latency<1%")

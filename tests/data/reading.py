@@ -2,13 +2,16 @@
 
 from finetti.data.read import read
 from finetti.data.table import Wanted
+from finetti.spec.reading import ReadSpec
 
 ARM_AND_VALUE = Wanted(labels=("arm",), numbers=("value",))
 
 
 def table_of(source, wanted=ARM_AND_VALUE, **options):
     """Every wanted column of ``source``, in the wanted order."""
-    found = read(source, wanted, options, lambda table: table.frame.collect().to_native())
+    found = read(
+        source, wanted, ReadSpec(**options), lambda table: table.frame.collect().to_native()
+    )
     return found.select(name for name in wanted.names if name in found.columns)
 
 

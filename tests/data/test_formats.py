@@ -15,6 +15,7 @@ import finetti
 from finetti.data.read import read
 from finetti.data.table import Wanted
 from finetti.errors import DataError, OptionError
+from finetti.spec.reading import ReadSpec
 from tests.data.reading import ARM_AND_VALUE, rows_of, saved
 
 FRAME = pl.DataFrame({"user": ["007", "7"], "value": [1.2345678901234e-12, 2.0], "arm": ["a", "b"]})
@@ -38,7 +39,7 @@ def workbook(folder, **sheets):
 
 
 def notes_of(source, wanted=ARM_AND_VALUE):
-    return [note.code for note in read(source, wanted, {}, lambda table: table.notes)]
+    return [note.code for note in read(source, wanted, ReadSpec(), lambda table: table.notes)]
 
 
 @pytest.mark.parametrize("writer", WRITERS)
@@ -46,7 +47,7 @@ def test_a_format_is_known_by_its_content_and_a_name_is_no_glob(tmp_path, writer
     path = saved(tmp_path, encoded(writer), "export [1].dat")
     assert rows_of(path) == ROWS
     assert rows_of(path, Wanted(ids=("user",))) == [("007",), ("7",)]
-    assert read(path, ARM_AND_VALUE, {}, lambda table: table.size) == 2
+    assert read(path, ARM_AND_VALUE, ReadSpec(), lambda table: table.size) == 2
 
 
 @pytest.mark.parametrize("writer", WRITERS)

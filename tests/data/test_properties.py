@@ -121,17 +121,31 @@ any_options = st.fixed_dictionaries(
 )
 
 
+def reason_to_refuse(rows, options):
+    """The words of the refusal that a table calls for, if it calls for one."""
+    arms = {arm for arm, *_ in rows} - {None}
+    if "adjust" in options and options["metrics"] == "x/y":
+        return "A covariate must be measured before"
+    reads_y = "adjust" in options or options["metrics"] == "x/y"
+    if any(max(abs(x), y * reads_y) > 1e60 for arm, _, x, y in rows if arm):
+        return "infinite or past"
+    if len(arms) < 2:
+        return "needs two arms|Every row"
+    return None if "control" in arms else "Name the control"
+
+
 def check_any_table(rows, options):
     table = pl.DataFrame(rows, ["arm", "segment", "x", "y"], orient="row")
-    try:
-        result = finetti.compare(table, **options).to_dict()
-    except finetti.FinettiError:
+    if reason := reason_to_refuse(rows, options):
+        with pytest.raises(finetti.FinettiError, match=reason):
+            finetti.compare(table, **options)
         return
+    result = finetti.compare(table, **options).to_dict()
     assert_sound(json.loads(json.dumps(result, allow_nan=False)))
     counts = result["rows"]
     assert counts["read"] == len(rows) == counts["used"] + sum(counts["left_out"].values())
 
 
 @given(any_rows, any_options)
-def test_any_finite_table_gives_sound_json_or_a_finetti_error(rows, options):
+def test_any_finite_table_gives_sound_json_or_the_refusal_that_it_calls_for(rows, options):
     check_any_table(rows, options)

@@ -6,7 +6,8 @@ import pytest
 
 from finetti.commands.compare import compare
 from finetti.errors import DataError, LimitError, OptionError
-from finetti.sketching.build import build_sketch
+from finetti.sketching.groups import Group
+from tests.sketches import build_sketch, cells_in
 from tests.sketching.by_hand import assert_moments, codes
 
 ROWS = pl.DataFrame(
@@ -82,7 +83,7 @@ def test_an_infinity_is_named_with_its_file_and_line(tmp_path, path, options):
 def test_spellings_of_arms_and_segments_are_folded():
     rows = {"arm": ["Control", "control ", "control", "NA"], "os": ["iOS", "ios", "ios", "NA"]}
     sketch = build_sketch(rows | {"x": [1, 2, 3, 4]}, {"metrics": "x", "by": "os"})
-    assert_moments(sketch.metrics[0].cells("control", "ios"), [1, 2, 3])
+    assert_moments(cells_in(sketch.metrics[0], "control", "ios"), [1, 2, 3])
     assert codes(sketch) == ["rows_left_out", "labels_merged", "labels_merged"]
 
 
@@ -157,7 +158,7 @@ def test_a_cap_leaves_zeros_and_ones_and_quantiles_alone():
 def test_joint_cells_hold_the_products_between_metrics(path):
     joint = build_sketch(ROWS, {"metrics": ["any(x)", "x/y", "y"], **path}, joint=True).joint
     assert joint.columns == {"any(x)": (0,), "x/y": (1, 2), "y": (2,)}
-    assert_moments(joint.arms["a"], [[0, 0, 0], [1, 4, 1], [1, 10, 2]])
+    assert_moments(joint.groups[Group("a")], [[0, 0, 0], [1, 4, 1], [1, 10, 2]])
 
 
 @both_paths
@@ -200,7 +201,7 @@ def test_a_table_with_no_usable_row_is_refused(path):
         ({"metrics": None}, "--metric.*'plan'"),
         ({"metrics": [3]}, "--metric 3"),
         ({"metrics": " "}, "--metric ' '"),
-        ({"missing": "skip"}, "drop, zero"),
+        ({"missing": "skip"}, "'drop', 'zero'"),
         *(({"cap": cap}, "--cap") for cap in ("p100", "big", 0, -1, math.nan, True, [5])),
         ({"events": ROWS}, "needs --unit"),
         ({"time": "id"}, "needs --events"),

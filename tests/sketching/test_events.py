@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from finetti.errors import DataError, OptionError
-from finetti.sketching.build import build_sketch
+from tests.sketches import build_sketch
 from tests.sketching.by_hand import assert_moments, codes, grouped, in_one_arm
 
 EXPOSURES = """user,arm,exposed_at,history

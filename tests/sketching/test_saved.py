@@ -13,8 +13,8 @@ from finetti.cli import main
 from finetti.commands.compare import compare
 from finetti.commands.sketch import sketch
 from finetti.errors import DataError, OptionError
-from finetti.sketching.build import build_sketch
 from finetti.sketching.store import load_sketch, to_bytes
+from tests.sketches import build_sketch, cells_in
 from tests.sketching.by_hand import assert_moments
 
 VERSION_1 = Path(__file__).parent / "version1.sketch"
@@ -62,7 +62,7 @@ def test_a_version_1_file_can_still_be_read():
     assert (saved.experiments, saved.units) == (("spring",), {"new": 3, "old": 3})
     assert_moments(saved.metrics[0].cells("new"), [0, 30, 50])
     assert_moments(saved.metrics[0].uncapped.cells("new"), [0, 30, 900])
-    assert_moments(saved.metrics[1].uncapped.cells("old", "web"), [[10, 1], [25, 2]])
+    assert_moments(cells_in(saved.metrics[1].uncapped, "old", "web"), [[10, 1], [25, 2]])
     assert saved.joint.columns.keys() == {"revenue", "revenue/orders"}
 
 
@@ -90,8 +90,8 @@ def test_a_true_checksum_over_a_malformed_sketch_is_refused(tmp_path, old, new):
 
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
-    (tmp_path / "next").write_bytes(b"finetti-sketch 2 anything")
-    with pytest.raises(DataError, match=r"version 2.*Upgrade"):
+    (tmp_path / "next").write_bytes(b"finetti-sketch 3 anything")
+    with pytest.raises(DataError, match=r"version 3.*Upgrade"):
         build_sketch(tmp_path / "next", {})
 
 

@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 import finetti
 from finetti import limits
 from finetti.errors import DataError, LimitError
-from finetti.sketching.build import build_sketch
 from finetti.sketching.cells import Cells
-from finetti.sketching.model import NULL_SEGMENT, ONLY_ARM, Group
+from finetti.sketching.groups import NULL_SEGMENT, ONLY_ARM, Group, segment_place
 from finetti.sketching.scan import query
 from finetti.sketching.scan.kernel import threads
 from finetti.sketching.scan.scanner import Block
 from finetti.stats.dirichlet.contour import log_odds_positive
 from tests.scanning import ADJUSTED, ALL, RATIO, SCANNERS, X, scanned, use
+from tests.sketches import build_sketch
 
 SHAPES = {
     "zero-inflated": lambda rng, n: rng.lognormal(3, 2, n) * (rng.random(n) < 0.3),
@@ -249,7 +249,7 @@ def test_unusual_segments_are_scanned_about_their_own_centres(scanner, passes, s
     x = np.array([0, 1e9, -1e12])[which] + np.random.default_rng(7).normal(size=1_500)
     columns = {"by": segments.gather(which), "x": x, "w": -x}
     found = scanned(columns, [X, Block(("w",))], segment="by")
-    assert Group(ONLY_ARM, NULL_SEGMENT) in found.units
+    assert Group(ONLY_ARM, segment_place("by", NULL_SEGMENT)) in found.units
     for groups in found.cells:
         squares = sorted(central_sums(cells)[0] for cells in groups.values())
         assert squares == pytest.approx(sorted(500 * x.reshape(3, -1).var(axis=1)), rel=1e-6)

@@ -5,7 +5,7 @@ import pytest
 
 from finetti.commands.compare import compare
 from finetti.errors import DataError, OptionError
-from finetti.sketching.build import build_sketch
+from tests.sketches import build_sketch, cells_in
 from tests.sketching.by_hand import assert_moments
 
 TABLE = {"group": ["control", "new"], "n": [3, 2], "mean": [2.0, 6.0], "sd": [1.0, 2**0.5]}
@@ -38,7 +38,7 @@ def test_metrics_and_segments_in_a_file(tmp_path):
     sketch = build_sketch(tmp_path / "summary.csv", options)
     spend, bought = sketch.metrics
     assert_moments(spend.cells("a"), [1, 2, 3, 6])
-    assert_moments(bought.cells("b", "(missing)"), [0, 1] * 5)
+    assert_moments(cells_in(bought, "b", "(missing)"), [0, 1] * 5)
     assert sketch.units == {"a": 4, "b": 10}
     assert sketch.rows.left_out == {"no metric": 1, "no value": 1}
     (chosen,) = build_sketch(tmp_path / "summary.csv", options | {"metrics": "bought"}).metrics

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from finetti.commands.compare import compare
 from finetti.errors import DataError, LimitError
-from finetti.sketching.build import build_sketch
-from finetti.sketching.model import Group
+from finetti.sketching.groups import Group
 from finetti.sketching.prepare import units
+from tests.sketches import build_sketch, cells_in
 from tests.sketching.by_hand import assert_moments, codes, randomized_units
 
 SCHEMA = {"arm": str, "user": int, "school": str, "x": float, "y": float, "place": str}
@@ -85,7 +85,7 @@ def test_ids_in_a_file_are_text(tmp_path):
 def test_a_unit_in_two_segments_has_a_segment_of_its_own():
     rows = {"id": [1, 1, 2, 2, 3], "os": ["ios", "web", "ios", None, None], "x": [1, 2, 4, 8, 16]}
     sketch = build_sketch(rows, {"unit": "id", "by": "os", "metrics": "x"})
-    means = {g.segment: cells.moments()[0][0] for g, cells in sketch.metrics[0].groups.items()}
+    means = {g.place[0][1]: cells.moments()[0][0] for g, cells in sketch.metrics[0].groups.items()}
     assert means == {"(several)": 3, "ios": 12, "(missing)": 16}
     assert codes(sketch) == ["units_in_two_segments"]
 
@@ -134,7 +134,7 @@ def test_clusters_that_span_segments_count_once_overall():
     sketch = build_sketch(rows, {"cluster": "school", "by": "sex", "metrics": "x"})
     assert sketch.units == {"all": 2}
     assert_moments(sketch.metrics[0].cells("all"), [[7, 3], [24, 2]])
-    assert_moments(sketch.metrics[0].cells("all", "f"), [[3, 2], [8, 1]])
+    assert_moments(cells_in(sketch.metrics[0], "all", "f"), [[3, 2], [8, 1]])
 
 
 def test_counts_weigh_the_rows_of_a_cluster():

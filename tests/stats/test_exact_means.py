@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 from finetti.errors import OptionError
+from finetti.spec.prior import parse_prior
 from finetti.stats.dirichlet.atoms import Atoms, two_point_rule
 from finetti.stats.dirichlet.contour import log_odds_positive
 from finetti.stats.dirichlet.mean import dirichlet_means
-from finetti.stats.dirichlet.prior import end_masses, parse_prior
+from finetti.stats.dirichlet.prior import end_masses
 from finetti.stats.distributions.contrast import Contrast, GaussianContrast, chances_of_best
 from finetti.stats.distributions.distribution import Affine, CdfTable, Normal
 from finetti.stats.significance import chi_square_tail, discovery_threshold

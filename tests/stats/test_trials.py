@@ -3,12 +3,12 @@ import pytest
 
 from finetti.inference.evidence import gather_evidence
 from finetti.inference.posterior import contrasts
-from finetti.inference.settings import Settings
 from finetti.sketching.cells import Cells
 from finetti.sketching.model import MetricSketch
+from finetti.spec.inference import VerdictSpec
 from finetti.spec.metric import Metric
+from finetti.spec.prior import parse_prior
 from finetti.stats.dirichlet.atoms import Atoms
-from finetti.stats.dirichlet.prior import parse_prior
 from finetti.stats.dirichlet.trials import SimulatedArm, Trials
 
 _random = np.random.default_rng(0)
@@ -38,7 +38,7 @@ def one_by_one(population, treatment, control, settings):
 def test_agrees_with_compare(name, sizes, prior):
     population, rng = POPULATIONS[name], np.random.default_rng(1)
     arms = [SimulatedArm.sampled(population, n, 15, rng) for n in sizes]
-    settings = Settings(method="gaussian") if prior == "gaussian" else Settings(prior=prior)
+    settings = VerdictSpec(method="gaussian") if prior == "gaussian" else VerdictSpec(prior=prior)
     trials = Trials(*arms, None if prior == "gaussian" else prior)
     exact = one_by_one(population, *arms, settings)
     assert trials.chance_above() == pytest.approx([each.p_greater for each in exact], abs=0.002)
@@ -49,7 +49,7 @@ def test_agrees_with_compare(name, sizes, prior):
 def test_an_explicit_prior_agrees_with_compare():
     prior, rng = parse_prior("beta:20,300"), np.random.default_rng(2)
     arms = [SimulatedArm.sampled(POPULATIONS["rare"], n, 15, rng) for n in (500, 2000)]
-    exact = one_by_one(POPULATIONS["rare"], *arms, Settings(prior=prior))
+    exact = one_by_one(POPULATIONS["rare"], *arms, VerdictSpec(prior=prior))
     expected = [each.p_greater for each in exact]
     assert Trials(*arms, prior).chance_above() == pytest.approx(expected, abs=0.002)
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, Unpack
+from typing import Any
 
+from finetti.commands.frame import command
 from finetti.commands.result import Result
 from finetti.errors import DataError, OptionError
 from finetti.inference.borrowing.calibration import Calibration, calibrate_bound
@@ -16,27 +17,23 @@ from finetti.inference.borrowing.findings import (
     remarks,
     rescaled,
 )
+from finetti.inference.borrowing.groups import find_groups, only_metric
 from finetti.inference.borrowing.models import BorrowingModel, fit_model
-from finetti.inference.borrowing.options import Borrower, BorrowOptions, find_groups, only_metric
 from finetti.inference.effect import Effect, SampleRatio, Verdict
 from finetti.inference.estimate import Estimate
 from finetti.inference.estimation import FEWEST_UNITS, estimate_effects, with_contrast
 from finetti.inference.evidence import observed_value
 from finetti.inference.experiment import Experiment, open_experiment
 from finetti.inference.health import Health, check_health
-from finetti.inference.settings import check_names
-from finetti.inference.verdict import guarded_metrics, judge
+from finetti.inference.verdict import judge
 from finetti.notes import Note
 from finetti.sketching.model import MetricSketch, RowCount
-from finetti.spec.values import chosen
+from finetti.spec.borrowing import PoolSpec
+from finetti.spec.commands import BorrowSpec
 from finetti.stats.distributions.contrast import Contrast
 from finetti.words import listed
 
 _PRIOR_SCALES = (0.2, 0.5, 1.0, 2.0, 5.0)
-_RECORDED = (
-    *("sigma_prior", "mean_prior", "exchangeable", "calibrate", "sigma", "runs"),
-    *("split", "min_lift", "sequential"),
-)
 _NOTHING_BORROWED = Note(
     "nothing_borrowed",
     "Nothing was borrowed: the experiment's own arms have too little data or variation to weigh "
@@ -76,7 +73,8 @@ class Borrowing(Result):
         What the control groups say together; None if nothing could be borrowed.
     """
 
-    records: ClassVar[str] = "effects"
+    command = "borrow"
+    records = "effects"
 
     verdict: Verdict
     effects: tuple[BorrowedEffect, ...]
@@ -91,7 +89,8 @@ class Borrowing(Result):
     experiment: Experiment = field(repr=False, compare=False)
 
 
-def borrow(data: Any, **options: Unpack[BorrowOptions]) -> Borrowing:
+@command(BorrowSpec)
+def borrow(data: Any, spec: BorrowSpec) -> Borrowing:
     """Sharpen an experiment's control with the control groups of other experiments.
 
     The groups' true means are taken as draws from one reservoir. By default the experiment's own
@@ -101,8 +100,6 @@ def borrow(data: Any, **options: Unpack[BorrowOptions]) -> Borrowing:
     ----------
     data
         A summary table with the columns group, n, mean and sd, or anything `compare` takes.
-    **options
-        The command line's options, with ``metrics`` for ``--metric``.
 
     Examples
     --------
@@ -114,40 +111,37 @@ def borrow(data: Any, **options: Unpack[BorrowOptions]) -> Borrowing:
     >>> [(effect.borrowed, round(effect.p_better, 3)) for effect in result.effects]
     [(True, 0.986), (False, 0.983)]
     """
-    check_names(options, BorrowOptions)
-    borrower = Borrower.of(options)
-    guarded_metrics(options)  # Refuses a bad --min-lift before the scan.
-    experiment = open_experiment(data, options)
+    experiment, pooling = open_experiment(data, spec), PoolSpec.of(spec)
     metric = only_metric(experiment)
-    treatment, named = find_groups(experiment, options)
-    pool, notes = _usable(metric, named, borrower)
-    experiment, health = _own_experiment(experiment, treatment, options)
-    control, settings = experiment.control, experiment.settings
-    (alone,) = estimate_effects(metric, [treatment], control, [None], settings)
-    controls = alone.difference and Controls.of(metric, treatment, [control, *pool], settings)
-    fit = fit_model(controls, borrower) if controls and controls.own.error else None
+    treatment, named = find_groups(experiment, pooling)
+    pool, notes = _usable(metric, named, pooling)
+    experiment, health = _own_experiment(experiment, treatment)
+    control, inference = experiment.control, experiment.spec
+    (alone,) = estimate_effects(metric, [treatment], control, [()], inference)
+    controls = alone.difference and Controls.of(metric, treatment, [control, *pool], inference)
+    fit = fit_model(controls, pooling) if controls and controls.own.error else None
     borrowed = _effect(alone, fit) if fit else alone
     reservoir = describe_reservoir(fit) if fit else None
     notes += remarks(fit, reservoir) if fit and reservoir else [_NOTHING_BORROWED]
     doubts = (*health.notes, *filter(None, [distrust(fit.sampling if fit else None)]))
     withheld = " ".join(note.message for note in doubts) or None
     return Borrowing(
-        verdict=judge([borrowed], level=settings.level, options=options, withheld=withheld),
+        verdict=judge([borrowed], inference, withheld=withheld),
         effects=(_marked(borrowed, borrowed=True), _marked(alone, borrowed=False)),
         pool=tuple(pool),
         reservoir=reservoir,
         sensitivity=_sensitivity(alone, borrowed, fit) if fit else (),
-        calibration=_calibration(fit) if fit and options.get("calibrate") else None,
+        calibration=_calibration(fit) if fit and spec.calibrate else None,
         sample_ratio=health.sample_ratio,
         rows=experiment.sketch.rows,
         notes=(*doubts, *notes, *experiment.sketch.notes),
-        settings=_settings(experiment, borrower, pool, options),
+        settings=_settings(experiment, pooling, pool),
         experiment=experiment,
     )
 
 
 def _usable(
-    metric: MetricSketch, named: list[str], borrower: Borrower
+    metric: MetricSketch, named: list[str], pooling: PoolSpec
 ) -> tuple[list[str], list[Note]]:
     """The groups that have enough data to borrow from, and a note of the rest."""
     pool = [
@@ -158,7 +152,7 @@ def _usable(
         and observed_value(metric, cells) is not None
     ]
     # The notes' model is defined for one group too, and the notes start with that case.
-    if not pool and not borrower.takes_all_as_alike:
+    if not pool and not pooling.takes_all_as_alike:
         raise DataError(
             "There is no other control group with two or more units to borrow from. Add one to "
             "the data and name it with --pool, or use compare."
@@ -168,15 +162,14 @@ def _usable(
     return pool, [Note("group_left_out", message)] if unused else []
 
 
-def _own_experiment(
-    experiment: Experiment, treatment: str, options: BorrowOptions
-) -> tuple[Experiment, Health]:
+def _own_experiment(experiment: Experiment, treatment: str) -> tuple[Experiment, Health]:
     """The two arms that were randomized together, whose sizes alone must fit the split."""
-    units = {arm: experiment.sketch.units[arm] for arm in (experiment.control, treatment)}
-    sketch = replace(experiment.sketch, units=units)
-    health = check_health(sketch, options.get("split"))
-    if health.sample_ratio and health.sample_ratio.observed.keys() - units.keys():
-        raise OptionError(f"In borrow, --split gives the shares of {listed(list(units))} only.")
+    own = experiment.control, treatment
+    sizes = {group: n for group, n in experiment.sketch.sizes.items() if group.arm in own}
+    sketch = replace(experiment.sketch, sizes=sizes)
+    health = check_health(sketch, experiment.spec.split)
+    if health.sample_ratio and health.sample_ratio.observed.keys() - set(own):
+        raise OptionError(f"In borrow, --split gives the shares of {listed(own)} only.")
     return replace(experiment, sketch=sketch), health
 
 
@@ -192,10 +185,8 @@ def _effect(alone: Effect, fit: BorrowingModel) -> Effect:
     blank = replace(
         alone, notes=about_data, uncapped=None, gaussian_lift=None, gaussian_difference=None
     )
-    default = controls.settings.prior == "default"
-    return with_contrast(
-        blank, contrast, controls.settings.level, centre=centre if default else None
-    )
+    default = controls.spec.prior == "default"
+    return with_contrast(blank, contrast, controls.spec.level, centre=centre if default else None)
 
 
 def _marked(effect: Effect, *, borrowed: bool) -> BorrowedEffect:
@@ -215,15 +206,10 @@ def _sensitivity(alone: Effect, borrowed: Effect, fit: BorrowingModel) -> tuple[
 def _calibration(fit: BorrowingModel) -> Calibration:
     """Over the range of sigma given, or else the range that the groups leave plausible."""
     low, high = (float(f"{end:.2g}") for end in fit.sigma.quantile([0.05, 0.95]))
-    return calibrate_bound(fit.controls, fit.borrower.sigma_range or (low, high), fit.borrower.runs)
+    return calibrate_bound(fit.controls, fit.pooling.sigma or (low, high), fit.pooling.runs)
 
 
-def _settings(
-    experiment: Experiment, borrower: Borrower, pool: list[str], options: BorrowOptions
-) -> dict[str, Any]:
+def _settings(experiment: Experiment, pooling: PoolSpec, pool: list[str]) -> dict[str, Any]:
     (treatment,) = experiment.treatments
-    repeat: dict[str, Any] = {"treatment": treatment, "pool": pool}
-    repeat |= {"model": borrower.model, "against": borrower.against} | chosen(options, *_RECORDED)
-    if borrower.model == "hdp" or options.get("calibrate"):
-        repeat |= {"draws": experiment.settings.draws, "seed": experiment.settings.seed}
-    return experiment.as_json() | repeat
+    drawn = experiment.spec.randomness if pooling.model == "hdp" or pooling.calibrate else {}
+    return experiment.settings | pooling.recorded() | {"treatment": treatment, "pool": pool} | drawn

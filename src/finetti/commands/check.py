@@ -4,50 +4,28 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Unpack
+from typing import Any
 
 import numpy as np
 
 from finetti import progress
+from finetti.commands.earlier import open_pilot
+from finetti.commands.frame import command
 from finetti.commands.result import Result
-from finetti.errors import OptionError
 from finetti.inference.experiment import Experiment
-from finetti.inference.options import InferenceOptions
-from finetti.inference.settings import Settings, check_names
-from finetti.inference.simulation.baseline import (
-    Baseline,
-    Split,
-    baseline_of,
-    open_pilot,
-    pilot_inputs,
-    simulation_error,
-)
+from finetti.inference.simulation.baseline import Baseline, Split, baseline_of, simulation_error
 from finetti.notes import Note
 from finetti.sketching.model import MetricSketch, RowCount
-from finetti.spec.values import chosen, read_runs
+from finetti.spec.commands import CheckSpec
+from finetti.spec.inference import VerdictSpec
+from finetti.spec.simulation import TrialSpec
 from finetti.stats.arrays import Floats
 from finetti.stats.dirichlet.prior import Prior
 from finetti.stats.dirichlet.trials import Trials
 from finetti.stats.distributions.distribution import Normal
 
-_RUNS = 1000
 _METHODS: dict[str, Prior | None] = {"default": "default", "prior none": "none", "gaussian": None}
 _NO_SHAPE = Note("moments_only", "A summary table has no shape to check. Pass rows or a sketch.")
-
-
-class CheckOptions(InferenceOptions, total=False):
-    """What to simulate.
-
-    Attributes
-    ----------
-    lift
-        The lift to plant, such as 5%. Unless given, one that most runs find, but not all.
-    runs
-        Simulated experiments of each kind; 1,000 unless given.
-    """
-
-    lift: str | float | None
-    runs: float | None
 
 
 @dataclass(frozen=True)
@@ -99,7 +77,8 @@ class MethodCheck:
 class Check(Result):
     """Each method's record on experiments resampled from the data."""
 
-    records: ClassVar[str] = "checks"
+    command = "check"
+    records = "checks"
 
     checks: tuple[MethodCheck, ...]
     runs: int
@@ -108,7 +87,8 @@ class Check(Result):
     settings: dict[str, Any]
 
 
-def check(data: Any, **options: Unpack[CheckOptions]) -> Check:
+@command(CheckSpec)
+def check(data: Any, spec: CheckSpec) -> Check:
     """Run A/A tests and planted lifts on resamples of the data, at the data's own split.
 
     Every run draws both arms, with replacement, from the units of all arms together. The default
@@ -119,8 +99,6 @@ def check(data: Any, **options: Unpack[CheckOptions]) -> Check:
     data
         Rows, a sketch, or a result of `compare` or `borrow`. Without an arm column, the units
         are split evenly or by ``split``.
-    **options
-        ``lift``, ``runs``, and the input options of `compare`.
 
     Examples
     --------
@@ -129,37 +107,31 @@ def check(data: Any, **options: Unpack[CheckOptions]) -> Check:
     >>> [each.method for each in result.checks], result.checks[0].n
     (['default', 'prior none', 'gaussian'], 285)
     """
-    check_names(options, CheckOptions)
-    if given := chosen(options, "prior", "method"):
-        raise OptionError(f"check tries three methods side by side. Leave out --{min(given)}.")
-    runs = read_runs(options.get("runs"), _RUNS)
-    data, options = pilot_inputs(data, options)
-    pilot = open_pilot(data, options)
-    checks = [
-        each for metric in pilot.sketch.metrics for each in _checks(pilot, metric, options, runs)
-    ]
-    repeat = chosen(options, "lift", "split") | {"runs": runs, "seed": pilot.settings.seed}
-    settings = {k: v for k, v in pilot.as_json().items() if k not in ("prior", "method")} | repeat
-    return Check(tuple(checks), runs, pilot.sketch.rows, pilot.sketch.notes, settings)
+    pilot, spec = open_pilot(data, spec)
+    checks = [each for metric in pilot.sketch.metrics for each in _checks(pilot, metric, spec)]
+    settings = {name: value for name, value in pilot.settings.items() if name not in spec.refuses}
+    settings |= TrialSpec.of(spec).recorded() | {"seed": spec.seed}
+    return Check(tuple(checks), spec.runs, pilot.sketch.rows, pilot.sketch.notes, settings)
 
 
-def _checks(
-    pilot: Experiment, metric: MetricSketch, options: CheckOptions, runs: int
-) -> list[MethodCheck]:
+def _checks(pilot: Experiment, metric: MetricSketch, spec: CheckSpec) -> list[MethodCheck]:
     units = {a: round(cells.n) for a in pilot.sketch.arms if (cells := metric.cells(a))}
     units = {arm: n for arm, n in units.items() if n > 1}
-    baseline = baseline_of(metric, list(units), pilot.settings)
+    baseline = baseline_of(metric, list(units), pilot.spec)
     if isinstance(baseline, Note) or baseline.moments_only:
         obstacle = baseline if isinstance(baseline, Note) else _NO_SHAPE
         return [MethodCheck(metric.metric.name, name, notes=(obstacle,)) for name in _METHODS]
-    total, split = sum(units.values()), Split.of(options, pilot)
-    if options.get("split") is None and len(units) > 1 and pilot.control in units:
+    total, split = sum(units.values()), Split.of(pilot.spec, pilot)
+    if spec.split is None and len(units) > 1 and pilot.control in units:
         split = Split({arm: n / total for arm, n in units.items()}, pilot.control)
-    sizes, given = split.sizes(total), options.get("lift")
-    level = pilot.settings.level
-    lift = _telling_lift(baseline, sizes, level) if given is None else baseline.read_lift(given)
+    sizes, level = split.sizes(total), spec.level
+    lift = (
+        _telling_lift(baseline, sizes, level)
+        if spec.lift is None
+        else baseline.read_lift(spec.lift)
+    )
     notes = baseline.roughness(min(sizes))
-    chances = _simulate(baseline, lift, sizes, runs, pilot.settings)
+    chances = _simulate(baseline, lift, sizes, spec.runs, pilot.spec)
     return [
         MethodCheck(
             baseline.metric, name, *sizes, lift, **_rates(baseline, lift, own, level), notes=notes
@@ -177,10 +149,10 @@ def _telling_lift(baseline: Baseline, sizes: tuple[int, int], level: float) -> f
 
 
 def _simulate(
-    baseline: Baseline, lift: float, sizes: tuple[int, int], runs: int, settings: Settings
+    baseline: Baseline, lift: float, sizes: tuple[int, int], runs: int, spec: VerdictSpec
 ) -> Floats:
     """By method and run, the chance of a rise with no lift, a rise with it, and a rise past it."""
-    rng, lifted = settings.rng_for("check", baseline.metric), baseline.lifted(lift)
+    rng, lifted = spec.rng_for("check", baseline.metric), baseline.lifted(lift)
     parts, done = [], 0
     for idle, control in baseline.arms(0.0, sizes, runs, rng):
         treated = idle.sampled(lifted, sizes[0], len(idle.counts), rng)

@@ -5,35 +5,29 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Unpack
+from typing import Any
 
 import numpy as np
 
+from finetti.commands.earlier import Analysed, analysed, notes_on_data, overall_effects
+from finetti.commands.frame import command
 from finetti.commands.predict import population_meaning
 from finetti.commands.result import Result
 from finetti.errors import DataError, OptionError
 from finetti.inference.effect import Effect, Verdict
 from finetti.inference.experiment import Experiment
-from finetti.inference.forecast.arm_means import (
-    Analysed,
-    ArmMean,
-    analysed,
-    arm_means,
-    notes_on_data,
-    overall_effects,
-)
-from finetti.inference.forecast.stakes import StakeOptions, Stakes, future_units
-from finetti.inference.forecast.utility import Utility, joint_draws, utilities
-from finetti.inference.options import CompareOptions
-from finetti.inference.settings import Settings, check_names
+from finetti.inference.forecast.arm_means import ArmMean, arm_means
+from finetti.inference.forecast.stakes import Stakes
+from finetti.inference.forecast.utility import joint_draws, utilities
 from finetti.inference.verdict import unkept_guardrails
 from finetti.notes import Note
 from finetti.sketching.model import MetricSketch, RowCount
-from finetti.spec.values import chosen
+from finetti.spec.commands import DecideSpec
+from finetti.spec.forecast import StakeSpec, Utility
+from finetti.spec.inference import VerdictSpec
 from finetti.stats.distributions.contrast import chances_of_best
 from finetti.stats.distributions.regret import expected_maximum, rescaled
 
-_STAKES = tuple(sorted(StakeOptions.__optional_keys__))
 _FACE_VALUE = Note(
     "face_value",
     "The verdict is withheld, so no action is named best. These figures take the data at face "
@@ -42,10 +36,6 @@ _FACE_VALUE = Note(
 _QUANTILES_APART = Note(
     "quantiles_independent", "Quantiles are drawn independently of the other metrics."
 )
-
-
-class DecideOptions(CompareOptions, StakeOptions, total=False):
-    """The options of `decide`."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +80,8 @@ class Decision(Result):
         The expected value of perfect information: the most that any further data could be worth.
     """
 
-    records: ClassVar[str] = "actions"
+    command = "decide"
+    records = "actions"
 
     best: str | None
     verdict: Verdict
@@ -102,13 +93,8 @@ class Decision(Result):
     experiment: Experiment = field(repr=False, compare=False)
 
 
-def decide(
-    data: Any,
-    *,
-    utility: Utility | None = None,
-    actions: Sequence[Any] | None = None,
-    **options: Unpack[DecideOptions],
-) -> Decision:
+@command(DecideSpec)
+def decide(data: Any, spec: DecideSpec) -> Decision:
     """Choose the action with the greatest expected utility.
 
     Unless you give your own, the actions are the arms, and an arm's utility is
@@ -118,13 +104,6 @@ def decide(
     ----------
     data
         Anything that `compare` takes, or a result of `compare` or `borrow`.
-    utility
-        A function of an action and ``draws``, which returns that action's utility in each draw.
-        ``draws[arm][metric]`` is an array, and an arm's metrics keep their correlation.
-    actions
-        Any objects to pass to ``utility``; the arms, control first, unless given.
-    **options
-        ``population``, ``periods``, ``value``, ``cost``, ``fixed_cost``, and those of `compare`.
 
     Examples
     --------
@@ -136,22 +115,14 @@ def decide(
     >>> result.best, round(result.actions[1].break_even_cost)
     ('treatment', 879)
     """
-    check_names(options, DecideOptions)
-    stakes = chosen(options, *_STAKES)
-    if utility is None and actions is not None:
-        raise OptionError("Actions of your own need a utility=, a function of (action, draws).")
-    if utility is not None and (stakes or not callable(utility)):
-        raise OptionError(
-            "utility= must be a function of (action, draws), and takes the place of "
-            f"{', '.join(_STAKES)}."
-        )
-    units = 0 if utility else future_units(options)
-    result, settings = analysed(data, options, joint=utility is not None)
-    if utility is None:
-        found, notes = _arms(result, Stakes.of(options, result.experiment, units), settings)
+    units = 0 if spec.utility else spec.future_units()
+    result, inference = analysed(data, spec, joint=spec.utility is not None)
+    if spec.utility is None:
+        found, notes = _arms(result, Stakes.of(spec, result.experiment, units), inference)
+        stakes = StakeSpec.of(spec).recorded()
     else:
-        found, notes = _own_actions(result, utility, actions, settings)
-        stakes = {"draws": settings.draws, "seed": settings.seed}
+        found, notes = _own_actions(result, spec.utility, spec.actions, inference)
+        stakes = inference.randomness
     allowed = [action for action in found if action.expected_loss is not None]
     best = max(allowed, key=lambda action: action.expected_gain or 0.0)
     withheld = result.verdict.decision == "withheld"
@@ -170,10 +141,10 @@ def decide(
 
 
 def _means_by_arm(
-    metric: MetricSketch, effects: Sequence[Effect], settings: Settings
+    metric: MetricSketch, effects: Sequence[Effect], spec: VerdictSpec
 ) -> dict[str, ArmMean]:
     """The control and every arm with a posterior. The control keeps its most doubtful one."""
-    pairs = {e.arm: pair for e in effects if (pair := arm_means(metric, e, settings))}
+    pairs = {e.arm: pair for e in effects if (pair := arm_means(metric, e, spec))}
     if not pairs:
         why = " ".join(note.message for effect in effects[:1] for note in effect.notes)
         raise DataError(f"No action can be valued on {metric.metric.name}. {why}")
@@ -181,14 +152,14 @@ def _means_by_arm(
     return {effects[0].control: control} | {arm: pair[0] for arm, pair in pairs.items()}
 
 
-def _arms(result: Analysed, stakes: Stakes, settings: Settings) -> tuple[list[Action], list[Note]]:
+def _arms(result: Analysed, stakes: Stakes, spec: VerdictSpec) -> tuple[list[Action], list[Note]]:
     metric, effects = overall_effects(result)[0]
     if metric.metric.kind == "quantile":
         raise OptionError(
             f"{metric.metric.name} is a quantile, which has no total to put a value on. "
             "Name a mean or a ratio first, and keep the quantile as a --guardrail."
         )
-    arms = _means_by_arm(metric, effects, settings)
+    arms = _means_by_arm(metric, effects, spec)
     actions = _valued(arms, stakes, _barred(result, arms))
     notes = {effect.arm: effect.notes for effect in effects}
     found = [actions.get(arm, Action(arm)) for arm in (effects[0].control, *notes)]
@@ -198,8 +169,7 @@ def _arms(result: Analysed, stakes: Stakes, settings: Settings) -> tuple[list[Ac
 
 def _barred(result: Analysed, arms: Mapping[str, ArmMean]) -> dict[str, Note]:
     overall = [effect for _, effects in overall_effects(result) for effect in effects]
-    level, options = result.experiment.settings.level, result.settings
-    unkept = unkept_guardrails(overall, level=level, options=options)  # type: ignore[arg-type]
+    unkept = unkept_guardrails(overall, result.experiment.spec)
     return {
         arm: Note("guardrail", f"It cannot be chosen until it is shown to keep {unkept[arm][0]}.")
         for arm in arms
@@ -237,17 +207,17 @@ def _valued(
 
 
 def _own_actions(
-    result: Analysed, utility: Utility, actions: Sequence[Any] | None, settings: Settings
+    result: Analysed, utility: Utility, actions: Sequence[Any] | None, spec: VerdictSpec
 ) -> tuple[list[Action], list[Note]]:
     arms: dict[str, dict[str, ArmMean]] = {}
     for metric, effects in overall_effects(result):
-        for arm, arm_mean in _means_by_arm(metric, effects, settings).items():
+        for arm, arm_mean in _means_by_arm(metric, effects, spec).items():
             arms.setdefault(arm, {})[metric.metric.name] = arm_mean
     choices = list(arms if actions is None else actions)
     if isinstance(actions, str) or not 0 < len(set(map(str, choices))) == len(choices):
         raise OptionError("actions= must be a list of actions, each with a name of its own.")
-    draws = joint_draws(result.experiment, arms, settings)
-    values = utilities(utility, choices, draws, settings.draws)
+    draws = joint_draws(result.experiment, arms, spec)
+    values = utilities(utility, choices, draws, spec.draws)
     ceiling = values.max(axis=0)
     wins = (values == ceiling) / (values == ceiling).sum(axis=0)
     found = [
@@ -257,7 +227,7 @@ def _own_actions(
             expected_gain=float(np.mean(row - values[0])),
             expected_loss=float(np.mean(ceiling - row)),
             p_best=float(won.mean()),
-            monte_carlo_error=float(np.std(row - values[0])) / math.sqrt(settings.draws),
+            monte_carlo_error=float(np.std(row - values[0])) / math.sqrt(spec.draws),
         )
         for action, row, won in zip(choices, values, wins, strict=True)
     ]

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from finetti import datasets
 from finetti.commands.compare import Comparison, compare
+from finetti.commands.frame import command
 from finetti.commands.result import Result
 from finetti.inference.effect import Effect
+from finetti.spec.commands import DemoSpec
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,7 @@ class Demo(Result):
     ihga: Comparison
     simulated_shop: Comparison
 
+    command = "demo"
     records = "effects"
 
     @property
@@ -24,7 +28,8 @@ class Demo(Result):
         return (*self.ihga.effects, *self.simulated_shop.effects)
 
 
-def demo() -> Demo:
+@command(DemoSpec, needs_data=False)
+def demo(data: Any, spec: DemoSpec) -> Demo:
     """Compare the arms of both built-in data sets."""
     ihga = compare(
         datasets.ihga(),

@@ -4,26 +4,31 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Unpack, cast
+from typing import Any
 
 from finetti import limits
+from finetti.commands.frame import command
 from finetti.commands.result import Result
 from finetti.inference import shape
 from finetti.inference.estimate import Estimate
 from finetti.inference.estimation import FEWEST_UNITS
 from finetti.inference.evidence import Evidence, gather_evidence
 from finetti.inference.experiment import find_arm
-from finetti.inference.options import InferenceOptions
 from finetti.inference.posterior import posteriors
 from finetti.inference.quantiles import quantile_arms
-from finetti.inference.settings import Settings, check_names
 from finetti.notes import Note
 from finetti.sketching.build import build_sketch
 from finetti.sketching.cells import Cells
+from finetti.sketching.groups import (
+    Group,
+    Place,
+    label_in,
+)
 from finetti.sketching.model import MetricSketch, RowCount, Sketch
-from finetti.sketching.options import SketchOptions
+from finetti.spec.commands import DescribeSpec
+from finetti.spec.inference import IntervalSpec, VerdictSpec
+from finetti.spec.prior import parse_prior
 from finetti.stats.dirichlet.cdf_band import CdfBand
-from finetti.stats.dirichlet.prior import ExplicitPrior, parse_prior
 from finetti.stats.distributions.distribution import Affine
 from finetti.teaching.central_limit import MeanShape
 
@@ -48,24 +53,6 @@ _COVARIATES = Note(
     "A sketch made with --adjust keeps the tail of the adjusted values, not of these. "
     "For the tail, describe the rows.",
 )
-
-
-class DescribeOptions(SketchOptions, total=False):
-    """Each arm's interval.
-
-    Attributes
-    ----------
-    control
-        The control arm's label, to list it first.
-    prior
-        default, none (alpha -> 0), or an explicit prior such as beta:1,1 or dp:5:0,10,100.
-    level
-        The mass of each interval; 95% unless given.
-    """
-
-    control: str | float | bool | None
-    prior: str | ExplicitPrior | None
-    level: str | float | None
 
 
 @dataclass(frozen=True)
@@ -126,7 +113,8 @@ class ArmSummary:
 class Description(Result):
     """A summary of each metric in each arm, and then in each of the arm's segments."""
 
-    records: ClassVar[str] = "arms"
+    command = "describe"
+    records = "arms"
 
     arms: tuple[ArmSummary, ...]
     rows: RowCount
@@ -142,7 +130,8 @@ class Description(Result):
         ]
 
 
-def describe(data: Any, **options: Unpack[DescribeOptions]) -> Description:
+@command(DescribeSpec)
+def describe(data: Any, spec: DescribeSpec) -> Description:
     """Summarise each arm, or all rows as one group if there is no ``arm``.
 
     Examples
@@ -151,32 +140,27 @@ def describe(data: Any, **options: Unpack[DescribeOptions]) -> Description:
     >>> deaths.mean, round(deaths.posterior.lower, 3), round(deaths.posterior.upper, 3)
     (0.18, 0.145, 0.22)
     """
-    check_names(options, DescribeOptions)
-    settings = Settings.of(cast(InferenceOptions, options))
-    # Covariates sharpen comparisons, but would only hide the shape of the values themselves.
-    options["adjust"] = None
-    sketch = build_sketch(data, options)
-    wanted = options.get("control")
-    control = None if wanted is None else find_arm(wanted, sketch.arms, "--control")
+    sketch, inference = build_sketch(data, spec), VerdictSpec.of(spec)
+    control = None if spec.control is None else find_arm(spec.control, sketch.arms, "--control")
     labels = sorted(sketch.arms, key=lambda arm: arm != control)
-    places = [(arm, segment) for segment in (None, *sketch.segments) for arm in labels]
-    limits.RESULT_CELLS.check(len(sketch.metrics) * len(places), "The description")
-    arms = [found for metric in sketch.metrics for found in _summaries(metric, places, settings)]
-    repeat = {**sketch.settings, "prior": str(settings.prior), "level": settings.level}
-    repeat |= {"control": control} if control else {}
+    groups = [Group(arm, place) for place in ((), *sketch.segments) for arm in labels]
+    limits.RESULT_CELLS.check(len(sketch.metrics) * len(groups), "The description")
+    arms = [found for metric in sketch.metrics for found in _summaries(metric, groups, inference)]
+    repeat = {**sketch.settings, **IntervalSpec.of(spec).replace(control=control).recorded()}
     return Description(tuple(arms), sketch.rows, sketch.notes, repeat, sketch)
 
 
-def _summaries(
-    metric: MetricSketch, places: list[tuple[str, str | None]], settings: Settings
-) -> list[ArmSummary]:
+def _summaries(metric: MetricSketch, groups: list[Group], spec: VerdictSpec) -> list[ArmSummary]:
     # An arm with no ones at all could still have had some.
-    if metric.is_rate and not metric.is_ratio and settings.prior == "default":
-        settings = replace(settings, prior=_JEFFREYS)
-    observed = [_observe(metric, arm, segment) for arm, segment in places]
+    if metric.is_rate and not metric.is_ratio and spec.prior == "default":
+        spec = spec.replace(prior=_JEFFREYS)
+    observed = [_observe(metric, *group) for group in groups]
     if metric.metric.kind == "quantile":
-        return [_with_quantile(metric, summary, settings) for summary, _ in observed]
-    has_prior = not isinstance(settings.prior, str)
+        return [
+            _with_quantile(metric, each[0], group, spec)
+            for each, group in zip(observed, groups, strict=True)
+        ]
+    has_prior = not isinstance(spec.prior, str)
     ready = {
         index: evidence
         for index, (summary, evidence) in enumerate(observed)
@@ -184,18 +168,16 @@ def _summaries(
         and (_CONSTANT not in summary.notes or (has_prior and not evidence.moments_only))
     }
     summaries = [summary for summary, _ in observed]
-    for index, (found,) in zip(ready, posteriors(list(ready.values()), settings), strict=True):
-        posterior = Estimate.of(Affine(found, ready[index].origin), settings.level)
+    for index, (found,) in zip(ready, posteriors(list(ready.values()), spec), strict=True):
+        posterior = Estimate.of(Affine(found, ready[index].origin), spec.level)
         summaries[index] = replace(summaries[index], posterior=posterior)
     return summaries
 
 
-def _observe(
-    metric: MetricSketch, arm: str, segment: str | None
-) -> tuple[ArmSummary, Evidence | None]:
+def _observe(metric: MetricSketch, arm: str, place: Place) -> tuple[ArmSummary, Evidence | None]:
     """What the data show, and the evidence if there is enough of it for an interval."""
-    cells = metric.cells(arm, segment)
-    summary = ArmSummary(metric.metric.name, arm, segment, 0, cap=metric.cap)
+    cells = metric.cells(arm, place)
+    summary = ArmSummary(metric.metric.name, arm, label_in(place, "segment"), 0, cap=metric.cap)
     if cells is None:
         return replace(summary, notes=(_EMPTY,)), None
     unadjusted = metric.without_covariates(cells)
@@ -231,13 +213,15 @@ def _obstacle(evidence: Evidence) -> Note | None:
     return None if evidence.varies and sample.variance else _CONSTANT
 
 
-def _with_quantile(metric: MetricSketch, summary: ArmSummary, settings: Settings) -> ArmSummary:
-    found = quantile_arms(metric, [summary.arm], summary.segment, settings)
+def _with_quantile(
+    metric: MetricSketch, summary: ArmSummary, group: Group, spec: VerdictSpec
+) -> ArmSummary:
+    found = quantile_arms(metric, [summary.arm], group.place, spec)
     if not found:
         return summary
     (arm,) = found
     summary = replace(summary, observed=arm.observed)
     if arm.n < FEWEST_UNITS or summary.sd == 0:
         return summary
-    posterior = Estimate.of(arm.posterior, settings.level)
+    posterior = Estimate.of(arm.posterior, spec.level)
     return replace(summary, posterior=posterior, notes=summary.notes + arm.notes)

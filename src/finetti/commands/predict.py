@@ -4,27 +4,22 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Unpack
+from typing import Any
 
+from finetti.commands.earlier import analysed, notes_on_data, overall_effects
+from finetti.commands.frame import command
 from finetti.commands.result import Result
 from finetti.errors import OptionError
 from finetti.inference.effect import Effect, Verdict
 from finetti.inference.estimate import Estimate
 from finetti.inference.experiment import Experiment
-from finetti.inference.forecast.arm_means import (
-    analysed,
-    arm_means,
-    evidence_for,
-    notes_on_data,
-    overall_effects,
-)
-from finetti.inference.forecast.stakes import PopulationOptions, future_units
+from finetti.inference.forecast.arm_means import arm_means, evidence_for
 from finetti.inference.forecast.totals import future_totals
-from finetti.inference.options import CompareOptions
-from finetti.inference.settings import Settings, check_names
 from finetti.notes import Note
 from finetti.sketching.model import MetricSketch, RowCount
-from finetti.spec.values import chosen
+from finetti.spec.commands import PredictSpec
+from finetti.spec.forecast import PopulationSpec
+from finetti.spec.inference import VerdictSpec
 from finetti.stats.distributions.distribution import Affine
 from finetti.stats.totals.predictive import Rounded, contrast_of, gap, gaussian_total
 
@@ -34,10 +29,6 @@ _ASSUMPTIONS = Note(
     "in every period: no novelty, season or trend. Each arm's total is for its own set of units.",
 )
 _NO_TOTAL = Note("no_total", "A quantile has no total. Predict the column's mean instead.")
-
-
-class PredictOptions(CompareOptions, PopulationOptions, total=False):
-    """The options of `predict`."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +59,8 @@ class Total:
 class Prediction(Result):
     """Every metric's total over ``units`` future units: the population times the periods."""
 
-    records: ClassVar[str] = "predictions"
+    command = "predict"
+    records = "predictions"
 
     verdict: Verdict
     predictions: tuple[Total, ...]
@@ -79,7 +71,8 @@ class Prediction(Result):
     experiment: Experiment = field(repr=False, compare=False)
 
 
-def predict(data: Any, **options: Unpack[PredictOptions]) -> Prediction:
+@command(PredictSpec)
+def predict(data: Any, spec: PredictSpec) -> Prediction:
     """Predict each metric's total over future units, under each arm.
 
     With posterior mass A and variance s², the total of N units has variance
@@ -90,8 +83,6 @@ def predict(data: Any, **options: Unpack[PredictOptions]) -> Prediction:
     ----------
     data
         Anything that `compare` takes, or a result of `compare` or `borrow`.
-    **options
-        ``population``, ``periods``, and the options of `compare`.
 
     Examples
     --------
@@ -102,36 +93,34 @@ def predict(data: Any, **options: Unpack[PredictOptions]) -> Prediction:
     >>> round(result.predictions[0].expected_difference)
     -176
     """
-    check_names(options, PredictOptions)
-    units = future_units(options)
-    result, settings = analysed(data, options)
+    units = spec.future_units()
+    result, inference = analysed(data, spec)
     if all(metric.metric.kind == "quantile" for metric in result.experiment.sketch.metrics):
         raise OptionError(_NO_TOTAL.message)
     totals = [
-        _total(metric, effect, units, settings)
+        _total(metric, effect, units, inference)
         for metric, effects in overall_effects(result)
         for effect in effects
     ]
-    repeat = chosen(options, "population", "periods")
     return Prediction(
         verdict=result.verdict,
         predictions=tuple(totals),
         units=units,
         rows=result.rows,
         notes=(*notes_on_data(result), _ASSUMPTIONS),
-        settings=result.settings | repeat,
+        settings=result.settings | PopulationSpec.of(spec).recorded(),
         experiment=result.experiment,
     )
 
 
-def _total(metric: MetricSketch, effect: Effect, units: int, settings: Settings) -> Total:
+def _total(metric: MetricSketch, effect: Effect, units: int, spec: VerdictSpec) -> Total:
     blank = Total(effect.metric, effect.arm, effect.control, notes=effect.notes)
     if metric.metric.kind == "quantile":
         return replace(blank, notes=(_NO_TOTAL,))
     if effect.posterior is None or effect.posterior_control is None:
         return blank
     evidence = raw = evidence_for(metric, effect)
-    arm, control = arm_means(metric, effect, settings, evidence)
+    arm, control = arm_means(metric, effect, spec, evidence)
     explained = 0.0
     if evidence.adjustment.slopes.size:
         # Adjusting sharpens the mean, but future units will vary as much as the raw ones did.
@@ -142,18 +131,18 @@ def _total(metric: MetricSketch, effect: Effect, units: int, settings: Settings)
     means = [arm.posterior, control.posterior]
     if raw.origin != arm.origin:
         means = [Affine(mean, arm.origin - raw.origin) for mean in means]
-    totals = future_totals(raw, means, [units, units], settings, explained)
+    totals = future_totals(raw, means, [units, units], spec, explained)
     contrast = contrast_of(*totals)
     if evidence.level_error:
         # The covariates' mean is in doubt too, which moves both totals but not their gap.
         means = [gaussian_total(mean, 1, evidence.level_error) for mean in means]
-        totals = future_totals(raw, means, [units, units], settings, explained)
-    t, c = (Estimate.of(Rounded(total, units * raw.origin), settings.level) for total in totals)
+        totals = future_totals(raw, means, [units, units], spec, explained)
+    t, c = (Estimate.of(Rounded(total, units * raw.origin), spec.level) for total in totals)
     return replace(
         blank,
         total=t,
         total_control=c,
-        total_difference=Estimate.of(Rounded(gap(contrast)), settings.level),
+        total_difference=Estimate.of(Rounded(gap(contrast)), spec.level),
         expected_difference=units * (arm.expected - control.expected),
         p_better=1 - contrast.p_greater if effect.lower_is_better else contrast.p_greater,
         notes=(*effect.notes, *population_meaning(metric), *_capped(metric)),

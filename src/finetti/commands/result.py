@@ -1,29 +1,49 @@
-"""What all results share: plain data out."""
+"""What all results share: plain data out, and ways to show and save themselves."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import fields, is_dataclass
+import os
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
-
+from finetti.data.output import write_whole
 from finetti.errors import MissingExtraError
+from finetti.records import flat_rows, plain
+from finetti.stats.arrays import Seed
 
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
+    import xarray
+
+Destination = str | os.PathLike[str] | None
 
 
+@dataclass(frozen=True, eq=False)
 class Result:
     """Base of the frozen dataclasses that commands return.
 
-    Fields declared with ``repr=False`` are for Python callers and stay out of ``to_dict``.
+    A result prints as on the command line, and shows as tables in a notebook. Each ``to_`` method
+    that takes a ``path`` also saves its text there, whole or not at all.
+
+    Attributes
+    ----------
+    sources, inputs
+        The files and URLs of the data, and all that were read, which no output may replace.
     """
 
-    # The field that holds one record for each row of the result's table.
+    # The command's name, and the field that holds one record for each row of the result's table.
+    command: ClassVar[str]
     records: ClassVar[str]
+
+    sources: tuple[Any, ...] = field(default=(), repr=False, compare=False, kw_only=True)
+    inputs: tuple[Any, ...] = field(default=(), repr=False, compare=False, kw_only=True)
+
+    def __str__(self) -> str:
+        return self._rendered("text").rstrip("\n")
+
+    def _repr_html_(self) -> str:
+        return self._rendered("notebook")
 
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON values: what ``--json`` prints."""
@@ -32,12 +52,7 @@ class Result:
 
     def to_rows(self) -> list[dict[str, Any]]:
         """One flat dictionary for each row, with nested names joined, as in ``lift_median``."""
-        rows = [dict(_flattened(record)) for record in plain(getattr(self, self.records))]
-        names = dict.fromkeys(name for row in rows for name in row)
-        parents = {name.rsplit("_", 1)[0] for name in names if "_" in name}
-        # A null in place of a nested record must not become a column of its own.
-        kept = [n for n in names if n not in parents or any(r.get(n) is not None for r in rows)]
-        return [{name: row.get(name) for name in kept} for row in rows]
+        return flat_rows(getattr(self, self.records))
 
     def to_polars(self) -> pl.DataFrame:
         """The result as a tidy Polars table."""
@@ -53,31 +68,33 @@ class Result:
             raise MissingExtraError("to_pandas needs pandas: pip install pandas") from error
         return pd.DataFrame(self.to_rows())
 
+    def to_html(self, path: Destination = None) -> str:
+        """One self-contained page, with plots."""
+        return self._rendered("html", path)
 
-def plain(value: Any) -> Any:
-    """``value`` as JSON types, with null for a number that is not finite."""
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
-    if value is None or isinstance(value, str | int):
-        return value
-    if is_dataclass(value):
-        return {f.name: plain(getattr(value, f.name)) for f in fields(value) if f.repr}
-    if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, np.ndarray | np.generic):
-        return plain(value.tolist())
-    if isinstance(value, Sequence):
-        return [plain(item) for item in value]
-    raise TypeError(f"{type(value).__name__} has no JSON form")
+    def to_markdown(self, path: Destination = None) -> str:
+        """The readout as GitHub-flavoured Markdown."""
+        return self._rendered("markdown", path)
 
+    def to_csv(self, path: Destination = None) -> str:
+        """The result's table, at full precision."""
+        return self._rendered("csv", path)
 
-def _flattened(record: dict[str, Any], prefix: str = "") -> list[tuple[str, Any]]:
-    columns: list[tuple[str, Any]] = []
-    for key, value in record.items():
-        if key == "notes":
-            columns.append((prefix + key, " ".join(note["message"] for note in value)))
-        elif isinstance(value, dict):
-            columns += _flattened(value, f"{prefix}{key}_")
-        else:
-            columns.append((prefix + key, value))
-    return columns
+    def to_arviz(self, draws: int = 4000, *, rng: Seed = None) -> xarray.Dataset:
+        """Independent draws of each posterior in the result's table, in the form ArviZ takes.
+
+        The dimensions are ``chain``, ``draw`` and ``row``. Each posterior is drawn on its own, so
+        the draws carry no correlation between rows or variables.
+        """
+        from finetti.report import render
+
+        return render.to_dataset(self, draws, rng)
+
+    def _rendered(self, form: str, path: Destination = None) -> str:
+        # The report is the layer above. This is the one place that calls up to it.
+        from finetti.report import render
+
+        text = render.rendered(self, form)
+        if path is not None:
+            write_whole(path, text, self.inputs)
+        return text

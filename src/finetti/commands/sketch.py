@@ -5,34 +5,22 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
-from finetti.commands.result import Result, plain
+from finetti.commands.frame import command
+from finetti.commands.result import Result
 from finetti.data.database import is_url
 from finetti.data.output import check_output, write_whole
 from finetti.data.paths import is_path
-from finetti.errors import OptionError
-from finetti.inference.settings import check_names
+from finetti.records import plain
+from finetti.sketching import model
 from finetti.sketching.build import build_sketch
+from finetti.sketching.groups import (
+    label_in,
+)
 from finetti.sketching.merge import check_mergeable, named, shards_of
-from finetti.sketching.model import Sketch
-from finetti.sketching.options import SketchOptions
 from finetti.sketching.store import VERSION, to_bytes
-
-
-class SaveOptions(SketchOptions, total=False):
-    """What to call the sketch, and where to keep it.
-
-    Attributes
-    ----------
-    name
-        The experiment's name. Merged with another experiment, its arms become name/arm.
-    output
-        The file to write, such as monday.sketch.
-    """
-
-    name: str | None
-    output: str | os.PathLike[str] | None
+from finetti.spec.commands import SketchSpec
 
 
 @dataclass(frozen=True)
@@ -48,11 +36,12 @@ class Holding:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SketchResult(Sketch, Result):
+class Sketch(model.Sketch, Result):
     """A sketch, which any command takes in place of rows. ``output`` is where it was saved."""
 
     output: str | None = None
 
+    command = "sketch"
     records = "contents"
 
     @property
@@ -63,11 +52,13 @@ class SketchResult(Sketch, Result):
                 metric=each.metric.name,
                 arm=arm,
                 n=round(cells.n),
-                segments=sum(g.arm == arm and g.segment is not None for g in each.groups),
+                segments=sum(
+                    g.arm == arm and bool(label_in(g.place, "segment")) for g in each.groups
+                ),
                 bins=len(cells.count),
                 cap=each.cap,
             )
-            for each in self.metrics
+            for each in self.side_by_side().metrics
             for arm in self.arms
             if (cells := each.cells(arm)) is not None
         )
@@ -79,7 +70,8 @@ class SketchResult(Sketch, Result):
         return {"version": VERSION, "shards": len(self.shards), **shown}
 
 
-def sketch(data: Any, **options: Unpack[SaveOptions]) -> SketchResult:
+@command(SketchSpec)
+def sketch(data: Any, spec: SketchSpec) -> Sketch:
     """Summarise rows as a sketch, or merge sketches.
 
     Parameters
@@ -87,8 +79,6 @@ def sketch(data: Any, **options: Unpack[SaveOptions]) -> SketchResult:
     data
         Rows in any form, a summary table, or sketches and sketch files to merge. The shards of
         one experiment must hold different units.
-    **options
-        Those of ``SaveOptions``: the columns and metrics, a ``name``, and an ``output`` file.
 
     Examples
     --------
@@ -97,20 +87,17 @@ def sketch(data: Any, **options: Unpack[SaveOptions]) -> SketchResult:
     >>> sketch([monday, tuesday]).units
     {'new': 5, 'old': 4}
     """
-    check_names(options, SaveOptions)
-    name, output = options.get("name"), options.get("output")
-    if name is not None and (not isinstance(name, str) or not name.strip() or "/" in name):
-        raise OptionError(f"--name {name!r} must be some text with no '/' in it.")
-    inputs = [data, options.get("events")]
+    name, output = spec.name, spec.output
+    inputs = [data, spec.events]
     if output is not None:
         check_output(output, inputs)
-    built = named(build_sketch(data, options, joint=True, mergeable=True), name and name.strip())
+    built = named(build_sketch(data, spec, joint=True, mergeable=True), name)
     check_mergeable((each.metric for each in built.metrics), built.settings)
     built = replace(built, shards=shards_of(built, _file_names(data)))
     if output is not None:
         write_whole(output, to_bytes(built), inputs)
-    parts = {field.name: getattr(built, field.name) for field in fields(Sketch)}
-    return SketchResult(**parts, output=None if output is None else os.fspath(output))
+    parts = {field.name: getattr(built, field.name) for field in fields(model.Sketch)}
+    return Sketch(**parts, output=None if output is None else os.fspath(output))
 
 
 def _file_names(data: Any) -> str:

@@ -20,10 +20,10 @@ from narwhals.exceptions import NarwhalsError
 from finetti.data.delimited import delimited_part
 from finetti.data.header import match_header
 from finetti.data.json_lines import json_lines_part
-from finetti.data.options import ReadOptions
 from finetti.data.part import Part, pick
 from finetti.data.table import Ask
 from finetti.errors import DataError, OptionError
+from finetti.spec.reading import ReadSpec
 
 SKETCH_MAGIC = b"finetti-sketch "
 
@@ -41,7 +41,7 @@ class Opener:
     """Opens files for one reading. ``scratch`` names a new file that lasts as long as that does."""
 
     ask: Ask
-    options: ReadOptions
+    spec: ReadSpec
     scratch: Callable[[], Path]
 
     def parts(self, path: Path) -> list[Part]:
@@ -69,7 +69,7 @@ class Opener:
         if start.startswith(_WORKBOOKS):
             from finetti.data.workbook import workbook_parts
 
-            return workbook_parts(path, name, self.ask, self.options.get("sheet"))
+            return workbook_parts(path, name, self.ask, self.spec.sheet)
         if start.startswith(SKETCH_MAGIC):
             raise DataError(f"{name} holds a sketch. Save it as a plain file, and name that file.")
         if start.startswith(b"PAR1"):
@@ -93,7 +93,7 @@ class Opener:
         return path
 
     def _as_utf8(self, path: Path, name: str) -> Path:
-        encoding = self.options.get("encoding")
+        encoding = self.spec.encoding
         if encoding is None:
             if b"\0" in _first_bytes(path):
                 raise not_utf8(name)

@@ -14,13 +14,13 @@ import polars as pl
 from finetti.data.combine import combine
 from finetti.data.database import database_table, is_url, public_url
 from finetti.data.files import Opener, explained
-from finetti.data.options import ReadOptions
 from finetti.data.part import Part
 from finetti.data.paths import STDIN, is_path
 from finetti.data.remote import remote_table
 from finetti.data.sources import open_parts
 from finetti.data.table import Ask, Table, Wanted
-from finetti.errors import DataError, OptionError
+from finetti.errors import DataError
+from finetti.spec.reading import ReadSpec
 
 T = TypeVar("T")
 
@@ -29,9 +29,7 @@ _ENGINES = frozenset({"duckdb", "_duckdb", "ibis", "psycopg", "py4j", "pyspark",
 _KEPT_CELLS = 2_000_000
 
 
-def read(
-    source: Any, wanted: Wanted | Ask, options: ReadOptions, consume: Callable[[Table], T]
-) -> T:
+def read(source: Any, wanted: Wanted | Ask, spec: ReadSpec, consume: Callable[[Table], T]) -> T:
     """Hand the wanted columns of ``source`` to ``consume``, and return what it returns.
 
     ``consume`` must be safe to call twice. A large text file is first scanned as if its numbers
@@ -49,24 +47,23 @@ def read(
     Examples
     --------
     >>> wanted = Wanted(labels=("arm",), numbers=("spend",))
-    >>> read({"old": [1.0], "new": ["$2.50"]}, wanted, {}, lambda t: t.frame.collect().rows())
+    >>> rows = lambda table: table.frame.collect().rows()
+    >>> read({"old": [1.0], "new": ["$2.50"]}, wanted, ReadSpec(), rows)
     [(1.0, 'old'), (2.5, 'new')]
     """
     ask = wanted if callable(wanted) else lambda _: wanted
-    if options.get("decimal") not in (None, ".", ","):
-        raise OptionError(f"--decimal must be '.' or ',', not {options.get('decimal')!r}.")
     if isinstance(source, list | tuple) and len(source) == 1 and not isinstance(source[0], Real):
         source = source[0]
     if is_url(source):
-        with database_table(source, options.get("table")) as held:
-            name = f"table {options.get('table')!r} of {public_url(source)}"
+        with database_table(source, spec.table) as held:
+            name = f"table {spec.table!r} of {public_url(source)}"
             return _consume_remote(held, ask, name, consume)
     if _is_remote(source):
         return _consume_remote(source, ask, "the table", consume)
     with _scratch_files() as scratch, explained(_name(source)):
-        parts = open_parts(source, Opener(ask, options, scratch))
+        parts = open_parts(source, Opener(ask, spec, scratch))
         name = parts[0].name if len(parts) == 1 else _name(source)
-        return _consume_parts(parts, name, options.get("decimal"), consume)
+        return _consume_parts(parts, name, spec.decimal, consume)
 
 
 def _consume_parts(

@@ -7,6 +7,9 @@ from typing import Literal
 
 from finetti.inference.estimate import Estimate
 from finetti.notes import Note
+from finetti.sketching.groups import (
+    Place,
+)
 from finetti.stats.distributions.distribution import Distribution
 
 
@@ -48,6 +51,8 @@ class Effect:
         The share of the difference's variance that ``adjust`` removed.
     monte_carlo_error
         The standard error of ``p_better`` under a resampling method.
+    place
+        Which units these are, as the sketch groups them.
     posterior, posterior_control
         Each arm's own metric.
     gaussian_lift, gaussian_difference
@@ -78,6 +83,7 @@ class Effect:
     uncapped: Effect | None = None
     shrunk: Shrunk | None = None
     notes: tuple[Note, ...] = ()
+    place: Place = field(default=(), repr=False)
     posterior: Distribution | None = field(default=None, repr=False, compare=False)
     posterior_control: Distribution | None = field(default=None, repr=False, compare=False)
     gaussian_lift: Distribution | None = field(default=None, repr=False, compare=False)

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from finetti import limits
 from finetti.data.labels import match_label
 from finetti.errors import DataError, OptionError
-from finetti.inference.options import InferenceOptions
-from finetti.inference.settings import Settings
 from finetti.sketching.build import build_sketch
 from finetti.sketching.model import Sketch
-from finetti.sketching.request import as_list
+from finetti.spec.base import Spec
+from finetti.spec.commands import CompareSpec
+from finetti.spec.inference import VerdictSpec
 from finetti.spec.metric import Metric
 from finetti.words import listed
 
@@ -25,22 +25,24 @@ class Experiment:
 
     sketch: Sketch
     control: str
-    settings: Settings
+    spec: VerdictSpec
 
     @property
     def treatments(self) -> tuple[str, ...]:
         """Every arm but the control, sorted."""
         return tuple(arm for arm in self.sketch.arms if arm != self.control)
 
-    def as_json(self) -> dict[str, Any]:
+    @property
+    def settings(self) -> dict[str, Any]:
         """The options that repeat this analysis."""
-        return {**self.sketch.settings, "control": self.control, **self.settings.as_json()}
+        return {**self.sketch.settings, **self.spec.recorded(), "control": self.control}
 
 
-def open_experiment(data: Any, options: InferenceOptions, *, joint: bool = False) -> Experiment:
-    """Check the options, sketch ``data`` and find the control."""
-    settings = Settings.of(options)
-    sketch = build_sketch(data, options, joint=joint, distinct=settings.resamples)
+def open_experiment(data: Any, spec: CompareSpec, *, joint: bool = False) -> Experiment:
+    """Sketch ``data``, with the metrics that guardrails name after the user's own."""
+    if spec.metrics:
+        spec = spec.replace(metrics=[*spec.metrics, *(rail.metric for rail in spec.guardrails)])
+    sketch = build_sketch(data, spec, joint=joint, distinct=spec.resamples)
     arms = sketch.arms
     if len(arms) < 2:
         raise DataError(
@@ -49,15 +51,18 @@ def open_experiment(data: Any, options: InferenceOptions, *, joint: bool = False
         )
     cells = len(sketch.metrics) * (len(arms) - 1) * (len(sketch.segments) + 1)
     limits.RESULT_CELLS.check(cells, "The comparison")
-    return experiment_of(sketch, settings, options)
+    return experiment_of(sketch, spec)
 
 
-def experiment_of(sketch: Sketch, settings: Settings, options: InferenceOptions) -> Experiment:
+def experiment_of(sketch: Sketch, asked: Spec) -> Experiment:
     """Find the control, and the metrics for which a fall is the win. A lone arm is the control."""
-    arms = sketch.arms
-    falling = _named_metrics(as_list(options.get("lower_is_better")), sketch)
-    control = arms[0] if len(arms) == 1 else find_control(options.get("control"), arms)
-    return Experiment(sketch, control, replace(settings, lower_is_better=falling))
+    arms, spec = sketch.arms, VerdictSpec.of(asked)
+    # A later metric that is only held below a ceiling is one where a fall is the win.
+    held = {g.metric for g in spec.guardrails if g.upper} - {sketch.metrics[0].metric.name}
+    held -= {g.metric for g in spec.guardrails if not g.upper}
+    falling = _named_metrics(spec.lower_is_better, sketch) | held
+    control = arms[0] if len(arms) == 1 else find_control(spec.control, arms)
+    return Experiment(sketch, control, spec.replace(lower_is_better=sorted(falling)))
 
 
 def find_arm(wanted: object, arms: Sequence[str], option: str) -> str:
@@ -84,7 +89,7 @@ def counting_order(label: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), label)
 
 
-def _named_metrics(names: list[str], sketch: Sketch) -> frozenset[str]:
+def _named_metrics(names: Sequence[str], sketch: Sketch) -> frozenset[str]:
     """The sketch's metrics that --lower-is-better names."""
     metrics = [sketched.metric for sketched in sketch.metrics]
     found = set()

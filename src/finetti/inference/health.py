@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-import math
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from finetti.data.labels import match_label
 from finetti.errors import OptionError
 from finetti.inference.effect import Effect, SampleRatio
 from finetti.notes import Note
+from finetti.sketching.groups import (
+    EXPERIMENT,
+    Place,
+    collapse,
+)
 from finetti.sketching.model import Sketch
+from finetti.spec.inference import Shares
 from finetti.stats.significance import chi_square_tail, discovery_threshold, misfit
 from finetti.words import listed
 
 _ALARM = 0.001
 _MANY_IN_TWO_ARMS = 0.01
-_PLANNED_SHARE = re.compile(r"(.+?)=\s*([0-9.]+)\s*%?\s*(?:,|$)")
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Health:
         return " ".join(note.message for note in self.notes) or None
 
 
-def check_health(sketch: Sketch, split: str | Mapping[str, float] | None) -> Health:
+def check_health(sketch: Sketch, split: Shares | None) -> Health:
     """Check the arms' sizes against the planned ``split``, and count units in two arms."""
     ratio, notes = sample_ratio(sketch, split), []
     if ratio and not ratio.passed:
@@ -44,7 +47,7 @@ def check_health(sketch: Sketch, split: str | Mapping[str, float] | None) -> Hea
     return Health(ratio, tuple(notes))
 
 
-def sample_ratio(sketch: Sketch, split: str | Mapping[str, float] | None) -> SampleRatio | None:
+def sample_ratio(sketch: Sketch, split: Shares | None) -> SampleRatio | None:
     """One chi-square test across all arms, against equal shares unless a ``split`` is planned."""
     units = sketch.units
     # A lone row, such as a Total line, is no arm unless the plan names it.
@@ -52,10 +55,10 @@ def sample_ratio(sketch: Sketch, split: str | Mapping[str, float] | None) -> Sam
     plan = dict.fromkeys(real, 1.0) if split is None else planned_shares(split, sorted(units), real)
     observed = {arm: units.get(arm, 0) for arm in plan}
     # Each of several merged experiments was split on its own.
-    experiments: dict[str, list[str]] = {}
+    experiments: dict[Place, list[str]] = {}
+    places = {group.arm: group.place for group in collapse(sketch.sizes, [EXPERIMENT], sum)}
     for arm in plan:
-        name = arm.partition("/")[0] if len(sketch.experiments) > 1 else ""
-        experiments.setdefault(name, []).append(arm)
+        experiments.setdefault(places.get(arm, ()), []).append(arm)
     expected: dict[str, float] = {}
     degrees = 0
     for arms in experiments.values():
@@ -70,23 +73,11 @@ def sample_ratio(sketch: Sketch, split: str | Mapping[str, float] | None) -> Sam
     return SampleRatio(observed, expected, split is not None, p_value, p_value >= _ALARM)
 
 
-def planned_shares(
-    split: str | Mapping[str, float], arms: Sequence[str], required: Sequence[str]
-) -> dict[str, float]:
+def planned_shares(split: Shares, arms: Sequence[str], required: Sequence[str]) -> dict[str, float]:
     """Each arm's share in ``split``, which must name all the ``required`` arms."""
-    given = (
-        list(split.items()) if isinstance(split, Mapping) else _PLANNED_SHARE.findall(str(split))
-    )
-    try:
-        plan = {match_label(arm, arms) or str(arm).strip(): float(share) for arm, share in given}
-    except (TypeError, ValueError):
-        plan = {}
-    unread = isinstance(split, str) and _PLANNED_SHARE.sub("", split).strip()
-    if unread or len(plan) < max(len(given), 2) or not all(0 < s < math.inf for s in plan.values()):
-        example = ",".join(f"{arm}={100 / len(arms):.0f}" for arm in arms[:4])
-        raise OptionError(
-            f"--split {split!r} must give each arm one share above 0, as in {example}."
-        )
+    plan = {match_label(arm, arms) or str(arm).strip(): share for arm, share in split}
+    if len(plan) < len(split):
+        raise OptionError("--split names an arm twice. Give each arm one share.")
     if unplanned := [arm for arm in required if arm not in plan]:
         raise OptionError(f"--split gives no share for {listed(unplanned)}. Name every arm.")
     return dict(sorted(plan.items()))

@@ -10,7 +10,7 @@ import numpy as np
 from finetti.errors import OptionError
 from finetti.inference.evidence import Evidence
 from finetti.inference.sample import Sample
-from finetti.inference.settings import Settings
+from finetti.spec.inference import VerdictSpec
 from finetti.stats.dirichlet.atoms import Atoms
 from finetti.stats.dirichlet.mean import dirichlet_means
 from finetti.stats.dirichlet.prior import Prior
@@ -45,31 +45,27 @@ def posterior_atoms(evidence: Evidence, prior: Prior) -> list[Atoms]:
     return [s.atoms if added is None else s.atoms + added for s in evidence.samples]
 
 
-def is_gaussian(evidence: Evidence, settings: Settings) -> bool:
+def is_gaussian(evidence: Evidence, spec: VerdictSpec) -> bool:
     """Whether the posteriors are the Gaussian approximation, by choice or for want of a shape."""
-    return settings.method == "gaussian" or evidence.moments_only
+    return spec.method == "gaussian" or evidence.moments_only
 
 
 def posteriors(
     batch: Sequence[Evidence],
-    settings: Settings,
+    spec: VerdictSpec,
     streams: Sequence[Sequence[np.random.Generator]] | None = None,
 ) -> list[list[Distribution]]:
     """The posterior of every arm in each of ``batch``, measured from its origin.
 
     A resampling method takes each arm's random numbers from ``streams``.
     """
-    shaped = [evidence for evidence in batch if not is_gaussian(evidence, settings)]
-    atoms = [arm for evidence in shaped for arm in posterior_atoms(evidence, settings.prior)]
-    found: Sequence[Distribution]
-    if settings.resamples:
-        found = _resampled(atoms, settings, batch, streams)
-    else:
-        found = dirichlet_means(atoms)
+    shaped = [evidence for evidence in batch if not is_gaussian(evidence, spec)]
+    atoms = [arm for evidence in shaped for arm in posterior_atoms(evidence, spec.prior)]
+    found = _resampled(atoms, spec, batch, streams) if spec.resamples else dirichlet_means(atoms)
     remaining = iter(found)
     return [
         [
-            _normal(sample) if is_gaussian(evidence, settings) else next(remaining)
+            _normal(sample) if is_gaussian(evidence, spec) else next(remaining)
             for sample in evidence.samples
         ]
         for evidence in batch
@@ -78,15 +74,15 @@ def posteriors(
 
 def contrasts(
     batch: Sequence[Evidence],
-    settings: Settings,
+    spec: VerdictSpec,
     streams: Sequence[Sequence[np.random.Generator]] | None = None,
 ) -> list[Contrast]:
     """The first arm against the second in each of ``batch``."""
     return [
         gaussian_contrast(evidence)
-        if is_gaussian(evidence, settings)
+        if is_gaussian(evidence, spec)
         else Contrast(arms[0], arms[1], evidence.origin, evidence.level_error)
-        for evidence, arms in zip(batch, posteriors(batch, settings, streams), strict=True)
+        for evidence, arms in zip(batch, posteriors(batch, spec, streams), strict=True)
     ]
 
 
@@ -102,20 +98,18 @@ def _normal(sample: Sample) -> Normal:
 
 def _resampled(
     atoms: list[Atoms],
-    settings: Settings,
+    spec: VerdictSpec,
     batch: Sequence[Evidence],
     streams: Sequence[Sequence[np.random.Generator]] | None,
 ) -> list[CdfTable]:
     from finetti.stats.dirichlet.resampling import resample_means
 
-    assert settings.method != "exact" and settings.method != "gaussian"
-    streams = streams or [
-        settings.rng_for(str(i)).spawn(len(e.samples)) for i, e in enumerate(batch)
-    ]
+    assert spec.method != "exact" and spec.method != "gaussian"
+    streams = streams or [spec.rng_for(str(i)).spawn(len(e.samples)) for i, e in enumerate(batch)]
     used = [
         rng for e, arms in zip(batch, streams, strict=True) for rng in arms if not e.moments_only
     ]
     return [
-        CdfTable.of_draws(resample_means(arm, settings.method, settings.draws, rng))
+        CdfTable.of_draws(resample_means(arm, spec.method, spec.draws, rng))
         for arm, rng in zip(atoms, used, strict=True)
     ]

@@ -8,10 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from finetti.inference.posterior import refuse_explicit
-from finetti.inference.settings import Settings
 from finetti.notes import Note
-from finetti.sketching.model import Group, MetricSketch
+from finetti.sketching.groups import (
+    Group,
+    Place,
+)
+from finetti.sketching.model import MetricSketch
 from finetti.sketching.scan.ranks import ranks_of
+from finetti.spec.inference import VerdictSpec
 from finetti.stats.dirichlet.prior import Prior, end_masses
 from finetti.stats.dirichlet.quantile import (
     QuantilePosterior,
@@ -39,30 +43,30 @@ class QuantileArm:
 
 
 def quantile_arms(
-    metric: MetricSketch, arms: Sequence[str], segment: str | None, settings: Settings
+    metric: MetricSketch, arms: Sequence[str], place: Place, spec: VerdictSpec
 ) -> list[QuantileArm] | None:
-    """The posterior of each of ``arms``, or None if one has no units in ``segment``.
+    """The posterior of each of ``arms``, or None if one has no units in ``place``.
 
     The default prior takes its range from these arms alone.
     """
-    probability, compared = metric.metric.probability, _ranks(metric, arms, segment)
+    probability, compared = metric.metric.probability, _ranks(metric, arms, place)
     assert probability is not None
     if compared is None:
         return None
     found = []
     for ranks in compared:
-        posterior = _posterior(ranks, compared, probability, settings.prior)
-        notes = _notes(ranks, probability, posterior, settings)
+        posterior = _posterior(ranks, compared, probability, spec.prior)
+        notes = _notes(ranks, probability, posterior, spec)
         observed = ranks.observed(probability)
         found.append(QuantileArm(ranks.units, observed, posterior.distribution, notes))
     return found
 
 
-def _ranks(metric: MetricSketch, arms: Sequence[str], segment: str | None) -> list[Ranks] | None:
+def _ranks(metric: MetricSketch, arms: Sequence[str], place: Place) -> list[Ranks] | None:
     if metric.ranks:
-        ranks = [found for arm in arms if (found := metric.ranks.get(Group(arm, segment)))]
+        ranks = [found for arm in arms if (found := metric.ranks.get(Group(arm, place)))]
         return with_ties(ranks) if len(ranks) == len(arms) else None
-    cells = [known for arm in arms if (known := metric.cells(arm, segment))]
+    cells = [known for arm in arms if (known := metric.cells(arm, place))]
     if len(cells) < len(arms):
         return None
     origin = max(np.abs(known.origin).max() for known in cells)
@@ -87,7 +91,7 @@ def _posterior(
 
 
 def _notes(
-    ranks: Ranks, probability: float, posterior: QuantilePosterior, settings: Settings
+    ranks: Ranks, probability: float, posterior: QuantilePosterior, spec: VerdictSpec
 ) -> tuple[Note, ...]:
     notes = []
     if posterior.doubt > _RESOLVED:
@@ -103,7 +107,7 @@ def _notes(
             "interval stops at the most extreme value seen, and the truth may lie further out."
         )
         notes.append(Note("extreme_quantile", message))
-    if settings.method != "exact":
-        message = f"Quantiles use their closed form, not --method {settings.method}."
+    if spec.method != "exact":
+        message = f"Quantiles use their closed form, not --method {spec.method}."
         notes.append(Note("quantile_method", message))
     return tuple(notes)

@@ -8,9 +8,8 @@ from typing import Literal
 
 from finetti.errors import OptionError
 from finetti.inference.effect import Effect, Verdict
-from finetti.inference.options import CompareOptions
-from finetti.spec.guardrail import Guardrail, parse_guardrails
-from finetti.spec.values import parse_fraction
+from finetti.spec.guardrail import Guardrail
+from finetti.spec.inference import VerdictSpec
 from finetti.stats.sequential import sequential_tail
 
 _Decision = Literal["ship", "undecided", "do not ship"]
@@ -47,12 +46,6 @@ class _Finding:
         return _BEST_FIRST.index(self.decision), gain if self.effect.lower_is_better else -gain
 
 
-def guarded_metrics(options: CompareOptions) -> list[str]:
-    """The metrics that guardrails name, each once. A malformed bound is refused here, early."""
-    _min_lift(options)
-    return list(dict.fromkeys(g.metric for g in parse_guardrails(options.get("guardrails"))))
-
-
 def required_tail(level: float, treatments: int) -> float:
     """The chance of being wrong that a win may have. The arms share one tail of the interval.
 
@@ -62,9 +55,7 @@ def required_tail(level: float, treatments: int) -> float:
     return (1 - level) / 2 / treatments
 
 
-def judge(
-    effects: Sequence[Effect], *, level: float, options: CompareOptions, withheld: str | None
-) -> Verdict:
+def judge(effects: Sequence[Effect], spec: VerdictSpec, *, withheld: str | None) -> Verdict:
     """The verdict on the overall ``effects``, whose first metric is the primary one.
 
     An arm ships when its posterior shows that it beats the control, by ``min_lift`` if that is
@@ -72,8 +63,8 @@ def judge(
     any of these. Showing takes a chance of ``1 - (1 - level) / 2 / treatments``, and more under
     ``sequential``. ``withheld`` is a reason to trust none of the effects.
     """
-    sequential = bool(options.get("sequential"))
-    findings = _findings(effects, level, options)
+    sequential = spec.sequential
+    findings = _findings(effects, spec)
     if withheld or not findings:
         return Verdict("withheld", withheld or _nothing_to_judge(effects), None, sequential)
     best = min(findings, key=lambda finding: finding.rank)
@@ -83,20 +74,18 @@ def judge(
     return Verdict(best.decision, reason, arm, sequential)
 
 
-def unkept_guardrails(
-    effects: Sequence[Effect], *, level: float, options: CompareOptions
-) -> dict[str, list[Guardrail]]:
+def unkept_guardrails(effects: Sequence[Effect], spec: VerdictSpec) -> dict[str, list[Guardrail]]:
     """For each arm that `judge` weighs, the guardrails that it is not shown to keep."""
-    return {finding.effect.arm: finding.unkept for finding in _findings(effects, level, options)}
+    return {finding.effect.arm: finding.unkept for finding in _findings(effects, spec)}
 
 
-def _findings(effects: Sequence[Effect], level: float, options: CompareOptions) -> list[_Finding]:
-    guardrails, min_lift = _measured_guardrails(effects, options), _min_lift(options)
+def _findings(effects: Sequence[Effect], spec: VerdictSpec) -> list[_Finding]:
+    guardrails, min_lift = _measured_guardrails(effects, spec), spec.min_lift
     judged = [e for e in effects if e.metric == effects[0].metric and e.p_better is not None]
     found = {(effect.metric, effect.arm): effect for effect in effects}
     findings = []
     for effect in judged:
-        demand = required_tail(level, len(judged)), bool(options.get("sequential"))
+        demand = required_tail(spec.level, len(judged)), spec.sequential
         rails = {g: _test(found.get((g.metric, effect.arm)), g, *demand) for g in guardrails}
         goal = _goal(effect, min_lift)
         decision, reason = _decision(effect, goal, _test(effect, goal, *demand), rails)
@@ -105,19 +94,8 @@ def _findings(effects: Sequence[Effect], level: float, options: CompareOptions) 
     return findings
 
 
-def _min_lift(options: CompareOptions) -> float:
-    given = options.get("min_lift")
-    lift = 0.0 if given is None else parse_fraction(given, "--min-lift")
-    if lift < 0:
-        raise OptionError(
-            f"--min-lift {given} is negative. Give the size of the improvement, as in 1%, "
-            "also where lower is better."
-        )
-    return lift
-
-
-def _measured_guardrails(effects: Sequence[Effect], options: CompareOptions) -> list[Guardrail]:
-    guardrails = parse_guardrails(options.get("guardrails"))
+def _measured_guardrails(effects: Sequence[Effect], spec: VerdictSpec) -> list[Guardrail]:
+    guardrails = list(spec.guardrails)
     metrics = dict.fromkeys(effect.metric for effect in effects)
     for guardrail in guardrails:
         if metrics and guardrail.metric not in metrics:

@@ -9,7 +9,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from finetti.commands.result import Result, plain
+from finetti.commands.result import Result
+from finetti.records import plain
 from finetti.report.document import (
     Block,
     Document,
@@ -21,6 +22,7 @@ from finetti.report.document import (
     Text,
     printable,
 )
+from finetti.spec.base import spelling
 
 # Characters with a meaning anywhere in a line, and what opens a list or a rule at its start.
 _MARKUP = re.compile(
@@ -40,24 +42,13 @@ def closing(document: Document) -> list[Block]:
     from importlib.metadata import version
 
     given = plain(document.settings).items()
-    settings = {
-        option_name(k): _setting(value) for k, value in given if value not in (None, [], {})
-    }
+    settings = {spelling(k): _setting(value) for k, value in given if value not in (None, [], {})}
     method = [Text(document.method)] if document.method else []
     return [
         Heading("Method and settings"),
         *method,
         Facts(settings | {"finetti": version("finetti")}),
     ]
-
-
-def option_name(keyword: str) -> str:
-    """A Python keyword as the command line and TOML spell it. Repeatable options are singular.
-
-    >>> option_name("metrics"), option_name("min_lift")
-    ('metric', 'min-lift')
-    """
-    return {"metrics": "metric", "guardrails": "guardrail"}.get(keyword, keyword.replace("_", "-"))
 
 
 def _setting(value: Any) -> str:

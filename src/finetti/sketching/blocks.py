@@ -9,9 +9,13 @@ import narwhals.stable.v2 as nw
 
 from finetti.errors import DataError
 from finetti.sketching.cells import Cells
+from finetti.sketching.groups import (
+    Group,
+    collapse,
+)
 from finetti.sketching.ledger import Ledger
 from finetti.sketching.merge import check_mergeable
-from finetti.sketching.model import Group, Joint, MetricSketch, Sketch
+from finetti.sketching.model import Joint, MetricSketch, Sketch
 from finetti.sketching.prepare.caps import cap_units
 from finetti.sketching.prepare.clusters import across_segments, cluster_totals
 from finetti.sketching.prepare.survey import is_binary
@@ -29,19 +33,15 @@ _JOINT_COLUMNS = 24
 
 @dataclass(frozen=True)
 class Scanned:
-    """Each block's cells, and the randomized units in each arm."""
+    """Each block's cells, and the randomized units in each group."""
 
     groups: Mapping[Block, Mapping[Group, Cells]]
-    whole: Mapping[Block, Mapping[str, Cells]]
-    units: Mapping[str, int]
+    sizes: Mapping[Group, int]
 
     @classmethod
     def of(cls, blocks: Sequence[Block], found: Scan) -> Scanned:
         """A scan of ``blocks`` whose groups bear their final labels."""
-        units: dict[str, int] = {}
-        for group, n in found.units.items():
-            units[group.arm] = units.get(group.arm, 0) + n
-        return cls(dict(zip(blocks, found.cells, strict=True)), {}, units)
+        return cls(dict(zip(blocks, found.cells, strict=True)), found.units)
 
     def metric(self, metric: Metric, block: Block) -> MetricSketch:
         """One metric's sketch."""
@@ -51,7 +51,7 @@ class Scanned:
                 f"Column {metric.denominator!r} is negative for some units, so {metric.name!r} is "
                 "not a ratio of totals. Correct those rows, or compare the two columns apart."
             )
-        return MetricSketch(metric, groups, block.is_ratio, self.whole.get(block, {}))
+        return MetricSketch(metric, groups, block.is_ratio)
 
     def joint(self, blocks: Mapping[Metric, Block], joint: Block | None) -> Joint | None:
         """The cross-products of the metrics' columns, if ``joint`` was scanned for them."""
@@ -64,7 +64,7 @@ class Scanned:
                 for metric, block in blocks.items()
                 if metric.kind != "quantile"
             },
-            {arm: cells for arm in self.units if (cells := together.cells(arm)) is not None},
+            together.by(()),
         )
 
 
@@ -100,12 +100,12 @@ def sketch_units(units: UnitTable, request: Request, ledger: Ledger) -> Sketch:
             binary = is_binary(units.table.frame, *units.layout.metrics[metric])
             sketched = replace(sketched, is_binary=binary)
         metrics.append(sketched)
-    return finished(metrics, scanned.units, request, ledger, scanned.joint(plain | capped, joint))
+    return finished(metrics, scanned.sizes, request, ledger, scanned.joint(plain | capped, joint))
 
 
 def finished(
     metrics: Sequence[MetricSketch],
-    units: Mapping[str, int],
+    sizes: Mapping[Group, int],
     request: Request,
     ledger: Ledger,
     joint: Joint | None = None,
@@ -113,7 +113,7 @@ def finished(
     """The sketch, with its account of the rows."""
     return Sketch(
         metrics=tuple(metrics),
-        units=dict(sorted(units.items())),
+        sizes=dict(sorted(sizes.items())),
         rows=ledger.row_count(),
         settings=request.settings(),
         units_in_two_arms=ledger.units_in_two_arms,
@@ -162,18 +162,18 @@ def _scan(units: UnitTable, wanted: Sequence[Block | None], request: Request) ->
         found = scan(
             units.table, blocks, arm="arm", segment=segment, count=count, distinct=request.distinct
         )
-        cells = tuple({units.group(*g): c for g, c in each.items()} for each in found.cells)
-        named = {units.group(*group): n for group, n in found.units.items()}
+        cells = tuple({units.group(g): c for g, c in each.items()} for each in found.cells)
+        named = {units.group(group): n for group, n in found.units.items()}
         return Scanned.of(blocks, replace(found, cells=cells, units=named))
 
     scanned = run(units, "segment" if request.by else None)
     if request.cluster is None or request.by is None:
         return scanned
     whole = run(across_segments(units), None)
-    if whole.units == scanned.units:
+    if whole.sizes == collapse(scanned.sizes, (), sum):
         return scanned
-    arms = {b: {group.arm: cells for group, cells in whole.groups[b].items()} for b in blocks}
-    return Scanned(scanned.groups, arms, whole.units)
+    groups = {block: {**scanned.groups[block], **whole.groups[block]} for block in blocks}
+    return Scanned(groups, {**scanned.sizes, **whole.sizes})
 
 
 def _ranks(units: UnitTable, sketched: MetricSketch, request: Request) -> dict[Group, Ranks]:

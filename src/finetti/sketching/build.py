@@ -18,7 +18,6 @@ from finetti.notes import Note
 from finetti.sketching.blocks import Scanned, finished, joint_block, sketch_units
 from finetti.sketching.ledger import NO_ARM, NO_VALUE, Ledger
 from finetti.sketching.model import Sketch
-from finetti.sketching.options import SketchOptions
 from finetti.sketching.prepare.events import sketch_events
 from finetti.sketching.prepare.measures import sources, wanted_columns
 from finetti.sketching.prepare.survey import refuse_missing
@@ -27,6 +26,7 @@ from finetti.sketching.request import Request
 from finetti.sketching.reuse import given_sketch, reused
 from finetti.sketching.scan.scanner import Block, Scan, scan
 from finetti.sketching.summary import sketch_summary, summary_columns
+from finetti.spec.measuring import MeasureSpec
 from finetti.spec.metric import FORMS, Metric
 from finetti.words import folded, listed
 
@@ -37,7 +37,7 @@ _SUMMARY_FORM = (
 
 def build_sketch(
     data: Any,
-    options: SketchOptions,
+    spec: MeasureSpec,
     *,
     joint: bool = False,
     distinct: bool = False,
@@ -47,8 +47,6 @@ def build_sketch(
 
     Parameters
     ----------
-    options
-        Keys that ``SketchOptions`` does not have are ignored.
     joint
         Also keep the cross-products between metrics.
     distinct
@@ -58,17 +56,17 @@ def build_sketch(
 
     Examples
     --------
-    >>> sketch = build_sketch({"old": [0, 0, 5], "new": [0, 9]}, {"metrics": "any(spend)"})
+    >>> sketch = build_sketch({"old": [0, 0, 5], "new": [0, 9]}, MeasureSpec(metrics="any(spend)"))
     >>> sketch.units, float(sketch.metrics[0].cells("old").zeros.sum())
     ({'new': 2, 'old': 3}, 2.0)
     """
-    request = replace(Request.of(options), joint=joint, distinct=distinct, mergeable=mergeable)
+    request = Request.of(spec).replace(joint=joint, distinct=distinct, mergeable=mergeable)
     sketch = given_sketch(data)
     if sketch is not None:
-        return reused(sketch, request)
+        return reused(sketch if mergeable else sketch.side_by_side(), request)
     request.check_combination()
     if request.events is not None:
-        return sketch_events(data, _with_metrics(request, []), options)
+        return sketch_events(data, _with_metrics(request, []))
     keys = [str(key) for key in data] if isinstance(data, Mapping) else []
     is_summary = summary_columns(keys, request) is not None
 
@@ -85,14 +83,14 @@ def build_sketch(
         return _not_totals(_sketch_rows(table, asked[-1].for_table(table)), request)
 
     asked: list[Request | None] = []
-    return read(data, ask, options, consume)
+    return read(data, ask, request, consume)
 
 
 def _with_metrics(request: Request, header: Sequence[str]) -> Request:
     if request.metrics:
         return request
     if fitting(VALUE, header):
-        return replace(request, metrics=(VALUE,))
+        return request.replace(metrics=VALUE)
     columns = f" The columns are {listed(header)}." if header else ""
     raise OptionError(
         f"Name what to measure with --metric, as in {FORMS}.{columns} {_SUMMARY_FORM}"
@@ -159,7 +157,7 @@ def _in_one_pass(table: Table, metrics: Sequence[Metric], request: Request) -> S
     ledger.check_rows_remain(table.name)
     scanned = Scanned.of(scanning, found)
     sketched = [scanned.metric(metric, block) for metric, block in blocks.items()]
-    return finished(sketched, scanned.units, request, ledger, scanned.joint(blocks, joint))
+    return finished(sketched, scanned.sizes, request, ledger, scanned.joint(blocks, joint))
 
 
 def _non_zero(column: str) -> nw.Expr:
@@ -170,7 +168,8 @@ def _non_zero(column: str) -> nw.Expr:
 
 def _is_regular(found: Scan, request: Request) -> bool:
     """Whether labels have one spelling, values are finite, and every row is accounted for."""
-    arms, segments = ({group[place] or "" for group in found.units} for place in (0, 1))
+    arms = {group.arm for group in found.units}
+    segments = {label for group in found.units for _, label in group.place}
     return (
         all(len(labels) == len(set(map(folded, labels))) for labels in (arms, segments))
         and all(map(arm_text, arms))

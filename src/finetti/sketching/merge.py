@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-from collections import Counter
+from collections import Counter, namedtuple
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,16 +15,26 @@ from finetti.data.labels import fold_spellings
 from finetti.errors import DataError, OptionError
 from finetti.sketching.cells import Cells
 from finetti.sketching.compact import compacted
+from finetti.sketching.groups import (
+    EXPERIMENT,
+    Dimension,
+    Group,
+    collapse,
+    label_in,
+    partitions,
+)
 from finetti.sketching.ledger import Ledger
-from finetti.sketching.model import Group, Joint, MetricSketch, Sketch
+from finetti.sketching.model import Joint, MetricSketch, Sketch
+from finetti.spec.base import flag
+from finetti.spec.measuring import MeasureSpec
 from finetti.spec.metric import Metric
 from finetti.words import folded, listed
 
-Key = TypeVar("Key", str, Group)
+T = TypeVar("T")
 
-# The options that change what a metric means.
-_SHARED_SETTINGS = ("metrics", "unit", "cluster", "by", "adjust", "cap", "missing", "events")
 _FEW_BINS = 8
+# Stored fingerprints hash this tuple's repr, so its names must stay as they are.
+_Fingerprinted = namedtuple("Group", "arm segment")  # type: ignore[name-match]
 
 
 def merge_sketches(sketches: Sequence[Sketch], names: Sequence[str]) -> Sketch:
@@ -35,12 +46,11 @@ def merge_sketches(sketches: Sequence[Sketch], names: Sequence[str]) -> Sketch:
         check_mergeable((sketched.metric for sketched in sketch.metrics), sketch.settings)
         _check_alike(sketches[0], sketch, f"{names[0]} and {name}")
     experiments = sorted({name for sketch in sketches for name in sketch.experiments})
-    parts = _with_shared_labels(sketches, prefixed=len(experiments) > 1)
+    parts = _with_shared_labels(sketches, apart=len(experiments) > 1)
     ledger = _account(parts, names)
-    units = sum((Counter(part.units) for part in parts), Counter[str]())
     return Sketch(
         metrics=_merged_metrics(parts),
-        units=dict(sorted(units.items())),
+        sizes=_added([part.sizes for part in parts], sum),
         rows=ledger.row_count(),
         settings=sketches[0].settings,
         units_in_two_arms=ledger.units_in_two_arms,
@@ -81,14 +91,23 @@ def shards_of(sketch: Sketch, source: str = "") -> tuple[str, ...]:
     if sketch.shards:
         return sketch.shards
     is_coarse = all(
-        len(cells.count) <= _FEW_BINS for each in sketch.metrics for cells in each.groups.values()
+        len(cells.count) <= _FEW_BINS for each in sketch.metrics for cells in _finest(each).values()
     )
     facts: list[object] = [source if is_coarse else "", sketch.experiments, sketch.rows.read]
     for sketched in sorted(sketch.metrics, key=lambda sketched: sketched.metric.name):
-        for group, cells in sorted(sketched.groups.items()):
+        for group, cells in sorted(_finest(sketched).items()):
             mean, comoment = cells.moments()
-            facts += [group, cells.n, f"{mean[0]:.9g} {comoment[0, 0]:.9g}"]
+            labels = "/".join(label for _, label in group.place) or None
+            facts += [
+                _Fingerprinted(group.arm, labels),
+                cells.n,
+                f"{mean[0]:.9g} {comoment[0, 0]:.9g}",
+            ]
     return (hashlib.sha256(repr(facts).encode()).hexdigest()[:16],)
+
+
+def _finest(sketched: MetricSketch) -> Mapping[Group, Cells]:
+    return sketched.by(partitions(sketched.groups)[-1]) if sketched.groups else {}
 
 
 def _check_distinct(sketches: Sequence[Sketch], names: Sequence[str]) -> None:
@@ -110,11 +129,12 @@ def _check_alike(first: Sketch, other: Sketch, both: str) -> None:
             "other with: finetti sketch FILE --name NAME -o NEW_FILE"
         )
     one_experiment = first.experiments == other.experiments and len(first.experiments) < 2
-    for option in (*_SHARED_SETTINGS, *(["arm"] if one_experiment else [])):
+    shared = [name for name, each in MeasureSpec.options().items() if each.shared_by_shards]
+    for option in (*shared, *(["arm"] if one_experiment else [])):
         ours, theirs = first.settings.get(option), other.settings.get(option)
         if setting_key(option, ours) != setting_key(option, theirs):
             raise DataError(
-                f"{both} have different {'metrics' if option == 'metrics' else f'--{option}'}: "
+                f"{both} have different {'metrics' if option == 'metrics' else flag(option)}: "
                 f"{ours!r} and {theirs!r}. Sketch both with the same options."
             )
 
@@ -129,47 +149,39 @@ def setting_key(option: str, value: Any) -> object:
     return folded(value) if isinstance(value, str) else value
 
 
-def _with_shared_labels(sketches: Sequence[Sketch], *, prefixed: bool) -> list[Sketch]:
-    """Spell each label one way in all the sketches, and put the experiment before each arm."""
-    prefixes = [
-        f"{sketch.experiments[0]}/" if prefixed and len(sketch.experiments) == 1 else ""
-        for sketch in sketches
-    ]
-    arms: dict[str, Counter[str]] = {}
-    for sketch, prefix in zip(sketches, prefixes, strict=True):
-        for arm, units in sketch.units.items():
-            experiment, _, own = (prefix + arm).partition("/") if prefixed else ("", "", arm)
-            arms.setdefault(f"{experiment}/" if prefixed else "", Counter())[own] += units
-    arm_of = {
-        prefix + arm: prefix + label
-        for prefix, own in arms.items()
-        for arm, label in fold_spellings(own)[0].items()
-    }
-    segment_of = fold_spellings(Counter(s for sketch in sketches for s in sketch.segments))[0]
-    return [
-        _relabelled(sketch, {arm: arm_of[prefix + arm] for arm in sketch.units}, segment_of)
-        for sketch, prefix in zip(sketches, prefixes, strict=True)
-    ]
+def _with_shared_labels(sketches: Sequence[Sketch], *, apart: bool) -> list[Sketch]:
+    """Spell each label one way in all the sketches, and keep their experiments ``apart``."""
+    parts = [_in_its_experiment(sketch) if apart else sketch for sketch in sketches]
+    arms: dict[str | None, Counter[str]] = {}
+    labels: dict[Dimension, Counter[str]] = {}
+    spelt: dict[tuple[str, str], Dimension] = {}
+
+    def one_spelling(dimension: Dimension) -> Dimension:
+        return spelt.setdefault((dimension.role, folded(dimension.name)), dimension)
+
+    for part in parts:
+        for group, n in collapse(part.sizes, [EXPERIMENT] if apart else [], sum).items():
+            arms.setdefault(label_in(group.place, "experiment"), Counter())[group.arm] += n
+        groups = chain(part.sizes, *(metric.groups for metric in part.metrics))
+        for dimension, label in {pair for group in groups for pair in group.place}:
+            labels.setdefault(one_spelling(dimension), Counter())[label] += 1
+    arm_of = {name: fold_spellings(own)[0] for name, own in arms.items()}
+    label_of = {d: fold_spellings(own)[0] for d, own in labels.items() if d != EXPERIMENT}
+
+    def respelt(group: Group) -> Group:
+        pairs = [(one_spelling(dimension), label) for dimension, label in group.place]
+        place = sorted((d, label_of.get(d, {}).get(label, label)) for d, label in pairs)
+        arm = arm_of[label_in(group.place, "experiment")].get(group.arm, group.arm)
+        return Group(arm, tuple(place))
+
+    return [part.regrouped(respelt) for part in parts]
 
 
-def _relabelled(sketch: Sketch, arms: Mapping[str, str], segments: Mapping[str, str]) -> Sketch:
-    def by_arm(values: Mapping[str, Any]) -> dict[str, Any]:
-        return {arms[arm]: value for arm, value in values.items()}
-
-    def renamed(sketched: MetricSketch) -> MetricSketch:
-        groups = {
-            Group(arms[arm], segment and segments[segment]): cells
-            for (arm, segment), cells in sketched.groups.items()
-        }
-        uncapped = sketched.uncapped and renamed(sketched.uncapped)
-        return replace(sketched, groups=groups, whole=by_arm(sketched.whole), uncapped=uncapped)
-
-    return replace(
-        sketch,
-        metrics=tuple(map(renamed, sketch.metrics)),
-        units=by_arm(sketch.units),
-        joint=sketch.joint and replace(sketch.joint, arms=by_arm(sketch.joint.arms)),
-    )
+def _in_its_experiment(sketch: Sketch) -> Sketch:
+    if len(sketch.experiments) > 1:
+        return sketch
+    own = (EXPERIMENT, sketch.experiments[0])
+    return sketch.regrouped(lambda group: Group(group.arm, tuple(sorted([*group.place, own]))))
 
 
 def _account(parts: Sequence[Sketch], names: Sequence[str]) -> Ledger:
@@ -200,8 +212,8 @@ def _absent(metric: Metric, table: Mapping[str, MetricSketch]) -> MetricSketch:
     """A category that a shard never saw: its other categories' units, each with a share of zero."""
     for other in table.values():
         if metric.kind == other.metric.kind == "share" and metric.column == other.metric.column:
-            groups, whole = _each(other.groups, _zeroed), _each(other.whole, _zeroed)
-            return MetricSketch(metric, groups, other.is_ratio, whole)
+            groups = {group: _zeroed(cells) for group, cells in other.groups.items()}
+            return MetricSketch(metric, groups, other.is_ratio)
     raise DataError(
         f"The sketches have different metrics: only some hold {metric.name!r}. Sketch all with "
         "the same options."
@@ -212,10 +224,6 @@ def _zeroed(cells: Cells) -> Cells:
     weights = np.eye(cells.width)
     weights[0, 0] = 0
     return replace(cells.combine(weights), zeros=cells.count)
-
-
-def _each(cells: Mapping[Key, Cells], change: Callable[[Cells], Cells]) -> dict[Key, Cells]:
-    return {key: change(part) for key, part in cells.items()}
 
 
 def _merged_metric(parts: Sequence[MetricSketch]) -> MetricSketch:
@@ -234,13 +242,10 @@ def _merged_metric(parts: Sequence[MetricSketch]) -> MetricSketch:
             f"The sketches hold {first.metric.name!r} in different forms. Make each of them with "
             "finetti sketch, with the same options."
         )
-    spanned = {arm for part in parts for arm in part.whole}
-    wholes = [{arm: c for arm in spanned if (c := part.cells(arm)) is not None} for part in parts]
     uncapped = [part.uncapped or part for part in parts]
     return replace(
         first,
-        groups=_added([part.groups for part in parts], first.is_ratio),
-        whole=_added(wholes, first.is_ratio),
+        groups=_added_cells([part.groups for part in parts], first.is_ratio),
         uncapped=first.uncapped and _merged_metric(uncapped),
         ranks={},
         is_binary=all(part.is_binary for part in parts),
@@ -251,11 +256,20 @@ def _merged_joint(parts: Sequence[Joint | None]) -> Joint | None:
     first = parts[0]
     if first is None or any(part is None or part.columns != first.columns for part in parts):
         return None
-    return Joint(first.columns, _added([part.arms for part in parts if part], False))
+    return Joint(first.columns, _added_cells([part.groups for part in parts if part], False))
 
 
-def _added(parts: Sequence[Mapping[Key, Cells]], is_ratio: bool) -> dict[Key, Cells]:
-    return {
-        key: compacted(Cells.merge(part[key] for part in parts if key in part), is_ratio=is_ratio)
-        for key in sorted({key for part in parts for key in part})
-    }
+def _added_cells(parts: Sequence[Mapping[Group, Cells]], is_ratio: bool) -> dict[Group, Cells]:
+    added = _added(parts, Cells.merge)
+    return {group: compacted(cells, is_ratio=is_ratio) for group, cells in added.items()}
+
+
+def _added(parts: Sequence[Mapping[Group, T]], add: Callable[[list[T]], T]) -> dict[Group, T]:
+    """The sum of the parts in each of their partitions that all of them can give."""
+    parts = [part for part in parts if part]
+    found: dict[Group, list[T]] = {}
+    for dimensions in partitions(chain(*parts)):
+        if all(tables := [collapse(part, dimensions, add) for part in parts]):
+            for group, value in chain(*(table.items() for table in tables)):
+                found.setdefault(group, []).append(value)
+    return {group: add(found[group]) for group in sorted(found)}

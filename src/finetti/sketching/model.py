@@ -3,28 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import numpy as np
 
 from finetti.notes import Note
 from finetti.sketching.cells import Cells
+from finetti.sketching.groups import (
+    Dimension,
+    Group,
+    Place,
+    collapse,
+    label_in,
+)
 from finetti.spec.metric import Metric
 from finetti.stats.dirichlet.quantile import Ranks
 
-ONLY_ARM = "all"
-NULL_SEGMENT = "(missing)"
-SEVERAL_SEGMENTS = "(several)"
-
-
-class Group(NamedTuple):
-    """An arm's units in one segment. Without segments, ``segment`` is None."""
-
-    arm: str
-    segment: str | None = None
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,24 +40,37 @@ class MetricSketch:
 
     The cells' columns are the numerator, then the denominator if ``is_ratio``, then any
     covariates. A mean over clustered rows is a ratio of each cluster's total to its size.
-    ``whole`` holds each arm's cells where they are not the union of its segments' cells, as when a
-    cluster spans segments. ``ranks`` holds what further passes learnt about a quantile; without
-    it, the cells' bins bound the quantile. ``is_binary`` marks a mean of zeros and ones that
-    cluster totals have hidden.
+    ``groups`` may hold several partitions of the units. ``ranks`` holds what further passes learnt
+    about a quantile; without it, the cells' bins bound the quantile. ``is_binary`` marks a mean of
+    zeros and ones that cluster totals have hidden.
     """
 
     metric: Metric
     groups: Mapping[Group, Cells]
     is_ratio: bool = False
-    whole: Mapping[str, Cells] = field(default_factory=dict)
     cap: float | None = None
     uncapped: MetricSketch | None = None
     ranks: Mapping[Group, Ranks] = field(default_factory=dict)
     is_binary: bool = False
 
-    def cells(self, arm: str, segment: str | None = None) -> Cells | None:
-        """An arm's cells in one segment, or in all of them; None if it has no units there."""
-        return self._arms.get(arm) if segment is None else self.groups.get(Group(arm, segment))
+    def cells(self, arm: str, place: Place = ()) -> Cells | None:
+        """An arm's cells in one place, or in all; None if it has no units there."""
+        return self.by(dimension for dimension, _ in place).get(Group(arm, place))
+
+    def by(self, dimensions: Iterable[Dimension]) -> Mapping[Group, Cells]:
+        """The cells of each arm in each place of these dimensions alone."""
+        if (kept := frozenset(dimensions)) not in self._collapsed:
+            self._collapsed[kept] = collapse(self.groups, kept, Cells.merge)
+        return self._collapsed[kept]
+
+    def regrouped(self, change: Callable[[Group], Group | None]) -> MetricSketch:
+        """The same cells under other groups, and without those that ``change`` gives none."""
+        return replace(
+            self,
+            groups=_regrouped(self.groups, change),
+            ranks=_regrouped(self.ranks, change),
+            uncapped=self.uncapped and self.uncapped.regrouped(change),
+        )
 
     def without_covariates(self, cells: Cells) -> Cells:
         """Some of this metric's ``cells``, with only the metric's own columns."""
@@ -72,8 +83,8 @@ class MetricSketch:
         if self.metric.kind != "mean" or self.is_ratio or not self.groups:
             return self.is_binary or self.metric.kind in ("any", "share")
         # An arm of one unit, such as a Total line, has no say.
-        arms = [cells for cells in self._arms.values() if cells.n > 1]
-        cells = Cells.merge(arms or self._arms.values())
+        arms = [cells for cells in self.by(()).values() if cells.n > 1]
+        cells = Cells.merge(arms or self.by(()).values())
         mean, comoment = cells.moments()
         ones = cells.n - cells.zeros.sum()
         # Non-zero values are all one just when they, and their squares, sum to their count.
@@ -81,11 +92,8 @@ class MetricSketch:
         return bool(ones > 0) and all(math.isclose(total, ones) for total in sums)
 
     @cached_property
-    def _arms(self) -> dict[str, Cells]:
-        parts: dict[str, list[Cells]] = {}
-        for group, cells in self.groups.items():
-            parts.setdefault(group.arm, []).append(cells)
-        return {arm: Cells.merge(cells) for arm, cells in parts.items()} | dict(self.whole)
+    def _collapsed(self) -> dict[frozenset[Dimension], dict[Group, Cells]]:
+        return {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +104,7 @@ class Joint:
     """
 
     columns: Mapping[str, tuple[int, ...]]
-    arms: Mapping[str, Cells]
+    groups: Mapping[Group, Cells]
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,20 +115,20 @@ class Sketch:
     ----------
     metrics
         In the order asked for.
-    units
-        The randomized units (rows, units or clusters) in each arm.
+    sizes
+        The randomized units (rows, units or clusters) in each group.
     units_in_two_arms
         Units or clusters that were left out for appearing in more than one arm.
     settings
         The options that shaped the sketch, as JSON values. Never holds a password.
     experiments
-        The experiment's name, if it was given one. With several, each arm is ``name/arm``.
+        The experiment's name, if it was given one. Several are a dimension of the groups.
     shards
         A fingerprint of each scan that went into the sketch, so that none is merged twice.
     """
 
     metrics: tuple[MetricSketch, ...]
-    units: Mapping[str, int]
+    sizes: Mapping[Group, int]
     rows: RowCount
     settings: Mapping[str, Any] = field(default_factory=dict)
     units_in_two_arms: int = 0
@@ -129,13 +137,44 @@ class Sketch:
     experiments: tuple[str, ...] = ()
     shards: tuple[str, ...] = ()
 
+    @cached_property
+    def units(self) -> dict[str, int]:
+        """The randomized units in each arm, in the order of their labels."""
+        arms = collapse(self.side_by_side().sizes, (), sum)
+        return {group.arm: arms[group] for group in sorted(arms)}
+
     @property
     def arms(self) -> tuple[str, ...]:
         """The arms' labels, sorted."""
-        return tuple(sorted(self.units))
+        return tuple(self.units)
 
     @cached_property
-    def segments(self) -> tuple[str, ...]:
-        """The segments' labels, sorted; none without ``by``."""
-        found = {group.segment for metric in self.metrics for group in metric.groups}
-        return tuple(sorted(segment for segment in found if segment is not None))
+    def segments(self) -> tuple[Place, ...]:
+        """Each label of each column of segments, sorted; none without ``by``."""
+        pairs = {pair for metric in self.metrics for group in metric.groups for pair in group.place}
+        return tuple((pair,) for pair in sorted(pairs) if pair[0].role == "segment")
+
+    def regrouped(self, change: Callable[[Group], Group | None]) -> Sketch:
+        """The same summaries under other groups, and without those that ``change`` gives none."""
+        return replace(
+            self,
+            metrics=tuple(metric.regrouped(change) for metric in self.metrics),
+            sizes=_regrouped(self.sizes, change),
+            joint=self.joint and replace(self.joint, groups=_regrouped(self.joint.groups, change)),
+        )
+
+    def side_by_side(self) -> Sketch:
+        """Several experiments as one, whose arms are called ``name/arm``."""
+        if len(self.experiments) < 2:
+            return self
+
+        def named(group: Group) -> Group:
+            return group._replace(arm=f"{label_in(group.place, 'experiment')}/{group.arm}")
+
+        return replace(self.regrouped(named), experiments=())
+
+
+def _regrouped(
+    values: Mapping[Group, T], change: Callable[[Group], Group | None]
+) -> dict[Group, T]:
+    return {new: value for group, value in values.items() if (new := change(group))}

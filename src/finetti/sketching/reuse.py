@@ -19,6 +19,7 @@ from finetti.sketching.model import MetricSketch, Sketch
 from finetti.sketching.request import Request
 from finetti.sketching.store import is_sketch_file, load_sketch
 from finetti.spec.metric import Metric, parse_metric
+from finetti.spec.reading import ReadSpec
 from finetti.words import folded, listed
 
 
@@ -53,7 +54,9 @@ def _files_in(item: Any) -> list[Any]:
 
 def reused(sketch: Sketch, request: Request) -> Sketch:
     """The part of ``sketch`` that ``request`` asks for."""
-    for option, value in replace(request, metrics=(), reading={}).settings().items():
+    for option, value in request.settings().items():
+        if option == "metrics" or option in ReadSpec.options():
+            continue
         made = sketch.settings.get(option)
         if setting_key(option, value) != setting_key(option, made):
             how = "without it" if made is None else f"with --{option} {made!r}"
@@ -137,5 +140,5 @@ def _is_distinct(sketched: MetricSketch) -> bool:
     return sketched.metric.kind == "quantile" or all(
         np.array_equal(cells.low, cells.high) and not cells.comoment.any()
         for each in (sketched, sketched.uncapped or sketched)
-        for cells in (*each.groups.values(), *each.whole.values())
+        for cells in each.groups.values()
     )

@@ -6,10 +6,10 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,10 +17,18 @@ from finetti.data.files import SKETCH_MAGIC
 from finetti.errors import DataError
 from finetti.notes import Note
 from finetti.sketching.cells import Cells
-from finetti.sketching.model import Group, Joint, MetricSketch, RowCount, Sketch
+from finetti.sketching.groups import (
+    Dimension,
+    Group,
+    Place,
+)
+from finetti.sketching.migration import MIGRATIONS
+from finetti.sketching.model import Joint, MetricSketch, RowCount, Sketch
 from finetti.spec.metric import Metric
 
-VERSION = 1
+T = TypeVar("T")
+
+VERSION = 2
 SUFFIX = ".sketch"
 
 _VERSION = re.compile(re.escape(SKETCH_MAGIC) + rb"([0-9]{1,9}) ")
@@ -36,17 +44,18 @@ def is_sketch_file(source: object) -> bool:
 
 def to_bytes(sketch: Sketch) -> bytes:
     """The contents of a sketch file."""
-    joint = sketch.joint and {"columns": sketch.joint.columns, "arms": _arms(sketch.joint.arms)}
+    joint = sketch.joint
     content = {
         "experiments": sketch.experiments,
         "shards": sketch.shards,
         "settings": sketch.settings,
         "rows": asdict(sketch.rows),
-        "units": sketch.units,
+        "sizes": _groups(sketch.sizes, "n", int),
         "units_in_two_arms": sketch.units_in_two_arms,
         "notes": [asdict(note) for note in sketch.notes],
         "metrics": [_metric(metric) for metric in sketch.metrics],
-        "joint": joint,
+        "joint": joint
+        and {"columns": joint.columns, "groups": _groups(joint.groups, "cells", _cells)},
     }
     body = json.dumps(content, allow_nan=False, separators=(",", ":")).encode()
     return b"%s%d %s\n%s\n" % (SKETCH_MAGIC, VERSION, _checksum(body), body)
@@ -68,7 +77,10 @@ def load_sketch(path: str | os.PathLike[str]) -> Sketch:
     if version < 1 or head[match.end() :].strip() != _checksum(body.strip()):
         raise damaged
     try:
-        return _sketch_from(json.loads(body))
+        content = json.loads(body)
+        for migrate in MIGRATIONS[version - 1 :]:
+            content = migrate(content)
+        return _sketch_from(content)
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError):
         raise damaged from None
 
@@ -90,17 +102,17 @@ def _metric(sketched: MetricSketch) -> dict[str, Any]:
         "metric": asdict(sketched.metric),
         "is_ratio": sketched.is_ratio,
         "is_binary": sketched.is_binary,
-        "groups": [
-            {**group._asdict(), "cells": _cells(cells)} for group, cells in sketched.groups.items()
-        ],
-        "whole": _arms(sketched.whole),
+        "groups": _groups(sketched.groups, "cells", _cells),
         "cap": sketched.cap,
         "uncapped": sketched.uncapped and _metric(sketched.uncapped),
     }
 
 
-def _arms(arms: Mapping[str, Cells]) -> dict[str, Any]:
-    return {arm: _cells(cells) for arm, cells in arms.items()}
+def _groups(values: Mapping[Group, T], key: str, write: Callable[[T], Any]) -> list[Any]:
+    return [
+        {"arm": group.arm, "place": [[*d, label] for d, label in group.place], key: write(value)}
+        for group, value in values.items()
+    ]
 
 
 def _cells(cells: Cells) -> dict[str, Any]:
@@ -112,10 +124,10 @@ def _sketch_from(content: dict[str, Any]) -> Sketch:
     rows, joint = content["rows"], content["joint"]
     if joint is not None:
         columns = {name: tuple(map(int, places)) for name, places in joint["columns"].items()}
-        joint = Joint(columns, _arms_from(joint["arms"]))
+        joint = Joint(columns, _groups_from(joint["groups"], "cells", _cells_from))
     return Sketch(
         metrics=tuple(map(_metric_from, content["metrics"])),
-        units=_counts_from(content["units"]),
+        sizes=_groups_from(content["sizes"], "n", int),
         rows=RowCount(int(rows["read"]), int(rows["used"]), _counts_from(rows["left_out"])),
         settings=dict(content["settings"]),
         units_in_two_arms=int(content["units_in_two_arms"]),
@@ -131,9 +143,8 @@ def _counts_from(content: dict[str, Any]) -> dict[str, int]:
 
 
 def _metric_from(content: dict[str, Any]) -> MetricSketch:
-    groups = {Group(g["arm"], g["segment"]): _cells_from(g["cells"]) for g in content["groups"]}
-    whole, is_ratio = _arms_from(content["whole"]), bool(content["is_ratio"])
-    widths = {cells.width for cells in (*groups.values(), *whole.values())}
+    groups = _groups_from(content["groups"], "cells", _cells_from)
+    is_ratio, widths = bool(content["is_ratio"]), {cells.width for cells in groups.values()}
     if len(widths) > 1 or (is_ratio and 1 in widths):
         raise ValueError("A metric's cells differ in their columns.")
     return MetricSketch(
@@ -141,14 +152,16 @@ def _metric_from(content: dict[str, Any]) -> MetricSketch:
         groups=groups,
         is_ratio=is_ratio,
         is_binary=bool(content.get("is_binary")),
-        whole=whole,
         cap=None if content["cap"] is None else float(content["cap"]),
         uncapped=content["uncapped"] and _metric_from(content["uncapped"]),
     )
 
 
-def _arms_from(content: dict[str, Any]) -> dict[str, Cells]:
-    return {arm: _cells_from(cells) for arm, cells in content.items()}
+def _groups_from(content: list[Any], key: str, read: Callable[[Any], T]) -> dict[Group, T]:
+    def place(labels: list[Any]) -> Place:
+        return tuple(sorted((Dimension(role, name), str(label)) for role, name, label in labels))
+
+    return {Group(str(each["arm"]), place(each["place"])): read(each[key]) for each in content}
 
 
 def _cells_from(content: dict[str, Any]) -> Cells:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from finetti import limits
@@ -16,8 +16,15 @@ from finetti.data.totals import is_total
 from finetti.errors import DataError, OptionError
 from finetti.sketching.blocks import finished
 from finetti.sketching.cells import Cells
+from finetti.sketching.groups import (
+    NULL_SEGMENT,
+    ONLY_ARM,
+    Group,
+    collapse,
+    segment_place,
+)
 from finetti.sketching.ledger import NO_ARM, NO_VALUE, TOTAL_LINE, Ledger
-from finetti.sketching.model import NULL_SEGMENT, ONLY_ARM, Group, MetricSketch, Sketch
+from finetti.sketching.model import MetricSketch, Sketch
 from finetti.sketching.prepare.survey import Coding
 from finetti.sketching.request import Request
 from finetti.sketching.reuse import selected
@@ -89,7 +96,7 @@ def sketch_summary(table: Table, request: Request) -> Sketch:
         if label is None or metric is None:
             ledger.leave_out(NO_ARM if label is None else "no metric", 1)
             continue
-        group = Group(label, request.by and (segment or NULL_SEGMENT))
+        group = Group(label, segment_place(request.by, segment or NULL_SEGMENT))
         line = _Line.of(row, metric, group, table.name)
         if group in sizes.setdefault(metric, {}):
             raise line.error(
@@ -107,7 +114,7 @@ def sketch_summary(table: Table, request: Request) -> Sketch:
         MetricSketch(Metric(name, "mean", name), dict(sorted(groups.items())))
         for name, groups in metrics.items()
     ]
-    sketch = finished(sketched, _units(sizes), replace(request, arm=arm, metrics=()), ledger)
+    sketch = finished(sketched, _group_sizes(sizes), request.replace(arm=arm, metrics=None), ledger)
     return selected(sketch, request.metrics)
 
 
@@ -124,7 +131,7 @@ class _Line:
 
     @classmethod
     def of(cls, row: dict[str, Any], metric: str, group: Group, source: str) -> _Line:
-        where = f" in segment {group.segment!r}" if group.segment else ""
+        where = "".join(f" in segment {label!r}" for _, label in group.place)
         figures = (math.nan if row.get(name) is None else float(row[name]) for name in _SPELLINGS)
         line = cls(f"In {source}, {metric!r} of arm {group.arm!r}{where}", *figures)
         if not (0 <= line.n <= 2**53 and line.n.is_integer()):
@@ -183,12 +190,9 @@ def _totals(labels: Sequence[str | None]) -> set[str]:
     return totals if len(named - totals) > 1 else set()
 
 
-def _units(sizes: dict[str, dict[Group, int]]) -> dict[str, int]:
-    """Each arm's size is its largest n among the metrics, some of which may lack values."""
-    units: Counter[str] = Counter()
+def _group_sizes(sizes: dict[str, dict[Group, int]]) -> dict[Group, int]:
+    """A group's size is its largest n among the metrics, some of which may lack values."""
+    largest: Counter[Group] = Counter()
     for groups in sizes.values():
-        arms: Counter[str] = Counter()
-        for group, n in groups.items():
-            arms[group.arm] += n
-        units |= arms
-    return dict(units)
+        largest |= Counter(groups) | Counter(collapse(groups, (), sum))
+    return dict(largest)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from finetti.errors import OptionError
@@ -50,11 +49,3 @@ def parse_guardrail(text: str) -> Guardrail:
             "not the metric's own value: write it as in 'latency<+2%'."
         )
     return Guardrail(metric, bound, upper=sign in "<≤", strict=sign in "<>" and not equals)
-
-
-def parse_guardrails(texts: str | Sequence[str] | None) -> list[Guardrail]:
-    """Read none, one or several guardrails."""
-    if texts is None:
-        return []
-    several = isinstance(texts, Sequence) and not isinstance(texts, str)
-    return list(dict.fromkeys(map(parse_guardrail, texts if several else [str(texts)])))

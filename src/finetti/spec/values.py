@@ -1,12 +1,23 @@
-"""Reading what was given to an option, the same way in every command."""
+"""Parsers of single options. Each takes a value, and the option's flag for its messages."""
 
 import math
 import re
-from collections.abc import Mapping
-from typing import Any, get_args
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar, get_args
 
 from finetti import limits
 from finetti.errors import OptionError
+from finetti.spec.base import Option, Parser
+from finetti.words import listed
+
+T = TypeVar("T")
+
+Label = str | float | bool
+Text = Option[str, str | None]
+Texts = Option[str | Sequence[str], tuple[str, ...]]
+Switch = Option[bool, bool]
+Fraction = Option[str | float, float]
+OptionalFraction = Option[str | float, float | None]
 
 # Counts up to this are exact in a float.
 MOST_UNITS = 10**15
@@ -15,45 +26,88 @@ _NUMBER = re.compile(r"([+-]?)\s*((?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?)\s*(%?)"
 _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "\u00a0": " ", "\u202f": " "})
 
 
-def chosen(options: Mapping[str, Any], *names: str) -> dict[str, Any]:
-    """Those of the options ``names`` that were given."""
-    return {name: options[name] for name in names if options.get(name) is not None}
+def unchanged(value: T, option: str) -> T:
+    """A value that only the data can check, such as a label or a table."""
+    return value
 
 
-def choice(given: str | None, option: str, choices: Any) -> Any:
-    """The one of the Literal ``choices`` that was given to ``option``, or else the first."""
-    known = get_args(choices)
-    if given is not None and given not in known:
-        raise OptionError(f"{option} {given!r} is not one of {', '.join(known)}.")
-    return given or known[0]
+def text(value: object, option: str) -> str:
+    """Any value that has a name, as that name."""
+    return str(value)
 
 
-def amount(given: object, option: str) -> float:
-    """The finite number that was given to ``option``."""
+def column(value: object, option: str) -> str:
+    """A column's name."""
+    if not isinstance(value, str) or not value.strip():
+        raise OptionError(f"{option} {value!r} must be a column's name, as text.")
+    return value
+
+
+def switch(value: object, option: str) -> bool:
+    """On or off."""
+    if value not in (True, False):
+        raise OptionError(f"{option} {value!r} must be true or false.")
+    return bool(value)
+
+
+def each(parse: Parser[T]) -> Parser[tuple[T, ...]]:
+    """The parser of a repeatable option, which takes one value or several and keeps each once."""
+
+    def parse_each(value: Any, option: str) -> tuple[T, ...]:
+        several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+        return tuple(dict.fromkeys(parse(item, option) for item in (value if several else [value])))
+
+    return parse_each
+
+
+def one_of(choices: Any) -> Parser[Any]:
+    """The parser of one of the Literal ``choices``."""
+
+    def parse(value: object, option: str) -> object:
+        if value not in (known := get_args(choices)):
+            raise OptionError(f"{option} {value!r} is not one of {listed(known)}.")
+        return value
+
+    return parse
+
+
+def amount(value: object, option: str) -> float:
+    """A finite number."""
     try:
-        number = float(str(given))
+        number = float(str(value))
     except ValueError:
         number = math.nan
     if not abs(number) <= limits.LARGEST_VALUE:
-        raise OptionError(f"{option} {given!r} must be a plain number, such as 1500 or 0.25.")
+        raise OptionError(f"{option} {value!r} must be a plain number, such as 1500 or 0.25.")
     return number
 
 
-def whole(given: object, option: str, least: int = 1) -> int:
-    """The count that was given to ``option``."""
-    number = amount(given, option)
-    if not (number.is_integer() and least <= number <= MOST_UNITS):
-        raise OptionError(
-            f"{option} {number:.16g} must be a whole number from {least} to {MOST_UNITS:,}."
-        )
-    return int(number)
+def whole(least: int = 1, limit: limits.Limit | None = None) -> Parser[int]:
+    """The parser of a count, which may be written as 20000 or 2e4."""
+
+    def parse(value: object, option: str) -> int:
+        number = amount(value, option)
+        if not (number.is_integer() and least <= number <= MOST_UNITS):
+            raise OptionError(
+                f"{option} {number:.16g} must be a whole number from {least} to {MOST_UNITS:,}."
+            )
+        if limit:
+            limit.check(number, option)
+        return int(number)
+
+    return parse
 
 
-def read_runs(given: object, default: int, least: int = 100) -> int:
-    """The number of simulated experiments."""
-    runs = default if given is None else whole(given, "--runs", least)
-    limits.RUNS.check(runs, "--runs")
-    return runs
+def share_between(least: float, most: float) -> Parser[float]:
+    """The parser of a fraction that lies strictly between these."""
+
+    def parse(value: str | float, option: str) -> float:
+        share = parse_fraction(value, option)
+        if not least < share < most:
+            raise OptionError(f"{option} {value} must be between {least:.0%} and {most:.0%}.")
+        return share
+
+    return parse
 
 
 def parse_fraction(value: str | float, option: str) -> float:
@@ -65,12 +119,13 @@ def parse_fraction(value: str | float, option: str) -> float:
     number = typed_fraction(str(value))
     if number is None:
         raise OptionError(f"{option} {value!r} cannot be read. Write it as in 2% or 0.02.")
-    lift, in_percent = number
-    if abs(lift) >= 1 and not in_percent:
+    fraction, in_percent = number
+    if abs(fraction) >= 1 and not in_percent:
         raise OptionError(
-            f"{option} {value} could mean {lift:g}% or {100 * lift:g}%. Write it with a % sign."
+            f"{option} {value} could mean {fraction:g}% or {100 * fraction:g}%. "
+            "Write it with a % sign."
         )
-    return lift
+    return fraction
 
 
 def typed_fraction(text: str) -> tuple[float, bool] | None:

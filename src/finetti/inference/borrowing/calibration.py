@@ -69,7 +69,7 @@ def calibrate_bound(controls: Controls, sigma_range: tuple[float, float], runs: 
     ratio = abs(reservoir / (origin + treatment.estimate or reservoir or 1.0)) or 1.0
     found = []
     for done, sigma in enumerate(sigmas.tolist(), start=1):
-        rng = controls.settings.rng_for("calibrate", str(done))
+        rng = controls.spec.rng_for("calibrate", str(done))
         found.append(
             coverage_by_bound(errors, treatment.error * ratio, sigma, bounds, runs, rng=rng)
         )

@@ -13,9 +13,9 @@ from finetti.errors import OptionError
 from finetti.inference.evidence import Evidence, gather_evidence
 from finetti.inference.posterior import is_gaussian, posteriors, prior_atoms
 from finetti.inference.sample import Sample
-from finetti.inference.settings import Settings
 from finetti.sketching.cells import Cells
 from finetti.sketching.model import MetricSketch
+from finetti.spec.inference import VerdictSpec
 from finetti.stats.arrays import Floats, Ints
 from finetti.stats.distributions.distribution import Distribution
 from finetti.stats.hierarchy.hdp import Classes, tightest_classes
@@ -57,19 +57,19 @@ class Controls:
     treatment: GroupPosterior
     groups: tuple[GroupPosterior, ...]
     evidence: Evidence
-    settings: Settings
+    spec: VerdictSpec
 
     @classmethod
     def of(
-        cls, metric: MetricSketch, treatment: str, labels: Sequence[str], settings: Settings
+        cls, metric: MetricSketch, treatment: str, labels: Sequence[str], spec: VerdictSpec
     ) -> Controls:
         """Each group's posterior is the one it has when compared with the own control."""
         own, *rest = filter(None, map(metric.cells, [labels[0], treatment, *labels[1:]]))
         pairs = [gather_evidence(metric, cells, own) for cells in rest]
-        found = posteriors(pairs, settings)
-        arms = [_arm(pair, 0, both[0], settings) for pair, both in zip(pairs, found, strict=True)]
-        groups = _arm(pairs[0], 1, found[0][1], settings), *arms[1:]
-        return cls(tuple(labels), arms[0], groups, pairs[0], settings)
+        found = posteriors(pairs, spec)
+        arms = [_arm(pair, 0, both[0], spec) for pair, both in zip(pairs, found, strict=True)]
+        groups = _arm(pairs[0], 1, found[0][1], spec), *arms[1:]
+        return cls(tuple(labels), arms[0], groups, pairs[0], spec)
 
     @property
     def own(self) -> GroupPosterior:
@@ -105,7 +105,7 @@ class Controls:
         residuals = means - values[kind]
         variance = (cells.comoment[:, 0, 0].sum() + cells.count @ residuals**2) / cells.n
         # The prior's atoms are classes of their own, which hold no units.
-        prior = prior_atoms(self.evidence, self.settings.prior)
+        prior = prior_atoms(self.evidence, self.spec.prior)
         prior = prior and prior.reduced()
         masses = prior.components.mean(axis=0) if prior else np.zeros(0)
         points = prior.values[masses > 0] if prior else masses
@@ -120,14 +120,14 @@ class Controls:
         )
 
 
-def _arm(pair: Evidence, index: int, posterior: Distribution, settings: Settings) -> GroupPosterior:
+def _arm(pair: Evidence, index: int, posterior: Distribution, spec: VerdictSpec) -> GroupPosterior:
     sample = pair.samples[index]
-    if not is_gaussian(pair, settings):
+    if not is_gaussian(pair, spec):
         return GroupPosterior(
             sample, posterior, pair.origin, posterior.tabulated.mean, posterior.tabulated.sd
         )
     error = math.sqrt(sample.variance)
-    if error and settings.method != "gaussian":
+    if error and spec.method != "gaussian":
         posterior = Student(sample.estimate, error, sample.n - 1)
     return GroupPosterior(sample, posterior, pair.origin, sample.estimate, error)
 

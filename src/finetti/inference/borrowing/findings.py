@@ -76,7 +76,7 @@ def describe_reservoir(fit: BorrowingModel) -> Reservoir:
     controls = fit.controls
 
     def estimate(posterior: Distribution, origin: float = controls.evidence.origin) -> Estimate:
-        return Estimate.of(Affine(posterior, origin), controls.settings.level)
+        return Estimate.of(Affine(posterior, origin), controls.spec.level)
 
     tails, own = _conflicts(controls), controls.own
     groups = tuple(
@@ -117,7 +117,7 @@ def rescaled(fit: BorrowingModel, factor: float) -> BorrowingModel:
 def remarks(fit: BorrowingModel, reservoir: Reservoir) -> Iterator[Note]:
     """What the reader should know before trusting the borrowed effect."""
     own = fit.controls.labels[0]
-    if fit.borrower.against == "reservoir":
+    if fit.pooling.against == "reservoir":
         yield Note(
             "against_reservoir",
             f"The borrowed effect is against the mean of all control groups. If {own!r} differs "
@@ -157,7 +157,7 @@ def distrust(sampling: Sampling | None) -> Note | None:
 
 def _units_gained(fit: BorrowingModel) -> int:
     """Judged by the intervals' widths, since a far tail of little chance can set a variance."""
-    own, level = fit.controls.own, fit.controls.settings.level
+    own, level = fit.controls.own, fit.controls.spec.level
     alone, borrowed = (Estimate.of(each, level) for each in (own.posterior, fit.control))
     ratio = (alone.upper - alone.lower) / (borrowed.upper - borrowed.lower)
     return round(own.sample.n * (ratio**2 - 1))

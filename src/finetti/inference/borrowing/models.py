@@ -16,7 +16,7 @@ from typing import ClassVar
 import numpy as np
 
 from finetti.inference.borrowing.controls import Controls
-from finetti.inference.borrowing.options import Borrower
+from finetti.spec.borrowing import PoolSpec
 from finetti.stats.arrays import Floats, expit
 from finetti.stats.distributions.distribution import CdfTable, Distribution, Normal
 from finetti.stats.distributions.normal_mixture import NormalMixture
@@ -62,7 +62,7 @@ class BorrowingModel(ABC):
     default_family: ClassVar[SigmaFamily]
 
     controls: Controls
-    borrower: Borrower
+    pooling: PoolSpec
     sigma_prior: SigmaPrior
 
     @property
@@ -103,15 +103,15 @@ class BorrowingModel(ABC):
     @property
     def control(self) -> Distribution:
         """What the treatment is measured against."""
-        return self.reservoir if self.borrower.against == "reservoir" else self.own
+        return self.reservoir if self.pooling.against == "reservoir" else self.own
 
     @cached_property
     def prior_exchangeable(self) -> float:
         """The prior chance that the own control is like the others."""
-        if self.borrower.takes_all_as_alike:
+        if self.pooling.takes_all_as_alike:
             return 1.0
         own, treatment = self.controls.own, self.controls.treatment
-        return self.borrower.exchangeable or safe_chance(
+        return self.pooling.exchangeable or safe_chance(
             own.error, treatment.error, self.predictive, skewness=own.skewness, units=own.sample.n
         )
 
@@ -132,7 +132,7 @@ class GaussianModel(BorrowingModel):
     default_family = "half-normal"
 
     def _fit(self, groups: slice) -> RandomEffects:
-        controls, prior = self.controls, self.borrower.mean_prior
+        controls, prior = self.controls, self.pooling.mean_prior
         return fit_random_effects(
             controls.estimates[groups],
             controls.errors[groups],
@@ -190,11 +190,11 @@ class HdpModel(BorrowingModel):
     default_family = "half-cauchy"
 
     def _rng(self, part: str) -> np.random.Generator:
-        return self.controls.settings.rng_for("hdp", part)
+        return self.controls.spec.rng_for("hdp", part)
 
     @cached_property
     def _draws(self) -> HdpPosterior:
-        classes, draws = self.controls.classes, self.controls.settings.draws
+        classes, draws = self.controls.classes, self.controls.spec.draws
         return sample_hdp(classes, self.sigma_prior, draws, rng=self._rng("chains"))
 
     @cached_property
@@ -249,11 +249,11 @@ class HdpModel(BorrowingModel):
         )
 
 
-def fit_model(controls: Controls, borrower: Borrower) -> BorrowingModel:
+def fit_model(controls: Controls, pooling: PoolSpec) -> BorrowingModel:
     """The chosen model, with a prior on sigma as wide as the own control's error unless given."""
-    model: type[GaussianModel | HdpModel] = HdpModel if borrower.model == "hdp" else GaussianModel
+    model: type[GaussianModel | HdpModel] = HdpModel if pooling.model == "hdp" else GaussianModel
     default = SigmaPrior(model.default_family, controls.own.error)
-    return model(controls, borrower, borrower.sigma_prior or default)
+    return model(controls, pooling, pooling.sigma_prior or default)
 
 
 def _group(place: int, fit: RandomEffects) -> NormalMixture:

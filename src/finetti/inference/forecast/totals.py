@@ -11,8 +11,8 @@ import numpy as np
 from finetti.inference.evidence import Evidence
 from finetti.inference.posterior import is_gaussian, prior_atoms
 from finetti.inference.sample import Sample
-from finetti.inference.settings import Settings
 from finetti.sketching.cells import Cells
+from finetti.spec.inference import VerdictSpec
 from finetti.stats.dirichlet.atoms import Atoms
 from finetti.stats.distributions.distribution import Affine, CdfTable, Distribution
 from finetti.stats.totals.predictive import gaussian_total, urn_total
@@ -29,7 +29,7 @@ def future_totals(
     evidence: Evidence,
     means: Sequence[Distribution],
     units: Sequence[float],
-    settings: Settings,
+    spec: VerdictSpec,
     explained: float = 0.0,
 ) -> list[Distribution]:
     """For each arm of ``evidence``, the total of its future ``units`` about its ``means``.
@@ -37,10 +37,10 @@ def future_totals(
     For a ratio, ``units`` counts the denominator. ``explained`` is the SD of any covariates' part
     of the metric, if the units were binned without it.
     """
-    if is_gaussian(evidence, settings):
+    if is_gaussian(evidence, spec):
         sds = [math.sqrt(sample.variance * sample.total_size) for sample in evidence.samples]
         return [gaussian_total(*each) for each in zip(means, units, sds, strict=True)]
-    urns = _urns(evidence, units, settings, explained)
+    urns = _urns(evidence, units, spec, explained)
     least, most = _unit_range(evidence, urns)
     totals: list[Distribution] = []
     for arm, (atoms, mean, asked) in enumerate(zip(urns, means, units, strict=True)):
@@ -83,10 +83,10 @@ def _ratio_urn(evidence: Evidence, urns: list[Atoms], arm: int, asked: float) ->
 
 
 def _urns(
-    evidence: Evidence, units: Sequence[float], settings: Settings, explained: float
+    evidence: Evidence, units: Sequence[float], spec: VerdictSpec, explained: float
 ) -> list[Atoms]:
     """Each arm's Dirichlet posterior, on values as near to the units' own as the sketch allows."""
-    added, urns = prior_atoms(evidence, settings.prior), []
+    added, urns = prior_atoms(evidence, spec.prior), []
     for sample, count in zip(evidence.samples, units, strict=True):
         atoms = sample.atoms if explained or evidence.is_ratio else _unbinned(sample, count)
         atoms = atoms if added is None else atoms + added

@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from finetti.errors import OptionError
 from finetti.inference.evidence import gather_evidence
 from finetti.inference.experiment import Experiment
 from finetti.inference.forecast.arm_means import ArmMean
-from finetti.inference.settings import Settings
+from finetti.sketching.cells import Cells
+from finetti.sketching.groups import (
+    Group,
+    collapse,
+)
 from finetti.sketching.model import MetricSketch
+from finetti.spec.forecast import Draws, Utility
+from finetti.spec.inference import VerdictSpec
 from finetti.stats.arrays import Floats
 from finetti.stats.checks import draw_count
 
-Draws = Mapping[str, Mapping[str, Floats]]
-Utility = Callable[[Any, Draws], ArrayLike]
-
 
 def joint_draws(
-    experiment: Experiment, arm_means: Mapping[str, Mapping[str, ArmMean]], settings: Settings
+    experiment: Experiment, arm_means: Mapping[str, Mapping[str, ArmMean]], spec: VerdictSpec
 ) -> Draws:
     """Draws of each metric in each arm, as ``draws[arm][metric]``.
 
@@ -30,13 +32,13 @@ def joint_draws(
     with the correlation of the metrics' influence values. Arms are independent, but for the doubt
     about an adjusted metric's covariates, which moves them all alike.
     """
-    count = draw_count(settings.draws, sum(map(len, arm_means.values())))
+    count = draw_count(spec.draws, sum(map(len, arm_means.values())))
     strata = (np.arange(count) + 0.5) / count
-    shared = {m.metric.name: _shared(m, count, settings) for m in experiment.sketch.metrics}
+    shared = {m.metric.name: _shared(m, count, spec) for m in experiment.sketch.metrics}
     draws = {}
     for arm, own in arm_means.items():
         metrics = [metric for metric in experiment.sketch.metrics if metric.metric.name in own]
-        scores = settings.rng_for("joint", arm).multivariate_normal(
+        scores = spec.rng_for("joint", arm).multivariate_normal(
             np.zeros(len(metrics)), _correlation(experiment, arm, metrics), count, method="eigh"
         )
         ranks = scores.argsort(axis=0).argsort(axis=0).T
@@ -53,9 +55,9 @@ def utilities(utility: Utility, actions: Sequence[Any], draws: Draws, count: int
     for action in actions:
         # Copies, so that a utility that works in place cannot change the next action's draws.
         own = {arm: {name: x.copy() for name, x in each.items()} for arm, each in draws.items()}
-        given = utility(action, own)
+        returned = utility(action, own)
         try:
-            row = np.broadcast_to(np.asarray(given, dtype=float), count)
+            row = np.broadcast_to(np.asarray(returned, dtype=float), count)
         except (TypeError, ValueError):
             row = np.array([np.nan])
         if not np.isfinite(row).all():
@@ -67,13 +69,13 @@ def utilities(utility: Utility, actions: Sequence[Any], draws: Draws, count: int
     return np.array(rows)
 
 
-def _shared(metric: MetricSketch, count: int, settings: Settings) -> Floats | float:
+def _shared(metric: MetricSketch, count: int, spec: VerdictSpec) -> Floats | float:
     """Draws of the error in the covariates' mean, in the metric's units."""
     labels = sorted({group.arm for group in metric.groups})
     arms = [cells for arm in labels if (cells := metric.cells(arm))]
     if metric.metric.kind == "quantile" or not arms or arms[0].width == 1 + metric.is_ratio:
         return 0.0
-    noise: Floats = settings.rng_for("shared", metric.metric.name).standard_normal(count)
+    noise: Floats = spec.rng_for("shared", metric.metric.name).standard_normal(count)
     return gather_evidence(metric, *arms).level_error * (noise - float(noise.mean()))
 
 
@@ -84,12 +86,12 @@ def _correlation(experiment: Experiment, arm: str, metrics: Sequence[MetricSketc
     correlation = np.eye(len(metrics))
     if len(tied) < 2:
         return correlation
-    if joint is None or arm not in joint.arms:
+    if joint is None or Group(arm) not in (arms := collapse(joint.groups, (), Cells.merge)):
         raise OptionError(
             "A utility of several metrics needs their cross-products, which these data lack. "
             "Pass the rows, or one sketch of all the metrics, to decide itself."
         )
-    mean, comoment = joint.arms[arm].moments()
+    mean, comoment = arms[Group(arm)].moments()
     weights = np.zeros((len(tied), len(mean)))
     for row, metric in zip(weights, (metrics[i] for i in tied), strict=True):
         first, *others = joint.columns[metric.metric.name]

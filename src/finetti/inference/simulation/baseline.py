@@ -12,16 +12,12 @@ import numpy as np
 
 from finetti.errors import OptionError
 from finetti.inference.evidence import Evidence, gather_evidence
-from finetti.inference.experiment import Experiment, experiment_of, find_control
-from finetti.inference.forecast.arm_means import Analysed, refuse_segments
+from finetti.inference.experiment import Experiment, find_control
 from finetti.inference.health import planned_shares
-from finetti.inference.options import InferenceOptions
-from finetti.inference.settings import Settings
 from finetti.notes import Note
-from finetti.sketching.build import build_sketch
 from finetti.sketching.cells import Cells
 from finetti.sketching.model import MetricSketch
-from finetti.spec.values import chosen, parse_fraction
+from finetti.spec.inference import VerdictSpec
 from finetti.stats.dirichlet.atoms import Atoms
 from finetti.stats.dirichlet.prior import Prior
 from finetti.stats.dirichlet.trials import SimulatedArm
@@ -35,10 +31,6 @@ _ENOUGH_FOR_A_MEAN, _ENOUGH_FOR_A_RATIO = 30, 100
 _ROUGH = Note(
     "rough_simulation",
     "An arm has so few units that the simulated analyses only approximate those of compare.",
-)
-_INHERITED = ("control", "lower_is_better", "level", "method", "split", "sequential")
-_UNBORROWED = Note(
-    "not_borrowed", "These figures are for the experiment's own two arms, without borrowing."
 )
 _NOT_SIMULATED = {
     "quantile": (
@@ -93,14 +85,13 @@ class Baseline:
             return 1.0
         return 1 / self.mean - 1 if self.is_rate else _LARGEST_LIFT
 
-    def read_lift(self, given: str | float) -> float:
+    def read_lift(self, lift: float) -> float:
         """The lift given to --lift, which is a fall where lower is better."""
-        lift = parse_fraction(given, "--lift")
         lift = -abs(lift) if self.lower_is_better else lift
         limit = self.lift_limit(lift >= 0)
         if not 1e-9 < abs(lift) <= limit:
             raise OptionError(
-                f"--lift {given} is out of reach for {self.metric}. "
+                f"--lift {100 * lift:.10g}% is out of reach for {self.metric}. "
                 f"Its size must be above 0 and at most {100 * limit:.4g}%."
             )
         return lift
@@ -138,14 +129,14 @@ class Split:
     control: str
 
     @classmethod
-    def of(cls, options: InferenceOptions, pilot: Experiment | None) -> Split:
+    def of(cls, spec: VerdictSpec, pilot: Experiment | None) -> Split:
         """The planned split, or else an even one among the data's arms or among two."""
         arms = [arm for arm, n in pilot.sketch.units.items() if n > 1] if pilot else []
         if pilot is None or len(arms) < 2:
-            arms, control = [], options.get("control")
+            arms, control = [], spec.control
         else:
             control = pilot.control
-        if (split := options.get("split")) is None:
+        if (split := spec.split) is None:
             shares = dict.fromkeys(sorted(arms) or _TWO_ARMS, 1.0)
             control = control if arms else None
         else:
@@ -165,35 +156,7 @@ class Split:
         return treatment, control
 
 
-def simulation_settings(options: InferenceOptions) -> Settings:
-    """The settings, if their method can be run thousands of times."""
-    settings = Settings.of(options)
-    if settings.resamples:
-        raise OptionError(f"--method {settings.method} is too slow to simulate. Leave it out.")
-    return settings
-
-
-def pilot_inputs(data: Any, options: Any) -> tuple[Any, Any]:
-    """The data and options, where a finished result stands for its sketch and its settings."""
-    if not isinstance(data, Analysed):
-        return data, options
-    sketch = data.experiment.sketch
-    if "pool" in data.settings:
-        sketch = replace(sketch, notes=(*sketch.notes, _UNBORROWED))
-    inherited = chosen(data.settings, *_INHERITED) | {"prior": data.experiment.settings.prior}
-    if data.experiment.settings.resamples:
-        del inherited["method"]  # The exact method stands in for resampling.
-    return sketch, inherited | chosen(options, *options)
-
-
-def open_pilot(data: Any, options: InferenceOptions) -> Experiment:
-    """An experiment that may have a single arm, which is then its control."""
-    settings = simulation_settings(options)
-    refuse_segments(options)
-    return experiment_of(build_sketch(data, options), settings, options)
-
-
-def baseline_of(metric: MetricSketch, arms: Sequence[str], settings: Settings) -> Baseline | Note:
+def baseline_of(metric: MetricSketch, arms: Sequence[str], spec: VerdictSpec) -> Baseline | Note:
     """The units of ``arms`` together, or the reason that they cannot be simulated."""
     name = metric.metric.name
     cells = [found for arm in arms if (found := metric.cells(arm))]
@@ -205,7 +168,7 @@ def baseline_of(metric: MetricSketch, arms: Sequence[str], settings: Settings) -
     (atoms,) = unit_atoms(evidence)
     sizes = 1.0 if atoms.denominators is None else atoms.denominators
     atoms = replace(atoms, values=atoms.values + evidence.origin * sizes)
-    baseline = Baseline(name, atoms, name in settings.lower_is_better, evidence.moments_only)
+    baseline = Baseline(name, atoms, name in spec.lower_is_better, evidence.moments_only)
     if abs(baseline.mean) <= 1e-15 * np.abs(atoms.values).max():
         return _obstacle("no_lift")
     return baseline if baseline.moment(2) > _LEAST_NOISE**2 else _obstacle("far_from_zero")
@@ -224,9 +187,9 @@ def unit_atoms(evidence: Evidence) -> list[Atoms]:
     return found
 
 
-def simulated_prior(settings: Settings, *, moments_only: bool) -> Prior | None:
+def simulated_prior(spec: VerdictSpec, *, moments_only: bool) -> Prior | None:
     """The prior that `compare` would use, or None for the Gaussian method."""
-    return None if moments_only or settings.method == "gaussian" else settings.prior
+    return None if moments_only or spec.method == "gaussian" else spec.prior
 
 
 def batches(runs: int) -> list[int]:

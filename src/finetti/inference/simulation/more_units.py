@@ -14,7 +14,6 @@ from finetti.inference.forecast.arm_means import arm_means, evidence_for
 from finetti.inference.forecast.stakes import Stakes
 from finetti.inference.forecast.totals import future_totals
 from finetti.inference.posterior import prior_atoms
-from finetti.inference.settings import Settings
 from finetti.inference.simulation.baseline import (
     batches,
     simulated_prior,
@@ -23,6 +22,7 @@ from finetti.inference.simulation.baseline import (
 )
 from finetti.inference.simulation.sizing import Demand
 from finetti.sketching.model import MetricSketch
+from finetti.spec.inference import VerdictSpec
 from finetti.stats.dirichlet.atoms import Atoms
 from finetti.stats.dirichlet.prior import Prior
 from finetti.stats.dirichlet.trials import SimulatedArm, Trials
@@ -62,7 +62,7 @@ class Running:
     metric: MetricSketch
     effect: Effect
     units: int
-    settings: Settings
+    spec: VerdictSpec
     demand: Demand
     stakes: Stakes
 
@@ -81,11 +81,11 @@ class Running:
 
     def _prior(self, evidence: Evidence) -> tuple[Prior | None, Atoms | None]:
         """The prior of the simulated analyses, and the atoms that it adds to each arm."""
-        prior = simulated_prior(self.settings, moments_only=evidence.moments_only)
+        prior = simulated_prior(self.spec, moments_only=evidence.moments_only)
         return prior, prior_atoms(evidence, prior or "none")
 
     def _trials(self, evidence: Evidence, added: Sequence[int], runs: int) -> Iterator[Trials]:
-        rng = self.settings.rng_for("extend", self.effect.arm)
+        rng = self.spec.rng_for("extend", self.effect.arm)
         prior, extra = self._prior(evidence)
         for count in batches(runs):
             arms = []
@@ -101,13 +101,13 @@ class Running:
         ``(T - E[T]) / (A + k)``.
         """
         stakes, arms = self.stakes, (self.effect.arm, self.effect.control)
-        pair = arm_means(self.metric, self.effect, self.settings, evidence)
+        pair = arm_means(self.metric, self.effect, self.spec, evidence)
         sizes = [sample.total_size / sample.n for sample in evidence.samples]
         totals = future_totals(
             evidence,
             [arm_mean.posterior for arm_mean in pair],
             [k * size for k, size in zip(added, sizes, strict=True)],
-            self.settings,
+            self.spec,
         )
         extra = self._prior(evidence)[1]
         alpha = 0.0 if extra is None else float(extra.components[0].sum())

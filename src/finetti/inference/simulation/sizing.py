@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from finetti import progress
-from finetti.inference.settings import Settings
 from finetti.inference.simulation.baseline import BATCH, Baseline, Split, simulated_prior
 from finetti.inference.verdict import required_tail
+from finetti.spec.inference import VerdictSpec
 from finetti.spec.values import MOST_UNITS
 from finetti.stats.dirichlet.trials import Trials
 from finetti.stats.distributions.distribution import Normal
@@ -42,7 +42,7 @@ class Design:
 
     baseline: Baseline
     split: Split
-    settings: Settings
+    spec: VerdictSpec
     sequential: bool
     runs: int
 
@@ -55,7 +55,7 @@ class Design:
     def precision(self, units: float, runs: int) -> float:
         """The half-width of the lift's interval, which half of experiments will better."""
         sds = np.concatenate([each.lift_sd() for each in self._trials(0.0, units, runs)])
-        return _STANDARD.quantile((1 + self.settings.level) / 2) * float(np.median(sds))
+        return _STANDARD.quantile((1 + self.spec.level) / 2) * float(np.median(sds))
 
     def units_for_lift(self, lift: float, power: float) -> int | None:
         """The size at which ``lift`` is found with this ``power``; None if there is none."""
@@ -67,7 +67,7 @@ class Design:
 
     def units_for_precision(self, precision: float) -> int | None:
         """The size at which the lift's interval reaches ``precision`` either way."""
-        start = _STANDARD.quantile((1 + self.settings.level) / 2) * self._noise / precision
+        start = _STANDARD.quantile((1 + self.spec.level) / 2) * self._noise / precision
         root = self._search(
             lambda root: self.precision(root**2, BATCH) / precision, start, math.sqrt(MOST_UNITS)
         )
@@ -86,11 +86,11 @@ class Design:
 
     @cached_property
     def _demand(self) -> Demand:
-        return Demand(self.settings.level, len(self.split.shares) - 1, self.sequential)
+        return Demand(self.spec.level, len(self.split.shares) - 1, self.sequential)
 
     @cached_property
     def _rng(self) -> np.random.Generator:
-        return self.settings.rng_for("plan", self.baseline.metric)
+        return self.spec.rng_for("plan", self.baseline.metric)
 
     @cached_property
     def _noise(self) -> float:
@@ -98,7 +98,7 @@ class Design:
         return math.sqrt(self.baseline.moment(2) * sum(1 / share for share in self.split.pair))
 
     def _trials(self, lift: float, units: float, runs: int) -> Iterator[Trials]:
-        prior = simulated_prior(self.settings, moments_only=self.baseline.moments_only)
+        prior = simulated_prior(self.spec, moments_only=self.baseline.moments_only)
         arms = self.baseline.arms(lift, self.split.sizes(units), runs, self._rng)
         return (Trials(*pair, prior) for pair in arms)
 

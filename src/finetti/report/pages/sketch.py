@@ -1,6 +1,6 @@
 """The readout of ``sketch``."""
 
-from finetti.commands.sketch import SketchResult
+from finetti.commands.sketch import Sketch
 from finetti.report import numbers, parts
 from finetti.report.document import Block, Document, Facts, Grid, Lead, Notes
 
@@ -10,7 +10,7 @@ _METHOD = (
 )
 
 
-def page(result: SketchResult) -> Document:
+def page(result: Sketch) -> Document:
     """Where the sketch is, and what it holds."""
     if result.output is None:
         lead = Lead("What the sketch holds", ["Nothing was written. Name a file with --output."])

@@ -12,7 +12,6 @@ import narwhals.stable.v2 as nw
 
 from finetti.data.database import is_url
 from finetti.data.header import fitting
-from finetti.data.options import ReadOptions
 from finetti.data.paths import STDIN, expand, is_path
 from finetti.data.read import read
 from finetti.data.table import Table, Wanted
@@ -35,6 +34,7 @@ from finetti.sketching.prepare.units import (
 from finetti.sketching.request import Request
 from finetti.sketching.scan.query import Frame, fetch_streamed
 from finetti.spec.metric import Metric
+from finetti.spec.reading import ReadSpec
 from finetti.words import folded, listed
 
 # The name under which metrics read the number of events, unless a table has such a column.
@@ -100,10 +100,10 @@ class _Join:
         return measure.column in self.of_events and measure.kind != "covariate"
 
 
-def sketch_events(data: Any, request: Request, options: ReadOptions) -> Sketch:
+def sketch_events(data: Any, request: Request) -> Sketch:
     """The sketch of the units in ``data``, each with the totals of its events."""
-    source, source_options = _events_source(data, request.events, options)
-    events_header = _header_of(source, str(request.unit), source_options)
+    source, reading = _events_source(data, request.events, request)
+    events_header = _header_of(source, str(request.unit), reading)
     joins: list[_Join] = []
 
     def ask(header: Sequence[str]) -> Wanted:
@@ -124,33 +124,33 @@ def sketch_events(data: Any, request: Request, options: ReadOptions) -> Sketch:
             units = _joined(exposures, exposed, events, join, asked, both)
             return sketch_units(units, asked, both)
 
-        return read(source, join.wanted_of_events(str(request.unit)), source_options, with_events)
+        return read(source, join.wanted_of_events(str(request.unit)), reading, with_events)
 
-    return read(data, ask, options, with_exposures)
+    return read(data, ask, request, with_exposures)
 
 
-def _events_source(data: Any, events: Any, options: ReadOptions) -> tuple[Any, ReadOptions]:
+def _events_source(data: Any, events: Any, spec: ReadSpec) -> tuple[Any, ReadSpec]:
     """Beside a database URL, ``--events`` names a table of it; beside a workbook, a sheet."""
     first = data[0] if isinstance(data, list | tuple) and data else data
     if isinstance(events, str) and is_url(first) and not is_url(events):
-        return first, {"table": events}
+        return first, ReadSpec(table=events)
     if isinstance(events, str) and events == STDIN:
         raise OptionError("--events cannot be standard input. Pipe the exposures in instead.")
-    reading: ReadOptions = {"encoding": options.get("encoding"), "decimal": options.get("decimal")}
+    reading = ReadSpec(encoding=spec.encoding, decimal=spec.decimal)
     is_workbook = is_path(first) and str(first).lower().endswith(_WORKBOOKS)
     if is_workbook and isinstance(events, str) and not is_url(events) and not expand(events):
-        return first, reading | {"sheet": events}
+        return first, reading.replace(sheet=events)
     return events, reading
 
 
-def _header_of(source: Any, unit: str, options: ReadOptions) -> Sequence[str]:
+def _header_of(source: Any, unit: str, spec: ReadSpec) -> Sequence[str]:
     headers: list[Sequence[str]] = []
 
     def ask(header: Sequence[str]) -> Wanted:
         headers.append(header)
         return Wanted(ids=(unit,))
 
-    return read(source, ask, options, lambda _: headers[-1])
+    return read(source, ask, spec, lambda _: headers[-1])
 
 
 def _time_columns(

@@ -14,8 +14,8 @@ from finetti import limits
 from finetti.data.labels import arm_text, fold_spellings, label_text
 from finetti.data.table import Table
 from finetti.errors import DataError
+from finetti.sketching.groups import NULL_SEGMENT, ONLY_ARM
 from finetti.sketching.ledger import NO_ARM, Ledger
-from finetti.sketching.model import NULL_SEGMENT, ONLY_ARM
 from finetti.sketching.request import Request
 from finetti.sketching.scan import bins, query
 from finetti.sketching.scan.dialects import looked_up, with_looked_up

@@ -10,8 +10,14 @@ import narwhals.stable.v2 as nw
 import polars as pl
 
 from finetti.data.table import Table
+from finetti.sketching.groups import (
+    NULL_SEGMENT,
+    SEVERAL_SEGMENTS,
+    Group,
+    Place,
+    segment_place,
+)
 from finetti.sketching.ledger import NO_VALUE, Ledger
-from finetti.sketching.model import NULL_SEGMENT, SEVERAL_SEGMENTS, Group
 from finetti.sketching.prepare.measures import Layout, Measure, sources
 from finetti.sketching.prepare.survey import Survey, survey
 from finetti.sketching.request import Request
@@ -38,11 +44,12 @@ class UnitTable:
     table: Table
     layout: Layout
     arms: tuple[str, ...]
-    segments: tuple[str, ...]
+    segments: tuple[Place, ...]
 
-    def group(self, arm: int | str, segment: int | str | None = None) -> Group:
-        """The group at these positions."""
-        return Group(self.arms[int(arm)], None if segment is None else self.segments[int(segment)])
+    def group(self, numbered: Group) -> Group:
+        """The group whose labels' positions are those of ``numbered``."""
+        place = (pair for _, at in numbered.place for pair in self.segments[int(at)])
+        return Group(self.arms[int(numbered.arm)], tuple(place))
 
     def with_columns(self, columns: Mapping[str, nw.Expr], layout: Layout) -> UnitTable:
         """The same units with more columns, and the layout that says what they are."""
@@ -183,7 +190,8 @@ def screen(
     if request.by is not None:
         frame = frame.with_columns(nw.col("segment").fill_null(segments.index(NULL_SEGMENT)))
     ledger.check_rows_remain(table.name)
-    return UnitTable(replace(table, frame=frame), layout, found.arms.labels, segments)
+    places = tuple(segment_place(request.by, label) for label in segments)
+    return UnitTable(replace(table, frame=frame), layout, found.arms.labels, places)
 
 
 def _in_one_place(frame: Frame, request: Request, ledger: Ledger, several: int) -> Frame:

@@ -18,7 +18,11 @@ import polars as pl
 
 from finetti import limits
 from finetti.sketching.cells import Cells
-from finetti.sketching.model import Group, MetricSketch
+from finetti.sketching.groups import (
+    Group,
+    Place,
+)
+from finetti.sketching.model import MetricSketch
 from finetti.sketching.scan.dialects import computed_once, with_looked_up
 from finetti.sketching.scan.query import Frame, fetch, fetch_streamed
 from finetti.stats.arrays import Floats
@@ -64,9 +68,9 @@ class Rows:
 
 
 def rank_groups(
-    rows: Rows, sketch: MetricSketch, arms: Sequence[str], segments: Sequence[str]
+    rows: Rows, sketch: MetricSketch, arms: Sequence[str], segments: Sequence[Place]
 ) -> dict[Group, Ranks]:
-    """The bins that fix a quantile in each arm (segment None) and in each of its segments.
+    """The bins that fix a quantile in each arm and in each of its segments.
 
     The rows' columns ``arm`` and, if there are segments, ``segment`` hold positions in those lists.
     """

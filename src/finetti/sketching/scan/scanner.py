@@ -15,7 +15,12 @@ from finetti.data.labels import arm_text, label_text
 from finetti.data.table import Table
 from finetti.errors import DataError
 from finetti.sketching.cells import Cells
-from finetti.sketching.model import NULL_SEGMENT, ONLY_ARM, Group
+from finetti.sketching.groups import (
+    NULL_SEGMENT,
+    ONLY_ARM,
+    Group,
+    segment_place,
+)
 from finetti.sketching.scan import bins, pilot, query
 from finetti.sketching.scan.bins import Block, Labels, Roles
 from finetti.sketching.scan.kernel import threads
@@ -139,7 +144,7 @@ def _group(labels: Labels, roles: Roles) -> Group | None:
     arm = ONLY_ARM if roles.arm is None else arm_text(labels[0])
     if arm is None:
         return None
-    return Group(arm, None if roles.segment is None else label_text(labels[1]) or NULL_SEGMENT)
+    return Group(arm, segment_place(roles.segment, label_text(labels[1]) or NULL_SEGMENT))
 
 
 def _account(

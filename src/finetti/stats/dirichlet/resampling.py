@@ -68,7 +68,7 @@ def resample_means(
 
     Examples
     --------
-    >>> from finetti.stats.atoms import Atoms
+    >>> from finetti.stats.dirichlet.atoms import Atoms
     >>> one_in_ten = Atoms(np.array([0.0, 1.0]), np.array([9.0, 1.0]))
     >>> means = resample_means(one_in_ten, "bootstrap", 100_000, np.random.default_rng(0))
     >>> round(float(np.mean(means == 0)), 2), round(0.9**10, 2)

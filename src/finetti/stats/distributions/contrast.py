@@ -214,7 +214,7 @@ class Contrast:
 
     ``origin_error`` is the SD of an error that both arms share, which only lift feels.
 
-    >>> from finetti.stats.distribution import Normal
+    >>> from finetti.stats.distributions.distribution import Normal
     >>> round(Contrast(Normal(11, 3), Normal(6, 4)).p_greater, 4)  # one SD of the difference
     0.8413
     """

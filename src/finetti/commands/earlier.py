@@ -1,0 +1,83 @@
+"""A finished comparison in place of data, for the commands that go on from one."""
+
+from dataclasses import replace
+from typing import Any, Protocol, TypeVar, runtime_checkable
+
+from finetti.commands.compare import compare_experiment
+from finetti.errors import OptionError
+from finetti.inference.effect import Effect, Verdict
+from finetti.inference.experiment import Experiment, experiment_of, open_experiment
+from finetti.notes import Note
+from finetti.sketching.build import build_sketch
+from finetti.sketching.model import MetricSketch, RowCount
+from finetti.spec.commands import CheckSpec, CompareSpec, PlanSpec
+from finetti.spec.inference import VerdictSpec
+
+S = TypeVar("S", CheckSpec, PlanSpec)
+
+_INHERITED = ("control", "lower_is_better", "level", "prior", "method", "split", "sequential")
+_UNBORROWED = Note(
+    "not_borrowed", "These figures are for the experiment's own two arms, without borrowing."
+)
+
+
+@runtime_checkable
+class Analysed(Protocol):
+    """What ``compare`` and ``borrow`` return."""
+
+    @property
+    def verdict(self) -> Verdict: ...
+    @property
+    def effects(self) -> tuple[Effect, ...]: ...
+    @property
+    def rows(self) -> RowCount: ...
+    @property
+    def notes(self) -> tuple[Note, ...]: ...
+    @property
+    def settings(self) -> dict[str, Any]: ...
+    @property
+    def experiment(self) -> Experiment: ...
+
+
+def notes_on_data(result: Analysed) -> tuple[Note, ...]:
+    """A result's notes, without the one that explains the columns of `compare`."""
+    return tuple(note for note in result.notes if note.code != "best_of_all_arms")
+
+
+def overall_effects(result: Analysed) -> list[tuple[MetricSketch, list[Effect]]]:
+    """Each metric with its arms' overall effects."""
+    found: dict[str, dict[str, Effect]] = {}
+    for effect in result.effects:
+        if effect.segment is None:
+            # A borrowed effect comes before the unborrowed one.
+            found.setdefault(effect.metric, {}).setdefault(effect.arm, effect)
+    return [(m, list(found[m.metric.name].values())) for m in result.experiment.sketch.metrics]
+
+
+def analysed(data: Any, spec: CompareSpec, *, joint: bool = False) -> tuple[Analysed, VerdictSpec]:
+    """The comparison that ``data`` is or gives, and the spec for simulating from it."""
+    if not isinstance(data, Analysed):
+        experiment = open_experiment(data, spec, joint=joint)
+        return compare_experiment(experiment), experiment.spec
+    if fixed := spec.given(*sorted(CompareSpec.options().keys() - spec.randomness.keys())):
+        raise OptionError(
+            f"The option {fixed[0]!r} cannot change a finished result. "
+            "Give it to compare or borrow, or pass the data themselves."
+        )
+    return data, data.experiment.spec.replace(**spec.randomness)
+
+
+def open_pilot(data: Any, spec: S) -> tuple[Experiment, S]:
+    """An experiment that may have a single arm, and the spec with what a result passes on to it."""
+    if isinstance(data, Analysed):
+        earlier = data.experiment.spec
+        inherited = {
+            name: earlier.typed.get(name) for name in _INHERITED if name in spec.declared()
+        }
+        inherited |= {"control": data.experiment.control, "prior": earlier.prior}
+        if earlier.resamples:
+            del inherited["method"]  # The exact method stands in for resampling.
+        spec = spec.replace(**inherited | dict(spec.typed))
+        notes = (_UNBORROWED,) if "pool" in data.settings else ()
+        data = replace(data.experiment.sketch, notes=data.experiment.sketch.notes + notes)
+    return experiment_of(build_sketch(data, spec), spec), spec

@@ -1,0 +1,76 @@
+"""How units are grouped: by an arm, and by any dimensions, each with a role.
+
+A mapping from groups may hold the same units several times over, in a *partition* for each set of
+dimensions: by country and by platform, say, or by segment and whole where clusters span segments.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Literal, NamedTuple, TypeVar
+
+T = TypeVar("T")
+Role = Literal["segment", "stratum", "day", "experiment"]
+
+ONLY_ARM = "all"
+NULL_SEGMENT = "(missing)"
+SEVERAL_SEGMENTS = "(several)"
+
+
+class Dimension(NamedTuple):
+    """A way to tell an arm's units apart. ``name`` is usually a column's."""
+
+    role: Role
+    name: str
+
+
+EXPERIMENT = Dimension("experiment", "experiment")
+
+# A label in each of some dimensions, sorted by dimension. No labels stand for all units.
+Place = tuple[tuple[Dimension, str], ...]
+
+
+class Group(NamedTuple):
+    """An arm's units in one place."""
+
+    arm: str
+    place: Place = ()
+
+    @property
+    def dimensions(self) -> frozenset[Dimension]:
+        """The partition that the group belongs to."""
+        return frozenset(dimension for dimension, _ in self.place)
+
+
+def segment_place(column: str | None, label: str | None) -> Place:
+    """The units with this label in a column of segments, or with no column all units."""
+    return () if column is None or label is None else ((Dimension("segment", column), label),)
+
+
+def label_in(place: Place, role: Role) -> str | None:
+    """The place's label in its dimension of this role, if it has one."""
+    return next((label for dimension, label in place if dimension.role == role), None)
+
+
+def partitions(groups: Iterable[Group]) -> list[frozenset[Dimension]]:
+    """Each set of dimensions among the groups, the coarsest first."""
+    return sorted(
+        {group.dimensions for group in groups}, key=lambda each: (len(each), sorted(each))
+    )
+
+
+def collapse(
+    values: Mapping[Group, T], dimensions: Iterable[Dimension], add: Callable[[list[T]], T]
+) -> dict[Group, T]:
+    """Add up the coarsest partition that has these ``dimensions``, over all its others.
+
+    >>> sizes = {Group("old", segment_place("os", os)): n for os, n in [("ios", 3), ("web", 4)]}
+    >>> collapse(sizes, [], sum)
+    {Group(arm='old', place=()): 7}
+    """
+    kept = frozenset(dimensions)
+    source = next((each for each in partitions(values) if kept <= each), None)
+    parts: dict[Group, list[T]] = {}
+    for group, value in values.items():
+        if group.dimensions == source:
+            place = tuple(pair for pair in group.place if pair[0] in kept)
+            parts.setdefault(Group(group.arm, place), []).append(value)
+    return {group: add(each) for group, each in parts.items()}

@@ -1,0 +1,176 @@
+"""The registry of commands: each one's options, and its help on the command line.
+
+The command ``name`` is the function of that name in ``finetti.commands.name``.
+"""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from finetti.errors import OptionError
+from finetti.spec.base import Spec, flag
+from finetti.spec.borrowing import PoolSpec
+from finetti.spec.forecast import PopulationSpec, StakeSpec, UtilitySpec
+from finetti.spec.inference import InferenceSpec, IntervalSpec, VerdictSpec
+from finetti.spec.measuring import MeasureSpec
+from finetti.spec.output import ConfigSpec, SaveSpec
+from finetti.spec.simulation import GoalSpec, TrialSpec
+
+_ONE_POPULATION = {"by": "This command answers for one population. For segments, use compare."}
+_NO_DRAWS = {"draws": "For more simulated experiments, give --runs."}
+
+
+class DemoSpec(Spec):
+    """See two readouts: a real clinical trial and a simulated shop experiment.
+
+    For example:
+      finetti demo
+      finetti demo --html demo.html
+    """
+
+
+class DescribeSpec(ConfigSpec, IntervalSpec, MeasureSpec):
+    """What happened? Each arm's mean, spread and tail.
+
+    Without --arm, all rows are one group.
+
+    For example:
+      finetti describe users.csv --arm variant --metric revenue
+      finetti describe users.csv --arm variant --metric revenue --by country
+      finetti describe patients.csv --metric died --prior beta:1,1 --json
+    """
+
+    refuses: ClassVar[Mapping[str, str]] = {
+        "adjust": "Covariates sharpen comparisons, and describe shows the values themselves."
+    }
+
+
+class CompareSpec(ConfigSpec, VerdictSpec, MeasureSpec):
+    """What did the treatment do? Each arm against the control, and a verdict.
+
+    The first metric decides the verdict.
+
+    For example:
+      finetti compare users.csv --arm variant --control old --metric revenue
+      finetti compare users.csv --arm variant --control old --metric revenue \\
+          --metric latency --guardrail 'latency<+2%' --by country --html out.html
+      finetti compare control.csv test.csv --metric 'revenue/orders' --json
+      finetti compare users.csv --config experiment.toml
+    """
+
+
+class BorrowSpec(PoolSpec, CompareSpec):
+    """Sharpen the control with other experiments' control groups.
+
+    The data are rows, sketches, or a table with the columns group, n, mean and sd.
+
+    For example:
+      finetti borrow groups.csv --treatment T --control C1
+      finetti borrow groups.csv --treatment T --control C1 \\
+          --against reservoir --sigma-prior uniform:0.1 --calibrate
+      finetti borrow users.csv --arm group --metric revenue --treatment new \\
+          --control old --pool march --pool april --model hdp
+    """
+
+    refuses: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        ("by", "adjust", "guardrails"), "Leave it out, or use compare."
+    )
+
+    def check(self) -> None:
+        super().check()
+        if self.resamples:
+            raise OptionError("borrow takes --method exact or gaussian. To resample, use compare.")
+
+
+class PredictSpec(PopulationSpec, CompareSpec):
+    """What will happen? Each metric's total over future units, under each arm.
+
+    For example:
+      finetti predict users.csv --arm variant --control old --metric revenue \\
+          --population 2000000 --periods 12
+    """
+
+    refuses: ClassVar[Mapping[str, str]] = _ONE_POPULATION
+
+
+class DecideSpec(UtilitySpec, CompareSpec):
+    """What should we do? The arm with the greatest expected worth, after costs.
+
+    The first metric is the one that has a value.
+
+    For example:
+      finetti decide users.csv --arm variant --control old --metric revenue \\
+          --population 2000000 --value 0.3 --cost new=0.05 --fixed-cost 40000
+    """
+
+    refuses: ClassVar[Mapping[str, str]] = _ONE_POPULATION
+
+
+class PlanSpec(StakeSpec, GoalSpec, CompareSpec):
+    """How many units does the experiment need?
+
+    With no --lift, --precision or --units, the data are a running test, and
+    the answer is what more units would do for it.
+
+    For example:
+      finetti plan --baseline 5% --lift 10% --units-per-day 8000
+      finetti plan pilot.csv --metric revenue --units 200000
+      finetti plan users.csv --arm variant --control old --metric revenue
+    """
+
+    refuses: ClassVar[Mapping[str, str]] = {
+        **_ONE_POPULATION,
+        **_NO_DRAWS,
+        **dict.fromkeys(("guardrails", "min_lift"), "Leave it out."),
+    }
+
+    def check(self) -> None:
+        super().check()
+        if self.resamples:
+            raise OptionError(f"--method {self.method} is too slow to simulate. Leave it out.")
+        if self.baseline is not None and (unused := self.given(*MeasureSpec.options())):
+            raise OptionError(
+                f"{flag(unused[0])} needs pilot data. Give either those or a --baseline rate."
+            )
+        if self.baseline is not None and not self.goals:
+            raise OptionError("Say what to plan for: --lift 5%, --precision 2% or --units 100000.")
+
+
+class CheckSpec(TrialSpec, ConfigSpec, InferenceSpec, MeasureSpec):
+    """Can the answer be trusted? A/A tests and planted lifts on your own data.
+
+    For example:
+      finetti check users.csv --arm variant --control old --metric revenue
+      finetti check pilot.csv --metric revenue --split control=90,new=10
+    """
+
+    refuses: ClassVar[Mapping[str, str]] = {
+        **_ONE_POPULATION,
+        **_NO_DRAWS,
+        **dict.fromkeys(("prior", "method"), "check tries three methods side by side."),
+    }
+
+
+class SketchSpec(ConfigSpec, SaveSpec, MeasureSpec):
+    """Save a summary that stands in for rows, or merge saved ones.
+
+    Shards of one experiment must hold different units. Without --output, it
+    only shows what the sketch holds.
+
+    For example:
+      finetti sketch monday.csv --arm variant --metric revenue -o monday.sketch
+      finetti sketch monday.sketch tuesday.sketch -o week.sketch
+      finetti compare week.sketch --control old
+    """
+
+
+COMMANDS: Mapping[str, type[Spec]] = {
+    "demo": DemoSpec,
+    "describe": DescribeSpec,
+    "compare": CompareSpec,
+    "borrow": BorrowSpec,
+    "predict": PredictSpec,
+    "decide": DecideSpec,
+    "plan": PlanSpec,
+    "check": CheckSpec,
+    "sketch": SketchSpec,
+}
