@@ -1,10 +1,15 @@
 """Shorthands for tests of the data layer."""
 
-from finetti.data.read import read
+from finetti.data.read import open_table, patiently
 from finetti.data.table import Wanted
 from finetti.spec.reading import ReadSpec
 
 ARM_AND_VALUE = Wanted(labels=("arm",), numbers=("value",))
+
+
+def read(source, wanted, spec, consume):
+    with open_table(source, wanted, spec) as table:
+        return patiently(consume, table)
 
 
 def table_of(source, wanted=ARM_AND_VALUE, **options):

@@ -12,11 +12,10 @@ import pytest
 import xlsxwriter
 
 import finetti
-from finetti.data.read import read
 from finetti.data.table import Wanted
 from finetti.errors import DataError, OptionError
 from finetti.spec.reading import ReadSpec
-from tests.data.reading import ARM_AND_VALUE, rows_of, saved
+from tests.data.reading import ARM_AND_VALUE, read, rows_of, saved
 
 FRAME = pl.DataFrame({"user": ["007", "7"], "value": [1.2345678901234e-12, 2.0], "arm": ["a", "b"]})
 ROWS = FRAME.select("arm", "value").rows()

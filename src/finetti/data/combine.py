@@ -43,6 +43,7 @@ def combine(parts: Sequence[Part], name: str, decimal: str | None) -> Table:
         wanted,
         tuple(origins),
         sum(part.totals for part in parts),
+        parts[0].header.names,
     )
 
 

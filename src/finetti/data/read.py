@@ -1,6 +1,6 @@
 """The one way in: any input as a table of clean lazy rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from numbers import Real
@@ -14,6 +14,7 @@ import polars as pl
 from finetti.data.combine import combine
 from finetti.data.database import database_table, is_url, public_url
 from finetti.data.files import Opener, explained
+from finetti.data.header import fitting
 from finetti.data.part import Part
 from finetti.data.paths import STDIN, is_path
 from finetti.data.remote import remote_table
@@ -27,13 +28,12 @@ T = TypeVar("T")
 _ENGINES = frozenset({"duckdb", "_duckdb", "ibis", "psycopg", "py4j", "pyspark", "sqlite3"})
 # Text files with up to this many wanted cells are parsed once; larger ones stream on every pass.
 _KEPT_CELLS = 2_000_000
+_NOT_PLAIN = (pl.exceptions.ComputeError, nw.exceptions.ComputeError)
 
 
-def read(source: Any, wanted: Wanted | Ask, spec: ReadSpec, consume: Callable[[Table], T]) -> T:
-    """Hand the wanted columns of ``source`` to ``consume``, and return what it returns.
-
-    ``consume`` must be safe to call twice. A large text file is first scanned as if its numbers
-    were plain, and again with more care if they turn out not to be.
+@contextmanager
+def open_table(source: Any, wanted: Wanted | Ask, spec: ReadSpec) -> Iterator[Table]:
+    """The wanted columns of ``source``, for the length of the block. Read them with `patiently`.
 
     Parameters
     ----------
@@ -41,37 +41,63 @@ def read(source: Any, wanted: Wanted | Ask, spec: ReadSpec, consume: Callable[[T
         A path, folder, glob, "-" for standard input, or frame; a list of those; a database URL;
         a mapping from column name to values; or a mapping from arm to values, frame or path.
     wanted
-        The columns, or a function that chooses them given a header's names. It is tried on rows
-        that may not be the header, and called last with the one that is.
+        The columns, or a function that chooses them given a header's names. It is also tried on
+        rows that turn out not to be the header.
 
     Examples
     --------
     >>> wanted = Wanted(labels=("arm",), numbers=("spend",))
-    >>> rows = lambda table: table.frame.collect().rows()
-    >>> read({"old": [1.0], "new": ["$2.50"]}, wanted, ReadSpec(), rows)
+    >>> with open_table({"old": [1.0], "new": ["$2.50"]}, wanted, ReadSpec()) as table:
+    ...     table.frame.collect().rows()
     [(1.0, 'old'), (2.5, 'new')]
     """
     ask = wanted if callable(wanted) else lambda _: wanted
     if isinstance(source, list | tuple) and len(source) == 1 and not isinstance(source[0], Real):
         source = source[0]
     if is_url(source):
-        with database_table(source, spec.table) as held:
-            name = f"table {spec.table!r} of {public_url(source)}"
-            return _consume_remote(held, ask, name, consume)
-    if _is_remote(source):
-        return _consume_remote(source, ask, "the table", consume)
-    with _scratch_files() as scratch, explained(_name(source)):
-        parts = open_parts(source, Opener(ask, spec, scratch))
-        name = parts[0].name if len(parts) == 1 else _name(source)
-        return _consume_parts(parts, name, spec.decimal, consume)
+        name = f"table {spec.table!r} of {public_url(source)}"
+        with database_table(source, spec.table) as held, _engine_explained(name):
+            yield remote_table(nw.from_native(held), ask, name)
+    elif _is_remote(source):
+        with _engine_explained("the table"):
+            yield remote_table(nw.from_native(source), ask, "the table")
+    else:
+        with _scratch_files() as scratch, explained(_name(source)):
+            parts = open_parts(source, Opener(ask, spec, scratch))
+            name = parts[0].name if len(parts) == 1 else _name(source)
+            yield _local_table(parts, name, spec.decimal)
 
 
-def _consume_parts(
-    parts: list[Part], name: str, decimal: str | None, consume: Callable[[Table], T]
-) -> T:
+def patiently(consume: Callable[..., T], *tables: Table) -> T:
+    """``consume(*tables)``, begun afresh if a large file's numbers turn out not to be plain."""
+    if any(table.careful for table in tables):
+        with suppress(*_NOT_PLAIN):
+            return consume(*tables)
+    return consume(*(table.careful() if table.careful else table for table in tables))
+
+
+def header_of(source: Any, column: str, spec: ReadSpec) -> Sequence[str]:
+    """The names in the header of ``source``, which must hold ``column``. No rows are read."""
+
+    class Found(Exception):
+        pass
+
+    def ask(names: Sequence[str]) -> Wanted:
+        if fitting(column, names):
+            raise Found(list(names))
+        return Wanted(ids=(column,))
+
+    try:
+        with open_table(source, ask, spec) as table:
+            return table.header
+    except Found as found:
+        return list(found.args[0])
+
+
+def _local_table(parts: list[Part], name: str, decimal: str | None) -> Table:
     texts = [part for part in parts if part.strict_rows is not None]
     if not texts:
-        return consume(combine(parts, name, decimal))
+        return combine(parts, name, decimal)
     keep = sum((part.size or 0) * len(part.header.positions) for part in texts) <= _KEPT_CELLS
 
     def table(strict: bool) -> Table:
@@ -86,9 +112,9 @@ def _consume_parts(
     # A column has one convention, so the files must agree on which columns look plain.
     schemas = {str(p.strict_rows.collect_schema()) for p in texts if p.strict_rows is not None}
     if decimal != "," and len(schemas) == 1:
-        with suppress(pl.exceptions.ComputeError, nw.exceptions.ComputeError):
-            return consume(table(strict=True))
-    return consume(table(strict=False))
+        with suppress(*_NOT_PLAIN):
+            return replace(table(strict=True), careful=None if keep else lambda: table(False))
+    return table(strict=False)
 
 
 def _is_remote(source: Any) -> bool:
@@ -101,9 +127,10 @@ def _is_remote(source: Any) -> bool:
     return isinstance(frame, nw.LazyFrame) and not frame.implementation.is_polars()
 
 
-def _consume_remote(source: Any, ask: Ask, name: str, consume: Callable[[Table], T]) -> T:
+@contextmanager
+def _engine_explained(name: str) -> Iterator[None]:
     try:
-        return consume(remote_table(nw.from_native(source), ask, name))
+        yield
     except Exception as error:
         # Their packages are optional, so their exceptions cannot be named here.
         if type(error).__module__.partition(".")[0] not in _ENGINES:

@@ -33,4 +33,4 @@ def remote_table(frame: nw.LazyFrame[Any], ask: Ask, name: str) -> Table:
             # A char(n) comes back padded, and would then not match itself once cast to text.
             column = column.cast(nw.String)
         columns.append(column.alias(wanted))
-    return Table(frame.select(columns), name, wanted=header.wanted)
+    return Table(frame.select(columns), name, wanted=header.wanted, header=header.names)

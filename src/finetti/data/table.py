@@ -72,7 +72,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Table:
-    """Lazy rows whose columns are named as in `Wanted`. It lasts as long as the call to `read`.
+    """Lazy rows whose columns are named as in `Wanted`. It lasts while its source is open.
 
     Attributes
     ----------
@@ -88,6 +88,10 @@ class Table:
         What was asked for, once the header was known.
     totals
         The closing lines, such as Total, that were read but are not in ``frame``.
+    header
+        All the input's column names.
+    careful
+        If ``frame`` hopes that a text file's numbers are plain, what makes a table that does not.
     """
 
     frame: nw.LazyFrame[Any]
@@ -97,6 +101,8 @@ class Table:
     wanted: Wanted = field(default_factory=Wanted)
     origins: tuple[Origin, ...] = field(default=(), repr=False)
     totals: int = 0
+    header: Sequence[str] = ()
+    careful: "Callable[[], Table] | None" = field(default=None, repr=False)
 
     @property
     def local(self) -> bool:

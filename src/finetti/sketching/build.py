@@ -11,7 +11,7 @@ import narwhals.stable.v2 as nw
 from finetti import limits
 from finetti.data.header import fitting
 from finetti.data.labels import arm_text
-from finetti.data.read import read
+from finetti.data.read import open_table, patiently
 from finetti.data.table import VALUE, Table, Wanted
 from finetti.errors import DataError, OptionError
 from finetti.notes import Note
@@ -72,18 +72,18 @@ def build_sketch(
 
     def ask(header: Sequence[str]) -> Wanted:
         if summary := summary_columns(keys if is_summary else header, request):
-            asked.append(None)
             return summary
-        asked.append(each := _with_metrics(request, header))
+        each = _with_metrics(request, header)
         return wanted_columns(each, *sources(each.parsed(header)))
 
     def consume(table: Table) -> Sketch:
-        if asked[-1] is None:
+        if summary_columns(keys if is_summary else table.header, request):
             return reused(sketch_summary(table, request), Request(distinct=distinct))
-        return _not_totals(_sketch_rows(table, asked[-1].for_table(table)), request)
+        asked = _with_metrics(request, table.header).for_table(table)
+        return _not_totals(_sketch_rows(table, asked), request)
 
-    asked: list[Request | None] = []
-    return read(data, ask, request, consume)
+    with open_table(data, ask, request) as table:
+        return patiently(consume, table)
 
 
 def _with_metrics(request: Request, header: Sequence[str]) -> Request:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +12,7 @@ import narwhals.stable.v2 as nw
 from finetti.data.database import is_url
 from finetti.data.header import fitting
 from finetti.data.paths import STDIN, expand, is_path
-from finetti.data.read import read
+from finetti.data.read import header_of, open_table, patiently
 from finetti.data.table import Table, Wanted
 from finetti.errors import DataError, OptionError
 from finetti.sketching.blocks import sketch_units
@@ -103,30 +102,25 @@ class _Join:
 def sketch_events(data: Any, request: Request) -> Sketch:
     """The sketch of the units in ``data``, each with the totals of its events."""
     source, reading = _events_source(data, request.events, request)
-    events_header = _header_of(source, str(request.unit), reading)
-    joins: list[_Join] = []
+    events_header = header_of(source, str(request.unit), reading)
 
     def ask(header: Sequence[str]) -> Wanted:
-        joins.append(join := _Join.of(request, header, events_header))
+        join = _Join.of(request, header, events_header)
         times = join.time(events=False).values()
         return wanted_columns(request, *join.sources(events=False), list(times))
 
-    def with_exposures(exposures: Table) -> Sketch:
-        join, asked, ledger = joins[-1], request.for_table(exposures), Ledger()
+    def consume(exposures: Table, events: Table) -> Sketch:
+        asked, ledger = request.for_table(exposures), Ledger()
         asked.check_covariates(m for m in join.metrics if join.of_events.isdisjoint(m.columns))
         exposed = _survey(exposures, join, asked, ledger, events=False)
         if request.time is None:
             _note_times(join.times, ledger)
+        return sketch_units(_joined(exposures, exposed, events, join, asked, ledger), asked, ledger)
 
-        def with_events(events: Table) -> Sketch:
-            # The reader may call this twice, so the exposures' own account must stay as it is.
-            both = deepcopy(ledger)
-            units = _joined(exposures, exposed, events, join, asked, both)
-            return sketch_units(units, asked, both)
-
-        return read(source, join.wanted_of_events(str(request.unit)), reading, with_events)
-
-    return read(data, ask, request, with_exposures)
+    with open_table(data, ask, request) as exposures:
+        join = _Join.of(request, exposures.header, events_header)
+        with open_table(source, join.wanted_of_events(str(request.unit)), reading) as events:
+            return patiently(consume, exposures, events)
 
 
 def _events_source(data: Any, events: Any, spec: ReadSpec) -> tuple[Any, ReadSpec]:
@@ -141,16 +135,6 @@ def _events_source(data: Any, events: Any, spec: ReadSpec) -> tuple[Any, ReadSpe
     if is_workbook and isinstance(events, str) and not is_url(events) and not expand(events):
         return first, reading.replace(sheet=events)
     return events, reading
-
-
-def _header_of(source: Any, unit: str, spec: ReadSpec) -> Sequence[str]:
-    headers: list[Sequence[str]] = []
-
-    def ask(header: Sequence[str]) -> Wanted:
-        headers.append(header)
-        return Wanted(ids=(unit,))
-
-    return read(source, ask, spec, lambda _: headers[-1])
 
 
 def _time_columns(
