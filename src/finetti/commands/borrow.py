@@ -19,12 +19,14 @@ from finetti.inference.borrowing.findings import (
 )
 from finetti.inference.borrowing.groups import find_groups, only_metric
 from finetti.inference.borrowing.models import BorrowingModel, fit_model
+from finetti.inference.contrasting import with_contrast
 from finetti.inference.effect import Effect, SampleRatio, Verdict
 from finetti.inference.estimate import Estimate
-from finetti.inference.estimation import FEWEST_UNITS, estimate_effects, with_contrast
+from finetti.inference.estimation import estimate_effects
 from finetti.inference.evidence import observed_value
 from finetti.inference.experiment import Experiment, open_experiment
 from finetti.inference.health import Health, check_health
+from finetti.inference.remarks import FEWEST_UNITS
 from finetti.inference.verdict import judge
 from finetti.notes import Note
 from finetti.sketching.model import MetricSketch, RowCount

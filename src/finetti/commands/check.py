@@ -13,7 +13,8 @@ from finetti.commands.earlier import open_pilot
 from finetti.commands.frame import command
 from finetti.commands.result import Result
 from finetti.inference.experiment import Experiment
-from finetti.inference.simulation.baseline import Baseline, Split, baseline_of, simulation_error
+from finetti.inference.kinds import kind_of
+from finetti.inference.simulation.baseline import Baseline, Split, simulation_error
 from finetti.notes import Note
 from finetti.sketching.model import MetricSketch, RowCount
 from finetti.spec.commands import CheckSpec
@@ -117,7 +118,7 @@ def check(data: Any, spec: CheckSpec) -> Check:
 def _checks(pilot: Experiment, metric: MetricSketch, spec: CheckSpec) -> list[MethodCheck]:
     units = {a: round(cells.n) for a in pilot.sketch.arms if (cells := metric.cells(a))}
     units = {arm: n for arm, n in units.items() if n > 1}
-    baseline = baseline_of(metric, list(units), pilot.spec)
+    baseline = kind_of(metric).baseline(list(units), pilot.spec)
     if isinstance(baseline, Note) or baseline.moments_only:
         obstacle = baseline if isinstance(baseline, Note) else _NO_SHAPE
         return [MethodCheck(metric.metric.name, name, notes=(obstacle,)) for name in _METHODS]

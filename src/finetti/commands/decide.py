@@ -11,14 +11,14 @@ import numpy as np
 
 from finetti.commands.earlier import Analysed, analysed, notes_on_data, overall_effects
 from finetti.commands.frame import command
-from finetti.commands.predict import population_meaning
 from finetti.commands.result import Result
 from finetti.errors import DataError, OptionError
 from finetti.inference.effect import Effect, Verdict
 from finetti.inference.experiment import Experiment
-from finetti.inference.forecast.arm_means import ArmMean, arm_means
+from finetti.inference.forecast.arm_means import ArmMean
 from finetti.inference.forecast.stakes import Stakes
 from finetti.inference.forecast.utility import joint_draws, utilities
+from finetti.inference.kinds import kind_of
 from finetti.inference.verdict import unkept_guardrails
 from finetti.notes import Note
 from finetti.sketching.model import MetricSketch, RowCount
@@ -144,7 +144,7 @@ def _means_by_arm(
     metric: MetricSketch, effects: Sequence[Effect], spec: VerdictSpec
 ) -> dict[str, ArmMean]:
     """The control and every arm with a posterior. The control keeps its most doubtful one."""
-    pairs = {e.arm: pair for e in effects if (pair := arm_means(metric, e, spec))}
+    pairs = {e.arm: pair for e in effects if (pair := kind_of(metric).arm_means(e, spec))}
     if not pairs:
         why = " ".join(note.message for effect in effects[:1] for note in effect.notes)
         raise DataError(f"No action can be valued on {metric.metric.name}. {why}")
@@ -154,9 +154,9 @@ def _means_by_arm(
 
 def _arms(result: Analysed, stakes: Stakes, spec: VerdictSpec) -> tuple[list[Action], list[Note]]:
     metric, effects = overall_effects(result)[0]
-    if metric.metric.kind == "quantile":
+    if kind_of(metric).no_total:
         raise OptionError(
-            f"{metric.metric.name} is a quantile, which has no total to put a value on. "
+            f"{metric.metric.name} is a quantile, with no total to put a value on. "
             "Name a mean or a ratio first, and keep the quantile as a --guardrail."
         )
     arms = _means_by_arm(metric, effects, spec)
@@ -164,7 +164,7 @@ def _arms(result: Analysed, stakes: Stakes, spec: VerdictSpec) -> tuple[list[Act
     notes = {effect.arm: effect.notes for effect in effects}
     found = [actions.get(arm, Action(arm)) for arm in (effects[0].control, *notes)]
     found = [replace(a, notes=(*a.notes, *notes.get(a.arm, ()))) for a in found]
-    return found, population_meaning(metric)
+    return found, list(kind_of(metric).population_notes)
 
 
 def _barred(result: Analysed, arms: Mapping[str, ArmMean]) -> dict[str, Note]:
@@ -231,5 +231,5 @@ def _own_actions(
         )
         for action, row, won in zip(choices, values, wins, strict=True)
     ]
-    kinds = [metric.metric.kind for metric in result.experiment.sketch.metrics]
-    return found, [_QUANTILES_APART] if "quantile" in kinds and len(kinds) > 1 else []
+    apart = [kind_of(metric).no_total for metric in result.experiment.sketch.metrics]
+    return found, [_QUANTILES_APART] if any(apart) and len(apart) > 1 else []

@@ -18,10 +18,10 @@ from finetti.errors import DataError, OptionError
 from finetti.inference.effect import Verdict
 from finetti.inference.experiment import Experiment
 from finetti.inference.forecast.stakes import Stakes
+from finetti.inference.kinds import kind_of
 from finetti.inference.simulation.baseline import (
     Baseline,
     Split,
-    baseline_of,
     simulation_error,
 )
 from finetti.inference.simulation.more_units import MoreUnits, Running, units_to_settle
@@ -176,7 +176,7 @@ def _baselines(pilot: Experiment | None, spec: PlanSpec) -> Iterator[tuple[str, 
         yield "rate", Baseline("rate", atoms, bool(spec.lower_is_better))
         return
     for metric in pilot.sketch.metrics:
-        yield metric.metric.name, baseline_of(metric, [pilot.control], pilot.spec)
+        yield metric.metric.name, kind_of(metric).baseline([pilot.control], pilot.spec)
 
 
 def _unknown(spec: PlanSpec) -> Literal["units", "lift", "power"]:
@@ -252,7 +252,7 @@ def _running(result: Plan, pilot: Experiment, spec: PlanSpec) -> Plan:
         )
     comparison = compare_experiment(pilot)
     metric, effects = overall_effects(comparison)[0]
-    if metric.metric.kind == "quantile":
+    if kind_of(metric).no_total:
         raise OptionError(
             f"{metric.metric.name} is a quantile, for which more units cannot be simulated. "
             "Name a mean or a ratio first."

@@ -11,6 +11,7 @@ import numpy as np
 from finetti.inference.adjustment import Adjustment, fit_adjustment
 from finetti.inference.sample import Sample, raw_estimate
 from finetti.sketching.cells import Cells
+from finetti.sketching.groups import Place
 from finetti.sketching.model import MetricSketch
 from finetti.stats.dirichlet.atoms import Atoms
 from finetti.stats.dirichlet.prior import default_prior_masses
@@ -100,6 +101,11 @@ def gather_evidence(metric: MetricSketch, *arms: Cells) -> Evidence:
     shift = adjustment.level - origin
     samples = (Sample.of(*pair, shift) for pair in zip(arms, residuals, strict=True))
     return Evidence(tuple(samples), origin, False, 0.0, adjustment)
+
+
+def evidence_in(metric: MetricSketch, arms: Sequence[str], place: Place) -> Evidence:
+    """The evidence of those of ``arms`` that have units in ``place``."""
+    return gather_evidence(metric, *filter(None, (metric.cells(arm, place) for arm in arms)))
 
 
 def observed_value(metric: MetricSketch, cells: Cells) -> float | None:

@@ -11,6 +11,7 @@ from finetti.notes import Note, chance_text
 from finetti.sketching.model import MetricSketch
 from finetti.stats.distributions.contrast import Contrast
 
+FEWEST_UNITS = 2
 _FEW_EVENTS = 10
 # Among fewer units than this, one value often holds most of the variance and is no outlier.
 _FEWEST_FOR_WHALE = 20
@@ -42,13 +43,13 @@ _NO_VARIANCE = Note(
 )
 
 
-def too_little_data(effect: Effect, fewest: int) -> Note | None:
+def too_little_data(effect: Effect) -> Note | None:
     """Why an arm is too small to compare, if one is."""
     where = "" if effect.segment is None else " in this segment"
     for label, n in ((effect.control, effect.n_control), (effect.arm, effect.n)):
         if n == 0:
             return Note("empty_arm", f"Arm {label!r} has no values{where}, so nothing is compared.")
-        if n < fewest:
+        if n < FEWEST_UNITS:
             return Note(
                 "one_unit",
                 f"Arm {label!r} has only one unit{where}, which is too few for any inference.",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from finetti.errors import OptionError
 from finetti.inference.experiment import Experiment, counting_order, find_arm
+from finetti.inference.kinds import kind_of
 from finetti.sketching.model import MetricSketch
 from finetti.spec.borrowing import PoolSpec
 from finetti.words import listed
@@ -15,7 +16,7 @@ def only_metric(experiment: Experiment) -> MetricSketch:
     if others:
         names = listed([each.metric.name for each in experiment.sketch.metrics])
         raise OptionError(f"borrow takes one metric at a time. Give one --metric of {names}.")
-    if metric.metric.kind == "quantile":
+    if kind_of(metric).no_total:
         raise OptionError("borrow works on means, shares and ratios. For a quantile use compare.")
     if any(cells.width > 1 + metric.is_ratio for cells in metric.groups.values()):
         raise OptionError("borrow cannot use covariates. Sketch the data again without --adjust.")

@@ -31,7 +31,9 @@ class ArmMean:
 
 def evidence_for(metric: MetricSketch, effect: Effect, *, adjusted: bool = True) -> Evidence:
     """The evidence of an effect's arm and control, both of which must have units."""
-    arms = [cells for arm in (effect.arm, effect.control) if (cells := metric.cells(arm))]
+    arms = [
+        cells for arm in (effect.arm, effect.control) if (cells := metric.cells(arm, effect.place))
+    ]
     if not adjusted:
         arms = [metric.without_covariates(cells) for cells in arms]
     return gather_evidence(metric, *arms)
@@ -40,12 +42,10 @@ def evidence_for(metric: MetricSketch, effect: Effect, *, adjusted: bool = True)
 def arm_means(
     metric: MetricSketch, effect: Effect, spec: VerdictSpec, evidence: Evidence | None = None
 ) -> list[ArmMean]:
-    """The arm_mean of an effect's arm and of its control; neither if nothing was inferred."""
+    """The mean of an effect's arm and of its control; neither if nothing was inferred."""
     if effect.posterior is None or effect.posterior_control is None:
         return []
     posteriors = [effect.posterior, effect.posterior_control]
-    if metric.metric.kind == "quantile":
-        return [ArmMean(0.0, posterior, posterior.tabulated.mean) for posterior in posteriors]
     evidence = evidence or evidence_for(metric, effect)
     arm, control = (_measured_from(evidence.origin, posterior) for posterior in posteriors)
     expected = _mean(arm), _mean(control)

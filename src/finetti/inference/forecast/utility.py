@@ -11,11 +11,9 @@ from finetti.errors import OptionError
 from finetti.inference.evidence import gather_evidence
 from finetti.inference.experiment import Experiment
 from finetti.inference.forecast.arm_means import ArmMean
+from finetti.inference.kinds import kind_of
 from finetti.sketching.cells import Cells
-from finetti.sketching.groups import (
-    Group,
-    collapse,
-)
+from finetti.sketching.groups import Group, collapse
 from finetti.sketching.model import MetricSketch
 from finetti.spec.forecast import Draws, Utility
 from finetti.spec.inference import VerdictSpec
@@ -73,7 +71,7 @@ def _shared(metric: MetricSketch, count: int, spec: VerdictSpec) -> Floats | flo
     """Draws of the error in the covariates' mean, in the metric's units."""
     labels = sorted({group.arm for group in metric.groups})
     arms = [cells for arm in labels if (cells := metric.cells(arm))]
-    if metric.metric.kind == "quantile" or not arms or arms[0].width == 1 + metric.is_ratio:
+    if kind_of(metric).no_total or not arms or arms[0].width == 1 + metric.is_ratio:
         return 0.0
     noise: Floats = spec.rng_for("shared", metric.metric.name).standard_normal(count)
     return gather_evidence(metric, *arms).level_error * (noise - float(noise.mean()))
@@ -82,7 +80,7 @@ def _shared(metric: MetricSketch, count: int, spec: VerdictSpec) -> Floats | flo
 def _correlation(experiment: Experiment, arm: str, metrics: Sequence[MetricSketch]) -> Floats:
     """The correlation of the metrics' influence values. A quantile is tied to nothing."""
     joint = experiment.sketch.joint
-    tied = [i for i, metric in enumerate(metrics) if metric.metric.kind != "quantile"]
+    tied = [i for i, metric in enumerate(metrics) if not kind_of(metric).no_total]
     correlation = np.eye(len(metrics))
     if len(tied) < 2:
         return correlation

@@ -33,10 +33,6 @@ _ROUGH = Note(
     "An arm has so few units that the simulated analyses only approximate those of compare.",
 )
 _NOT_SIMULATED = {
-    "quantile": (
-        "Quantiles cannot be simulated. Use the column's mean, or a column of 0 and 1 that says "
-        "whether each value passes a threshold."
-    ),
     "no_variation": "The baseline's units do not vary, so nothing can be simulated. Add units.",
     "no_lift": "The metric is zero, so it has no lift.",
     "far_from_zero": "The values vary too little for their size. Subtract a constant from them.",
@@ -160,8 +156,6 @@ def baseline_of(metric: MetricSketch, arms: Sequence[str], spec: VerdictSpec) ->
     """The units of ``arms`` together, or the reason that they cannot be simulated."""
     name = metric.metric.name
     cells = [found for arm in arms if (found := metric.cells(arm))]
-    if metric.metric.kind == "quantile":
-        return _obstacle("quantile")
     evidence = gather_evidence(metric, Cells.merge(cells)) if cells else None
     if evidence is None or not evidence.varies or evidence.samples[0].observed is None:
         return _obstacle("no_variation")

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from finetti.commands.predict import Prediction, Total
+from finetti.commands.predict import Prediction
+from finetti.inference.forecast.prediction import Total
 from finetti.report import numbers, plots
 from finetti.report.document import Block, Document, Figure, Grid, Heading, Lead
 from finetti.report.effects import attributed, grouped

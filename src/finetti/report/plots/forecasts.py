@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from finetti.commands.check import MethodCheck
     from finetti.commands.plan import Plan
-    from finetti.commands.predict import Total
+    from finetti.inference.forecast.prediction import Total
 
 
 def predictive(total: Total, *, ax: Axes | None = None) -> Axes:

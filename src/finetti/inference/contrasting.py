@@ -1,0 +1,43 @@
+"""From two arms' posteriors to an effect's intervals, chances and expected losses."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from finetti.inference import remarks
+from finetti.inference.effect import Effect
+from finetti.inference.estimate import Estimate
+from finetti.stats.distributions.contrast import Contrast
+from finetti.stats.distributions.distribution import Affine, Distribution
+
+
+def with_contrast(
+    effect: Effect, contrast: Contrast, level: float, *, centre: float | None = None
+) -> Effect:
+    """``effect`` with all that follows from the two arms' posteriors.
+
+    Expected losses take the difference to have mean ``centre``, if that is given.
+    """
+    lift = contrast.lift if effect.observed_control != 0 else None
+    p_better = 1 - contrast.p_greater if effect.lower_is_better else contrast.p_greater
+    gain = contrast.treatment.tabulated.mean - contrast.control.tabulated.mean
+    shift = 0.0 if centre is None else centre - gain
+    below = contrast.shortfall(shift)
+    above = max(below + gain + shift, 0.0)
+    return replace(
+        effect,
+        difference=Estimate.of(contrast.difference, level),
+        lift=Estimate.of(lift, level) if lift else None,
+        p_better=p_better,
+        p_best=p_better,
+        p_best_control=1 - p_better,
+        expected_loss=above if effect.lower_is_better else below,
+        expected_loss_control=below if effect.lower_is_better else above,
+        posterior=_from_zero(contrast.treatment, contrast.origin),
+        posterior_control=_from_zero(contrast.control, contrast.origin),
+        notes=effect.notes if lift else (*effect.notes, remarks.no_lift(effect)),
+    )
+
+
+def _from_zero(posterior: Distribution, origin: float) -> Distribution:
+    return Affine(posterior, origin) if origin else posterior

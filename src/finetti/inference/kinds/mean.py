@@ -1,0 +1,137 @@
+"""The mean of a value that each unit has: revenue, a conversion, a category's share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+from finetti.inference import remarks
+from finetti.inference.contrasting import with_contrast
+from finetti.inference.effect import Effect
+from finetti.inference.estimate import Estimate
+from finetti.inference.evidence import Evidence, evidence_in, gather_evidence, observed_value
+from finetti.inference.forecast.arm_means import ArmMean, arm_means
+from finetti.inference.forecast.prediction import Total, predicted_total
+from finetti.inference.kinds.base import Kind
+from finetti.inference.posterior import contrasts, gaussian_contrast, is_gaussian, posteriors
+from finetti.inference.simulation.baseline import Baseline, baseline_of
+from finetti.inference.summaries import CONSTANT, ArmSummary, summarise
+from finetti.notes import Note
+from finetti.sketching.groups import Group, Place, label_in
+from finetti.sketching.model import MetricSketch
+from finetti.spec.inference import VerdictSpec
+from finetti.spec.prior import parse_prior
+from finetti.stats.distributions.contrast import Contrast
+from finetti.stats.distributions.distribution import Affine, Distribution
+
+_JEFFREYS = parse_prior("beta:0.5,0.5")
+
+
+class Mean(Kind):
+    """Its posterior is that of a Dirichlet process's mean."""
+
+    # Why there are no values whose shape could be described, if there are none.
+    shapeless: ClassVar[Note | None] = None
+
+    def summaries(self, groups: Sequence[Group], spec: VerdictSpec) -> list[ArmSummary]:
+        # An arm with no ones at all could still have had some.
+        if self.sketched.is_rate and not self.shapeless and spec.prior == "default":
+            spec = spec.replace(prior=_JEFFREYS)
+        observed = [summarise(self.sketched, group, self.shapeless) for group in groups]
+        has_prior = not isinstance(spec.prior, str)
+        ready = {
+            index: evidence
+            for index, (summary, evidence) in enumerate(observed)
+            if evidence
+            and (CONSTANT not in summary.notes or (has_prior and not evidence.moments_only))
+        }
+        summaries = [summary for summary, _ in observed]
+        for index, (found,) in zip(ready, posteriors(list(ready.values()), spec), strict=True):
+            posterior = Estimate.of(Affine(found, ready[index].origin), spec.level)
+            summaries[index] = replace(summaries[index], posterior=posterior)
+        return summaries
+
+    def effects(self, blanks: Sequence[Effect], spec: VerdictSpec) -> list[Effect]:
+        metric = self.sketched
+        observed = [_observe(metric, blank) for blank in blanks]
+        ready = [(effect, evidence) for effect, evidence in observed if evidence]
+        streams = None
+        if spec.resamples:
+            streams = [spec.rng_for(e.metric, e.segment, e.arm).spawn(2) for e, _ in ready]
+        found = iter(contrasts([evidence for _, evidence in ready], spec, streams))
+        return [
+            _inferred(metric, effect, evidence, next(found), spec) if evidence else effect
+            for effect, evidence in observed
+        ]
+
+    def rivals(self, arms: Sequence[str], place: Place, spec: VerdictSpec) -> list[Distribution]:
+        rng = spec.rng_for(self.sketched.metric.name, label_in(place, "segment"))
+        evidence = evidence_in(self.sketched, arms, place)
+        return posteriors([evidence], spec, [rng.spawn(len(arms))])[0]
+
+    def baseline(self, arms: Sequence[str], spec: VerdictSpec) -> Baseline | Note:
+        return baseline_of(self.sketched, arms, spec)
+
+    def arm_means(self, effect: Effect, spec: VerdictSpec) -> list[ArmMean]:
+        return arm_means(self.sketched, effect, spec)
+
+    def total(self, effect: Effect, units: int, spec: VerdictSpec) -> Total:
+        total = predicted_total(self.sketched, effect, units, spec)
+        return replace(total, notes=total.notes + self.population_notes) if total.total else total
+
+
+def _observe(metric: MetricSketch, blank: Effect) -> tuple[Effect, Evidence | None]:
+    """What the data show, and the evidence if they allow any inference."""
+    arm, control = (metric.cells(label, blank.place) for label in (blank.arm, blank.control))
+    evidence = gather_evidence(metric, arm, control) if arm and control else None
+    if evidence:
+        values = [sample.observed for sample in evidence.samples]
+    else:
+        values = [observed_value(metric, cells) if cells else None for cells in (arm, control)]
+    effect = replace(
+        blank,
+        n=round(arm.n) if arm else 0,
+        n_control=round(control.n) if control else 0,
+        observed=values[0],
+        observed_control=values[1],
+    )
+    obstacle = remarks.too_little_data(effect)
+    if evidence and not obstacle:
+        obstacle = remarks.nothing_to_infer(effect, evidence)
+    return (replace(effect, notes=(obstacle,)), None) if obstacle else (effect, evidence)
+
+
+def _inferred(
+    metric: MetricSketch, effect: Effect, evidence: Evidence, contrast: Contrast, spec: VerdictSpec
+) -> Effect:
+    arm, control = evidence.samples
+    # The default prior raises a small arm's posterior mean, which must not pass for a gain.
+    centre = arm.estimate - control.estimate if spec.prior == "default" else None
+    effect = with_contrast(effect, contrast, spec.level, centre=centre)
+    gaussian = gaussian_contrast(evidence)
+    notes = remarks.about_data(effect, evidence, metric)
+    if is_gaussian(evidence, spec):
+        notes += remarks.gaussian_lift_disagrees(effect)
+    else:
+        notes += remarks.gaussian_disagrees(effect, gaussian, spec.level)
+    chance = contrast.p_greater
+    drawn = spec.resamples and not evidence.moments_only
+    return replace(
+        effect,
+        p_equal=contrast.p_equal if drawn and spec.method == "bootstrap" else None,
+        variance_reduction=_variance_reduction(evidence),
+        monte_carlo_error=math.sqrt(chance * (1 - chance) / spec.draws) if drawn else None,
+        gaussian_lift=gaussian.lift,
+        gaussian_difference=gaussian.difference,
+        notes=(*effect.notes, *notes),
+    )
+
+
+def _variance_reduction(evidence: Evidence) -> float | None:
+    slopes, samples = evidence.adjustment.slopes, evidence.samples
+    if not slopes.any():
+        return 0.0 if slopes.size else None
+    raw = sum(sample.raw_variance for sample in samples)
+    return 1 - sum(sample.variance for sample in samples) / raw if raw else 0.0

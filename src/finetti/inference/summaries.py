@@ -1,0 +1,131 @@
+"""What one arm's cells show of its values: their mean, spread and tail."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from finetti.inference import shape
+from finetti.inference.estimate import Estimate
+from finetti.inference.evidence import Evidence, gather_evidence
+from finetti.inference.remarks import FEWEST_UNITS
+from finetti.notes import Note
+from finetti.sketching.cells import Cells
+from finetti.sketching.groups import Group, label_in
+from finetti.sketching.model import MetricSketch
+from finetti.stats.dirichlet.cdf_band import CdfBand
+from finetti.teaching.central_limit import MeanShape
+
+_EMPTY = Note("empty_arm", "There are no values here.")
+_ONE_UNIT = Note("one_unit", "There is only one unit, which is too few for a spread or interval.")
+CONSTANT = Note("no_variation", "There is no variation: every unit has the same value.")
+_NO_DENOMINATOR = Note("no_denominator", "The denominator totals zero, so there is no ratio.")
+_NO_VARIANCE = Note("no_variance", "The summary gives no SD or variance, so there is no interval.")
+_SUMMARY = Note(
+    "gaussian_approximation",
+    "A summary table does not show zeros or tails, and its interval is Gaussian.",
+)
+_COVARIATES = Note(
+    "adjusted_sketch",
+    "A sketch made with --adjust keeps the tail of the adjusted values, not of these. "
+    "For the tail, describe the rows.",
+)
+
+
+@dataclass(frozen=True)
+class ArmSummary:
+    """One metric in one arm, overall or in one segment.
+
+    A value that cannot be given is None, and a note says why.
+
+    Attributes
+    ----------
+    n
+        Randomized units that have a value.
+    observed, posterior
+        The metric in the data and in the population: a mean, a ratio or a quantile.
+    mean, sd
+        Of the units' values, with the divisor n - 1. A ratio's ``mean`` is the ratio.
+    skewness, kurtosis
+        ``m3 / m2**1.5`` and the excess ``m4 / m2**2 - 3``, from moments with the divisor n.
+    noise_to_signal
+        ``sd / abs(mean)``.
+    variance_in_largest, variance_in_top_percent
+        The share of the variance held by the largest value, and by the largest 1% (rounded up).
+    gaussian_n, central_limit
+        The n from which the mean of such values is near enough Gaussian, and its way there.
+    successes
+        The number of ones, if every value of the metric is 0 or 1.
+    """
+
+    metric: str
+    arm: str
+    segment: str | None
+    n: int
+    observed: float | None = None
+    posterior: Estimate | None = None
+    share_zero: float | None = None
+    mean: float | None = None
+    sd: float | None = None
+    skewness: float | None = None
+    kurtosis: float | None = None
+    noise_to_signal: float | None = None
+    minimum: float | None = None
+    maximum: float | None = None
+    variance_in_largest: float | None = None
+    variance_in_top_percent: float | None = None
+    gaussian_n: int | None = None
+    central_limit: tuple[MeanShape, ...] = ()
+    successes: int | None = None
+    cap: float | None = None
+    notes: tuple[Note, ...] = ()
+    cells: Cells | None = field(default=None, repr=False, compare=False)
+
+    def cdf_band(self, *, level: float = 0.95) -> CdfBand | None:
+        """Pointwise intervals for the values' CDF, or None where their shape is unknown."""
+        return shape.cdf_band(self.cells, level) if self.cells else None
+
+
+def summarise(
+    metric: MetricSketch, group: Group, shapeless: Note | None = None
+) -> tuple[ArmSummary, Evidence | None]:
+    """What the data show, and the evidence if there is enough of it for an interval.
+
+    ``shapeless`` says why the metric has no values of its own, if it has none.
+    """
+    (arm, place), cells = group, metric.cells(*group)
+    summary = ArmSummary(metric.metric.name, arm, label_in(place, "segment"), 0, cap=metric.cap)
+    if cells is None:
+        return replace(summary, notes=(_EMPTY,)), None
+    unadjusted = metric.without_covariates(cells)
+    has_covariates = cells.width > unadjusted.width
+    evidence = gather_evidence(metric, unadjusted)
+    (sample,) = evidence.samples
+    summary = replace(summary, n=round(cells.n), observed=sample.observed, mean=sample.observed)
+    obstacle = _obstacle(evidence)
+    limit = shapeless or (_COVARIATES if has_covariates else None)
+    limit = _SUMMARY if cells.moments_only else limit
+    figures: dict[str, Any] = {"notes": tuple(filter(None, (obstacle, limit)))}
+    if not shapeless and not cells.moments_only:
+        zeros = float(cells.zeros.sum())
+        figures["share_zero"] = zeros / cells.n
+        figures["successes"] = round(cells.n - zeros) if metric.is_rate else None
+    if not shapeless and obstacle in (None, CONSTANT):
+        figures["sd"] = sd = 0.0 if obstacle else math.sqrt(sample.variance * cells.n)
+        figures["noise_to_signal"] = sd / abs(summary.mean) if summary.mean else None
+    if not limit:
+        figures["minimum"], figures["maximum"] = shape.extremes(cells)
+        figures |= {"cells": cells} | ({} if obstacle else shape.tail_figures(sample))
+    return replace(summary, **figures), evidence if obstacle in (None, CONSTANT) else None
+
+
+def _obstacle(evidence: Evidence) -> Note | None:
+    (sample,) = evidence.samples
+    if sample.observed is None:
+        return _NO_DENOMINATOR
+    if sample.n < FEWEST_UNITS:
+        return _ONE_UNIT
+    if math.isnan(sample.variance):
+        return _NO_VARIANCE
+    return None if evidence.varies and sample.variance else CONSTANT
