@@ -1,11 +1,13 @@
 """Running one scanner or the other on a few columns."""
 
+from typing import get_args
+
 import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 
 from finetti.data.table import Table
-from finetti.sketching.groups import ONLY_ARM, Group
+from finetti.sketching.groups import ONLY_ARM, Dimension, Group, Role
 from finetti.sketching.scan import query
 from finetti.sketching.scan.kernel import runner, threads
 from finetti.sketching.scan.scanner import Block, scan
@@ -27,7 +29,10 @@ def _by_query(frame, plans, *, roles, size):
     return query.tally(nw.from_native(frame), plans, roles)
 
 
-def scanned(columns, blocks=(X,), **options):
+def scanned(columns, blocks=(X,), arm=None, **options):
+    """A keyword that is a role, as in ``segment="by"``, names a column of labels."""
+    columns_of = {role: options.pop(role) for role in get_args(Role) if role in options}
+    dimensions = {Dimension(role, name): name for role, name in columns_of.items()}
     frame = pl.DataFrame(columns)
     table = Table(frame=nw.from_native(frame.lazy()), name="the table", size=frame.height)
-    return scan(table, blocks, **options)
+    return scan(table, blocks, arm=arm, dimensions=dimensions, **options)

@@ -24,6 +24,16 @@ class Limit:
 
 ARMS = Limit(200, "arms", "Is it an id? Name the column that holds each unit's variant.")
 SEGMENTS = Limit(2_000, "segments", "Is it an id? Group its values into fewer segments.")
+# The labels that a column may have in each role.
+LABELS = {
+    "segment": SEGMENTS,
+    "stratum": Limit(
+        500_000, "strata", "Is it an id? Name the blocks within which arms were drawn."
+    ),
+    "day": Limit(5_000, "days", "Check the times, or keep a shorter period."),
+    "experiment": Limit(100_000, "experiments", "Is it an id? Name the column of experiments."),
+}
+GROUPS = Limit(1_000_000, "groups (arms × labels)", "Group by fewer columns at a time.")
 CATEGORIES = Limit(200, "categories", "Group its rare values together.")
 RESULT_CELLS = Limit(
     50_000, "results (metrics × arms × segments)", "Ask for fewer metrics or segments at a time."

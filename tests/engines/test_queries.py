@@ -47,7 +47,7 @@ def test_extreme_values_are_binned_or_counted(extremes, columns, missing_is_zero
     for b, n in Counter(map(bin_of, BINNED)).items():
         x = np.array([value for value in BINNED if bin_of(value) == b])
         expected[b] = [x.min(), x.max(), *((x**p).sum() for p in range(1, 5)), n, 0, n, 0, 0]
-    for tally in query.tally(extremes, plans, Roles(None, None, count, missing_is_zero)):
+    for tally in query.tally(extremes, plans, Roles(None, {}, count, missing_is_zero)):
         assert bins.split_key(tally.keys)[1].tolist() == sorted(expected)
         np.testing.assert_allclose(tally.sums, [expected[b] for b in sorted(expected)], rtol=1e-14)
 

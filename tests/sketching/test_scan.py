@@ -13,7 +13,7 @@ import finetti
 from finetti import limits
 from finetti.errors import DataError, LimitError
 from finetti.sketching.cells import Cells
-from finetti.sketching.groups import NULL_SEGMENT, ONLY_ARM, Group, segment_place
+from finetti.sketching.groups import NULL_SEGMENT, ONLY_ARM, Dimension, Group, segment_place
 from finetti.sketching.scan import query
 from finetti.sketching.scan.kernel import threads
 from finetti.sketching.scan.scanner import Block
@@ -323,10 +323,45 @@ def test_a_count_must_be_a_whole_number(scanner, bad):
         scanned({"x": [1.0, 2.0], "n": [3.0, bad]}, count="n")
 
 
-@pytest.mark.parametrize(("role", "limit"), [("arm", "200 arms"), ("segment", "2,000 segments")])
+@pytest.mark.parametrize(
+    ("role", "limit"), [("arm", "200 arms"), ("segment", "2,000 segments"), ("day", "5,000 days")]
+)
 def test_an_id_is_refused_as_a_label(scanner, role, limit):
     with pytest.raises(LimitError, match=f"'id' has more than {limit}"):
-        scanned({"id": np.arange(5_000), "x": np.ones(5_000)}, **{role: "id"})
+        scanned({"id": np.arange(6_000), "x": np.ones(6_000)}, **{role: "id"})
+
+
+def test_each_experiment_has_its_own_arms(scanner):
+    columns = {"arm": np.arange(600), "test": np.arange(600) // 3, "x": np.ones(600)}
+    assert len(scanned(columns, arm="arm", experiment="test").units) == 600
+
+
+def test_groups_have_a_label_in_every_dimension(scanner):
+    rng = np.random.default_rng(12)
+    roles = {"day": "d", "experiment": "e", "segment": "s", "stratum": "b"}
+    frame = pl.DataFrame({name: rng.integers(0, 2, 3_000) for name in ["arm", *roles.values()]})
+    frame = frame.with_columns(z=rng.normal(size=3_000))
+    frame = frame.with_columns(x=1e9 * pl.col("b") + 3 * pl.col("z") + rng.normal(size=3_000))
+    found = scanned(frame, [ADJUSTED], arm="arm", **roles)
+    parts = frame.partition_by("arm", *roles.values(), as_dict=True)
+    assert len(found.cells[0]) == len(parts) == 32
+    for (arm, *labels), part in parts.items():
+        place = tuple(zip(map(Dimension._make, roles.items()), map(str, labels), strict=True))
+        mean, comoment = found.cells[0][Group(str(arm), place)].moments()
+        rows = part.select("x", "z").to_numpy()
+        np.testing.assert_allclose(mean, rows.mean(axis=0), rtol=1e-9)
+        np.testing.assert_allclose(comoment, np.cov(rows.T) * (len(rows) - 1), rtol=1e-5)
+
+
+def test_matched_pairs_take_one_pass(scanner, passes, monkeypatch):
+    monkeypatch.setattr(threads, "BATCH_ROWS", 2**21)
+    n = 70_000 if scanner == "compiled" else 3_000
+    x, z = np.random.default_rng(13).lognormal(size=(2, n))
+    columns = {"arm": np.arange(n) % 2, "pair": np.arange(n) // 2, "x": x, "z": z}
+    found = scanned(columns, [ADJUSTED], arm="arm", stratum="pair")
+    assert (len(passes), len(found.units)) == (1, n)
+    last = Group("1", ((Dimension("stratum", "pair"), str(n // 2 - 1)),))
+    assert found.cells[0][last].moments()[0] == pytest.approx([x[-1], z[-1]])
 
 
 def test_distinct_gives_each_tuple_once_in_order(scanner):

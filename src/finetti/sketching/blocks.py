@@ -10,6 +10,7 @@ import narwhals.stable.v2 as nw
 from finetti.errors import DataError
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import (
+    Dimension,
     Group,
     collapse,
 )
@@ -22,7 +23,7 @@ from finetti.sketching.prepare.survey import is_binary
 from finetti.sketching.prepare.units import UnitTable
 from finetti.sketching.request import Request
 from finetti.sketching.scan.query import fetch_streamed
-from finetti.sketching.scan.ranks import Rows, rank_groups
+from finetti.sketching.scan.ranks import Coded, Rows, rank_groups
 from finetti.sketching.scan.scanner import Block, Scan, scan
 from finetti.spec.metric import Metric
 from finetti.stats.dirichlet.quantile import Ranks
@@ -159,8 +160,9 @@ def _scan(units: UnitTable, wanted: Sequence[Block | None], request: Request) ->
     count = "count" if request.count and not request.cluster else None
 
     def run(units: UnitTable, segment: str | None) -> Scanned:
+        by = {Dimension("segment", request.by): segment} if segment and request.by else {}
         found = scan(
-            units.table, blocks, arm="arm", segment=segment, count=count, distinct=request.distinct
+            units.table, blocks, arm="arm", dimensions=by, count=count, distinct=request.distinct
         )
         cells = tuple({units.group(g): c for g, c in each.items()} for each in found.cells)
         named = {units.group(group): n for group, n in found.units.items()}
@@ -184,4 +186,5 @@ def _ranks(units: UnitTable, sketched: MetricSketch, request: Request) -> dict[G
         count="count" if request.count else None,
         cluster="cluster" if request.cluster else None,
     )
-    return rank_groups(rows, sketched, units.arms, units.segments if request.by else ())
+    by = {d: Coded("segment", [x for ((_, x),) in units.segments]) for d, _ in units.segments[0]}
+    return rank_groups(rows, sketched, Coded("arm", units.arms), by, {(), tuple(by)})

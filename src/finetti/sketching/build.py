@@ -16,6 +16,7 @@ from finetti.data.table import VALUE, Table, Wanted
 from finetti.errors import DataError, OptionError
 from finetti.notes import Note
 from finetti.sketching.blocks import Scanned, finished, joint_block, sketch_units
+from finetti.sketching.groups import Dimension
 from finetti.sketching.ledger import NO_ARM, NO_VALUE, Ledger
 from finetti.sketching.model import Sketch
 from finetti.sketching.prepare.events import sketch_events
@@ -138,7 +139,7 @@ def _in_one_pass(table: Table, metrics: Sequence[Metric], request: Request) -> S
         replace(table, frame=table.frame.with_columns(*flags)) if flags else table,
         scanning,
         arm=request.arm,
-        segment=request.by,
+        dimensions={Dimension("segment", request.by): request.by} if request.by else {},
         count=request.count,
         missing=request.missing,
         distinct=request.distinct,

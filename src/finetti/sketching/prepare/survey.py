@@ -14,7 +14,7 @@ from finetti import limits
 from finetti.data.labels import arm_text, fold_spellings, label_text
 from finetti.data.table import Table
 from finetti.errors import DataError
-from finetti.sketching.groups import NULL_SEGMENT, ONLY_ARM
+from finetti.sketching.groups import NULL_SEGMENT, ONLY_ARM, Dimension
 from finetti.sketching.ledger import NO_ARM, Ledger
 from finetti.sketching.request import Request
 from finetti.sketching.scan import bins, query
@@ -159,10 +159,10 @@ def refuse_missing(table: Table, missing: Mapping[str, int], request: Request) -
 def _counts(
     table: Table, request: Request, numbers: Sequence[str], absent: Sequence[nw.Expr]
 ) -> pl.DataFrame:
-    roles = bins.Roles(request.arm, request.by, None, False)
+    by = {Dimension("segment", request.by): request.by} if request.by else {}
+    roles = bins.Roles(request.arm, by)
     query.probe_groups(table.frame, roles)
-    labels = {"arm": request.arm, "segment": request.by}
-    keys = {name: nw.col(column) for name, column in labels.items() if column is not None}
+    keys = query.label_columns(roles)
     keys |= {f"absent{place}": flag for place, flag in enumerate(absent)}
     flags = {}
     for j, column in enumerate(numbers):
@@ -190,12 +190,12 @@ def _labelled(
     if request.arm is not None:
         arms = Coding.of(request.arm, _rows_of(found, "arm"), ledger, arm_text)
         has_arm = pl.Series(
-            [raw in arms.codes for raw, _ in labels_of(found, "arm", None)], dtype=pl.Boolean
+            [raw in arms.codes for (raw,) in labels_of(found, ["arm"])], dtype=pl.Boolean
         )
         ledger.leave_out(NO_ARM, int(found.filter(~has_arm)["rows"].sum()))
         found = found.filter(has_arm)
     if request.by is not None:
-        segments = Coding.of(request.by, _rows_of(found, "segment"), ledger)
+        segments = Coding.of(request.by, _rows_of(found, "label1"), ledger)
     return found, arms, segments
 
 
@@ -211,7 +211,7 @@ def _categories(frame: Frame, column: str, ledger: Ledger) -> tuple[Coding, int]
 
 def _rows_of(found: pl.DataFrame, label: str) -> dict[Any, int]:
     rows: dict[Any, int] = {}
-    for (raw, _), n in zip(labels_of(found, label, None), found["rows"], strict=True):
+    for (raw,), n in zip(labels_of(found, [label]), found["rows"], strict=True):
         rows[raw] = rows.get(raw, 0) + int(n)
     return rows
 

@@ -7,12 +7,14 @@ computes it.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from finetti.sketching.groups import Dimension
 from finetti.stats.arrays import Ints
 
 # Keeps round numbers off the bins' edges, where engines could disagree.
@@ -34,8 +36,8 @@ GROUP = BINS * SIZES
 # The sums of a cell. Those after FIXED depend on the number of columns: see Block.
 LOW, HIGH, S1, S2, S3, S4, COUNT, ZEROS, ROWS, FIXED = range(10)
 
-# An arm's and a segment's labels as the table holds them, with None for null and NaN.
-Labels = tuple[Any, Any]
+# A group's arm, then its label in each dimension, as the table holds them. Null and NaN are None.
+Labels = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
@@ -99,15 +101,20 @@ class Block:
 class Roles:
     """The columns that group and weigh the rows, and whether an empty cell counts as zero."""
 
-    arm: str | None
-    segment: str | None
-    count: str | None
-    missing_is_zero: bool
+    arm: str | None = None
+    dimensions: Mapping[Dimension, str] = field(default_factory=dict)
+    count: str | None = None
+    missing_is_zero: bool = False
+
+    @property
+    def naming(self) -> list[str | None]:
+        """The column behind each of a group's ``Labels``."""
+        return [self.arm, *self.dimensions.values()]
 
     @property
     def labels(self) -> list[str]:
-        """The columns that name a row's group."""
-        return list(dict.fromkeys(name for name in (self.arm, self.segment) if name is not None))
+        """The columns that name a row's group, each once."""
+        return list(dict.fromkeys(name for name in self.naming if name is not None))
 
 
 def cell_key(group: Any, lead_bin: Any, size: Any) -> Any:

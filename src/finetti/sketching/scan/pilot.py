@@ -7,13 +7,14 @@ whatever the tails. So those are the remedy wherever the bins in hand hide too m
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from finetti.sketching.scan.bins import Block
+from finetti.sketching.scan.bins import Block, Labels, Roles
 from finetti.sketching.scan.tally import Binned, Binning, Tally
-from finetti.stats.arrays import Floats
+from finetti.stats.arrays import Floats, Ints
 
 # Past this share of the variance inside bins, power sums begin to lose digits.
 _HIDDEN_VARIANCE = 0.5
@@ -33,12 +34,12 @@ _MOST_RESCANS = 3
 Scanner = Callable[[Sequence[Binning]], list[Tally]]
 
 
-def settled(scanner: Scanner, binnings: Sequence[Binning]) -> list[Tally]:
+def settled(scanner: Scanner, binnings: Sequence[Binning], roles: Roles) -> list[Tally]:
     """Tally the binnings, then again with better fits for any block that needs them."""
     tallies = scanner(binnings)
     unsettled = list(range(len(binnings)))
     for _ in range(_MOST_RESCANS):
-        better = {b: binning for b in unsettled if (binning := _improved(tallies[b]))}
+        better = {b: binning for b in unsettled if (binning := _improved(tallies[b], roles))}
         if not better:
             break
         unsettled = list(better)
@@ -47,12 +48,12 @@ def settled(scanner: Scanner, binnings: Sequence[Binning]) -> list[Tally]:
     return tallies
 
 
-def _improved(tally: Tally) -> Binning | None:
+def _improved(tally: Tally, roles: Roles) -> Binning | None:
     """The binning for another pass, or None if every group's bins will do."""
     binned, binning = tally.binned, tally.binning
     if not binned.groups:
         return None
-    poor, fits = _review(binning.block, binned)
+    poor, fits = _review(binning.block, binned, _families(binned.groups, roles))
     own = {binned.groups[g]: fits[g] for g in poor.nonzero()[0]}
     return Binning(binning.block, binning.shared, {**binning.own, **own}) if own else None
 
@@ -72,35 +73,51 @@ def from_pilot(tally: Tally) -> Binning:
     return Binning(tally.binning.block, np.median(fits, axis=0), own)
 
 
-def _review(block: Block, binned: Binned) -> tuple[NDArray[np.bool_], Floats]:
-    """Which groups are poorly binned, and every group's best fit."""
-    cells, starts, k = binned.cells, binned.starts, block.width
+def _families(groups: Sequence[Labels], roles: Roles) -> Ints:
+    """A number for each group, which it shares with those that differ only in their strata."""
+    kept = [True, *(dimension.role != "stratum" for dimension in roles.dimensions)]
+    numbers: dict[Labels, int] = {}
+    return np.array([numbers.setdefault(tuple(compress(g, kept)), len(numbers)) for g in groups])
+
+
+def _review(block: Block, binned: Binned, family: Ints) -> tuple[NDArray[np.bool_], Floats]:
+    """Which groups are poorly binned, and every group's best fit.
+
+    Strata are only ever read together, so a family of them is judged whole and shares its slopes.
+    """
+
+    def summed(values: Floats) -> Floats:
+        sums = np.zeros((family.max() + 1, *values.shape[1:]))
+        np.add.at(sums, family, values)
+        return sums
+
+    cells, k, fits = binned.cells, block.width, binned.fits.copy()
     n, mean, within, total = _pooled(binned)
-    fits = binned.fits.copy()
+    units, within, total = summed(n)[:, None], summed(within), summed(total)
     fits[:, 0] += mean[:, 0]
     variance = total[:, 0, 0]
     poor = within[:, 0, 0] > _HIDDEN_VARIANCE * variance
     if not block.is_joint:
         # Two atoms are exact for a bin of two units.
-        fourth = np.add.reduceat(cells.m4 * (cells.count > 2), starts)
+        fourth = summed(np.add.reduceat(cells.m4 * (cells.count > 2), binned.starts))
         poor |= np.sqrt(fourth / _HIDDEN_FOURTH) > variance
     size = np.abs(fits[:, 0]) + np.abs(fits[:, k:] * mean[:, 1:]).sum(axis=1)
-    if k > 1 and not block.is_joint:
-        change = _slope_changes(block, binned.fits, mean, total)
+    if block.has_sizes:
+        averages = (summed(n[:, None] * each) / units for each in (binned.fits, mean))
+        change = _slope_changes(block, next(averages), next(averages), total)
         drift = np.einsum("gi,gij,gj->g", change, total[:, 1:, 1:], change)
         poor |= (drift > _DRIFT * (variance - drift)) & within.any(axis=(1, 2))
-        fits[:, 0] -= (change * mean[:, 1:]).sum(axis=1)
-        fits[:, k:] += change
-    poor &= variance > n * (_RESOLUTION * size) ** 2 * (k > 1)
+        fits[:, 0] -= (change[family] * mean[:, 1:]).sum(axis=1)
+        fits[:, k:] += change[family]
+    poor &= variance > summed(n * (_RESOLUTION * size) ** 2) * (k > 1)
     # A denominator keeps a centre of zero, so that a cell with none of it has exactly none.
     centred = slice(1 + block.is_ratio, k)
-    if centred.start < k:
-        spread = np.sqrt(total.diagonal(axis1=1, axis2=2) / n[:, None])[:, centred]
-        centres = mean[:, centred]
-        allowed = _OFF_CENTRE * spread + _RESOLUTION * np.abs(centres)
-        poor |= (np.abs(centres - fits[:, centred]) > allowed).any(axis=1)
-        fits[:, centred] = centres
-    return poor, fits
+    spread = np.sqrt(total.diagonal(axis1=1, axis2=2) / units)[family, centred]
+    centres = mean[:, centred]
+    allowed = _OFF_CENTRE * spread + _RESOLUTION * np.abs(centres)
+    poor |= summed((np.abs(centres - fits[:, centred]) > allowed).any(axis=1) * (n - 1)) > 0
+    fits[:, centred] = centres
+    return poor[family], fits
 
 
 def _pooled(binned: Binned) -> tuple[Floats, Floats, Floats, Floats]:

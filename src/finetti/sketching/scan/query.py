@@ -48,9 +48,9 @@ def tally(frame: Frame, binnings: Sequence[Binning], roles: Roles) -> list[Tally
 
 
 def probe_groups(frame: Frame, roles: Roles) -> None:
-    """Refuse an id given as the arm or segment before an engine groups a whole table by it."""
+    """Refuse an id given as a label before an engine groups a whole table by it."""
     if roles.labels:
-        labels = _labels(roles)
+        labels = label_columns(roles)
         first = frame.select(**labels).head(_PROBE_ROWS)
         number_groups(fetch(first.group_by(*labels).agg(nw.len())), roles)
 
@@ -63,7 +63,7 @@ def distinct(frame: Frame, block: Block, roles: Roles) -> Frame:
         rows = rows.filter(nw.col("weight") > 0)
     units = nw.len() if roles.count is None else nw.col("weight").sum()
     values = [f"x{j}" for j in range(block.width)]
-    return rows.group_by(*_labels(roles), *values).agg(units.alias("count"))
+    return rows.group_by(*label_columns(roles), *values).agg(units.alias("count"))
 
 
 def fetch(frame: Frame) -> pl.DataFrame:
@@ -80,10 +80,16 @@ def fetch_streamed(frame: Frame) -> pl.DataFrame:
     return native.collect(engine="streaming") if isinstance(native, pl.LazyFrame) else fetch(frame)
 
 
+def label_columns(roles: Roles) -> dict[str, nw.Expr]:
+    """The columns that name a row's group, as ``arm``, ``label1``, ``label2`` ..."""
+    named = {f"label{at}" if at else "arm": name for at, name in enumerate(roles.naming)}
+    return {role: nw.col(name) for role, name in named.items() if name is not None}
+
+
 def result_labels(result: pl.DataFrame, roles: Roles) -> list[Labels]:
     """The labels in each row of a query's result."""
-    arm, segment = (name if name in _labels(roles) else None for name in ("arm", "segment"))
-    return labels_of(result, arm, segment)
+    names = list(label_columns(roles))
+    return labels_of(result, names if roles.arm is not None else [None, *names])
 
 
 def whole_count(count: nw.Expr) -> nw.Expr:
@@ -95,7 +101,7 @@ def whole_count(count: nw.Expr) -> nw.Expr:
 def _one_pass(frame: Frame, binnings: Sequence[Binning], roles: Roles) -> list[Tally]:
     block = binnings[0].block
     rows = _stacked(frame, [binning.block for binning in binnings], roles)
-    by = [*_labels(roles), *(["block"] if len(binnings) > 1 else [])]
+    by = [*label_columns(roles), *(["block"] if len(binnings) > 1 else [])]
     if block.width == 1 and roles.count is None and not any(binning.own for binning in binnings):
         result = fetch(_grouped(_plain(rows, by), [*by, "bin"], _powers(nw.col("u0"))))
         return _tallies(_unfolded(result, block, roles), binnings, roles)
@@ -163,14 +169,9 @@ def _unfolded(result: pl.DataFrame, block: Block, roles: Roles) -> pl.DataFrame:
     )
 
 
-def _labels(roles: Roles) -> dict[str, nw.Expr]:
-    named = {"arm": roles.arm, "segment": roles.segment}
-    return {role: nw.col(name) for role, name in named.items() if name is not None}
-
-
 def _stacked(frame: Frame, blocks: Sequence[Block], roles: Roles) -> Frame:
     """The columns as floats under plain names, several single ones stacked into ``v0``."""
-    shared = _labels(roles)
+    shared = label_columns(roles)
     if roles.count is not None:
         shared["weight"] = nw.col(roles.count).cast(nw.Float64)
     names = [name for block in blocks for name in block.columns]
@@ -224,13 +225,13 @@ def _with_lead(rows: Frame, binnings: Sequence[Binning], roles: Roles) -> Frame:
 
 
 def _with_fits(rows: Frame, binnings: Sequence[Binning], roles: Roles) -> Frame:
-    """Add each row's fit, looked up by a number made from its block, arm and segment."""
+    """Add each row's fit, looked up by a number made from its block and its labels."""
     fitted = [(f"b{b}", *group) for b, binning in enumerate(binnings) for group in binning.own]
     fits = np.array([fit for binning in binnings for fit in binning.own.values()])
-    present = {"block": len(binnings) > 1, "arm": roles.arm, "segment": roles.segment}
+    names = ["block", "arm", *(f"label{at}" for at in range(1, len(roles.naming)))]
     number, numbers = nw.lit(0, nw.Int64), [0] * len(fitted)
-    for (name, is_present), labels in zip(present.items(), zip(*fitted, strict=True), strict=True):
-        if is_present not in (None, False):
+    for name, labels in zip(names, zip(*fitted, strict=True), strict=True):
+        if name in rows.collect_schema():
             rows, code, codes = _coded(rows, name, labels)
             number = number * (len(codes) + 1) + code
             numbers = [

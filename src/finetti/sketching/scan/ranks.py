@@ -8,9 +8,9 @@ left and returns them in bins that are single values near the quantile and widen
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from typing import NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -18,10 +18,7 @@ import polars as pl
 
 from finetti import limits
 from finetti.sketching.cells import Cells
-from finetti.sketching.groups import (
-    Group,
-    Place,
-)
+from finetti.sketching.groups import Dimension, Group
 from finetti.sketching.model import MetricSketch
 from finetti.sketching.scan.dialects import computed_once, with_looked_up
 from finetti.sketching.scan.query import Frame, fetch, fetch_streamed
@@ -67,28 +64,46 @@ class Rows:
         return frame.filter(_COUNT > 0) if self.count else frame
 
 
-def rank_groups(
-    rows: Rows, sketch: MetricSketch, arms: Sequence[str], segments: Sequence[Place]
-) -> dict[Group, Ranks]:
-    """The bins that fix a quantile in each arm and in each of its segments.
+class Coded(NamedTuple):
+    """A column of positions in ``labels``."""
 
-    The rows' columns ``arm`` and, if there are segments, ``segment`` hold positions in those lists.
+    column: str
+    labels: Sequence[str]
+
+
+def rank_groups(
+    rows: Rows,
+    sketch: MetricSketch,
+    arms: Coded,
+    dimensions: Mapping[Dimension, Coded],
+    partitions: Iterable[Collection[Dimension]],
+) -> dict[Group, Ranks]:
+    """The bins that fix a quantile in each group of each partition, for quantiles do not add up.
+
+    The partition with no dimensions gives each arm whole.
     """
-    probability, arm = sketch.metric.probability, nw.col("arm")
+    probability = sketch.metric.probability
     assert probability is not None
-    levels = [(arm, [Group(label) for label in arms])]
-    if segments:
-        groups = [Group(*labels) for labels in product(arms, segments)]
-        levels.append((arm * len(segments) + nw.col("segment"), groups))
     found: dict[Group, Ranks] = {}
-    for number, groups in levels:
+    for partition in map(sorted, partitions):
+        codings = [arms, *(dimensions[dimension] for dimension in partition)]
+        number = nw.col(arms.column).cast(nw.Int64)
+        for column, labels in codings[1:]:
+            number = number * len(labels) + nw.col(column)
+        shape = [len(coding.labels) for coding in codings]
         if rows.cluster:
             ranked = _clustered_ranks(rows.grouped(number), probability)
         else:
-            cells = {g: sketch.cells(*group) for g, group in enumerate(groups)}
-            known = {g: ranks_of(each) for g, each in cells.items() if each is not None}
+            places = [{label: at for at, label in enumerate(c.labels)} for c in codings]
+            known = {}
+            for (arm, place), cells in sketch.by(partition).items():
+                at = [p[x] for p, x in zip(places, (arm, *dict(place).values()), strict=True)]
+                known[int(np.ravel_multi_index(at, shape))] = ranks_of(cells)
             ranked = _refined_ranks(rows.grouped(number), probability, known)
-        found |= {groups[g]: ranks for g, ranks in ranked.items()}
+        for g, ranks in ranked.items():
+            positions = zip(codings, np.unravel_index(g, shape), strict=True)
+            arm, *labels = (coding.labels[int(position)] for coding, position in positions)
+            found[Group(arm, tuple(zip(partition, labels, strict=True)))] = ranks
     return found
 
 

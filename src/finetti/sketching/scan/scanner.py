@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from functools import cache, partial
+from operator import call
 from typing import Literal
 
 import narwhals.stable.v2 as nw
@@ -15,12 +16,7 @@ from finetti.data.labels import arm_text, label_text
 from finetti.data.table import Table
 from finetti.errors import DataError
 from finetti.sketching.cells import Cells
-from finetti.sketching.groups import (
-    NULL_SEGMENT,
-    ONLY_ARM,
-    Group,
-    segment_place,
-)
+from finetti.sketching.groups import NULL_SEGMENT, ONLY_ARM, Dimension, Group
 from finetti.sketching.scan import bins, pilot, query
 from finetti.sketching.scan.bins import Block, Labels, Roles
 from finetti.sketching.scan.kernel import threads
@@ -65,17 +61,19 @@ def scan(
     blocks: Sequence[Block],
     *,
     arm: str | None = None,
-    segment: str | None = None,
+    dimensions: Mapping[Dimension, str] | None = None,
     count: str | None = None,
     missing: Literal["drop", "zero"] | None = None,
     distinct: bool = False,
 ) -> Scan:
-    """Summarise each block of columns in each arm and segment.
+    """Summarise each block of columns in each group.
 
     Parameters
     ----------
     blocks
         One or more.
+    dimensions
+        The column that holds each one's labels. A group has an arm and a label in all of them.
     count
         A column with the number of units that each row stands for.
     missing
@@ -83,7 +81,7 @@ def scan(
     distinct
         Give one cell for each distinct tuple of values, in place of bins.
     """
-    roles = Roles(arm, segment, count, missing == "zero")
+    roles = Roles(arm, dict(sorted((dimensions or {}).items())), count, missing == "zero")
     frame, scanned = table.frame, list(blocks)
     if not table.local:
         query.probe_groups(frame, roles)
@@ -93,8 +91,7 @@ def scan(
         if origin:
             frame, scanned[b] = _less_origin(frame, scanned[b], origin)
             (tallies[b],) = _tally(table, frame, [scanned[b]], roles, settle=not distinct)
-    seen = {labels for tally in tallies for labels in tally.groups}
-    names = {labels: _group(labels, roles) for labels in seen}
+    names = _names({labels for tally in tallies for labels in tally.groups}, roles)
     account = _account(table, blocks, tallies, names, roles)
     cells = [
         _distinct_cells(frame, tally, roles) if distinct else tally.binned for tally in tallies
@@ -112,7 +109,7 @@ def _tally(
         scanner = partial(threads.tally, frame.to_native(), roles=roles, size=table.size)
     else:
         scanner = partial(query.tally, frame, roles=roles)
-    return pilot.settled(scanner, binnings) if settle else scanner(binnings)
+    return pilot.settled(scanner, binnings, roles) if settle else scanner(binnings)
 
 
 def _integer_origin(frame: query.Frame, tally: Tally, roles: Roles) -> int:
@@ -139,12 +136,16 @@ def _less_origin(frame: query.Frame, block: Block, origin: int) -> tuple[query.F
     return frame.with_columns(shifted.alias(name)), replace(block, columns=(name, *others))
 
 
-def _group(labels: Labels, roles: Roles) -> Group | None:
-    """The group that these labels name; None if they name no arm."""
-    arm = ONLY_ARM if roles.arm is None else arm_text(labels[0])
-    if arm is None:
-        return None
-    return Group(arm, segment_place(roles.segment, label_text(labels[1]) or NULL_SEGMENT))
+def _names(seen: set[Labels], roles: Roles) -> _Names:
+    """The group that each set of labels names, or None where they name no arm."""
+    arm_of = cache(arm_text) if roles.arm is not None else lambda _: ONLY_ARM
+    pairs = [cache(lambda x, d=d: (d, label_text(x) or NULL_SEGMENT)) for d in roles.dimensions]
+    return {
+        labels: Group(arm, tuple(map(call, pairs, labels[1:])))
+        if (arm := arm_of(labels[0]))
+        else None
+        for labels in seen
+    }
 
 
 def _account(

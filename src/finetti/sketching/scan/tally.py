@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import itemgetter
 
 import numpy as np
 import polars as pl
@@ -93,25 +95,28 @@ class Binned:
 
 
 def labels_of(
-    frame: pl.DataFrame, arm: str | None, segment: str | None, rows: Sequence[int] | None = None
+    frame: pl.DataFrame, columns: Sequence[str | None], rows: Ints | None = None
 ) -> list[Labels]:
     """The labels in these rows, or in all, read from the columns so named."""
 
     def read(name: str | None) -> list[object]:
         if name is None:
             return [None] * (frame.height if rows is None else len(rows))
-        column = frame.get_column(name)
-        values = column.to_list() if rows is None else map(column.item, rows)
-        return [None if raw != raw else raw for raw in values]
+        column = frame.get_column(name) if rows is None else frame.get_column(name).gather(rows)
+        return (column.fill_nan(None) if column.dtype.is_float() else column).to_list()
 
-    return list(zip(read(arm), read(segment), strict=True))
+    return list(zip(*map(read, columns), strict=True))
 
 
 def check_groups(groups: Sequence[Labels], roles: Roles) -> None:
-    """Refuse more arms or segments than the limits allow."""
-    limits.ARMS.check(len({arm for arm, _ in groups} - {None}), f"Column {roles.arm!r}")
-    limits.SEGMENTS.check(len({segment for _, segment in groups}), f"Column {roles.segment!r}")
-    limits.RESULT_CELLS.check(len(groups), "The analysis")
+    """Refuse more arms, labels or groups than are allowed. Each experiment has its own arms."""
+    apart = [at for at, each in enumerate(roles.dimensions, 1) if each.role == "experiment"]
+    arms = set(map(itemgetter(0, 0, *apart), groups))
+    most = max(Counter(arm[2:] for arm in arms if arm[0] is not None).values(), default=0)
+    limits.ARMS.check(most, f"Column {roles.arm!r}")
+    for at, (role, name) in enumerate(roles.dimensions, 1):
+        limits.LABELS[role].check(len(set(map(itemgetter(at), groups))), f"Column {name!r}")
+    limits.GROUPS.check(len(groups), "The analysis")
 
 
 def _cells(block: Block, sums: Floats, fits: Floats) -> Cells:

@@ -19,6 +19,7 @@ from finetti.sketching.scan.tally import Binning, Tally, check_groups, labels_of
 from finetti.stats.arrays import Floats
 
 _FEW_GROUPS = 1024
+_SHORT_NUMBERS = 2**16
 _CELLS_PER_GROUP = 256
 # A shorter batch is not sampled for zeros or runs, since the shortcuts would cost it more.
 _WORTH_SAMPLING = 8192
@@ -113,17 +114,16 @@ def _in_runs(columns: tuple[Floats, ...]) -> bool:
 
 def _number_groups(
     batch: pl.DataFrame, roles: Roles, runner: Runner
-) -> tuple[list[Labels], NDArray[np.uint16]]:
-    """The batch's groups, and each row's position among them, which the limits keep small."""
+) -> tuple[list[Labels], Numbers]:
+    """The batch's groups, and each row's position among them."""
     if not roles.labels:
-        return [(None, None)], np.zeros(batch.height, np.uint16)
-    numbers = np.empty(batch.height, np.uint16)
+        return [(None,)], np.zeros(batch.height, np.uint16)
     labels = [batch.get_column(name) for name in roles.labels]
     for words, room in _identities(labels, runner):
+        numbers: Numbers = np.empty(batch.height, "u2" if room <= _SHORT_NUMBERS else "u4")
         some_rows, table = np.empty(room, np.int64), _hash_table(room, np.uint64, runner)
         used = runner.number_groups(_read_only(words), table, some_rows, numbers)
-        some_rows = some_rows if used == FULL else some_rows[:used]
-        groups = labels_of(batch, roles.arm, roles.segment, some_rows.tolist())
+        groups = labels_of(batch, roles.naming, some_rows if used == FULL else some_rows[:used])
         check_groups(groups, roles)
         if used != FULL and (len(words) == batch.height or len(set(groups)) == used):
             break
@@ -137,7 +137,7 @@ def _identities(
 
     A string's two-word view holds all of a short one. For a long one it holds an address, which
     will do only if equal labels share it. Hashes always do: two of 2,000 labels share a hash with
-    a chance of 1e-13.
+    a chance of 1e-13, and two of a million with a chance of 3e-8.
     """
     column, rows = labels[0], len(labels[0])
     is_plain = len(labels) == 1 and rows > 0 and not column.has_nulls()
@@ -152,8 +152,9 @@ def _identities(
         column = column.to_physical().hash()
     words = column.to_numpy().view(np.uint64)
     yield words, _FEW_GROUPS
+    yield words, _SHORT_NUMBERS
     # If this fills up too, the groups are past their limit.
-    yield words, limits.RESULT_CELLS.most + 1
+    yield words, min(rows, limits.GROUPS.most + 1)
 
 
 def _hash_table(room: int, key_type: type[Any], runner: Runner) -> HashTable:

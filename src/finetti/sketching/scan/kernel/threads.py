@@ -54,9 +54,9 @@ def tally(
         first = frame.clear().collect()
     runner = runner_for(widths, size or first.height)
     if all(binning.shared is None for binning in binnings):
-        arms = replace(roles, segment=None)
+        arms = replace(roles, dimensions={})
         head = partial(_tally_whole, first.head(_PILOT_ROWS), roles=arms, runner=runner)
-        binnings = [pilot.from_pilot(found) for found in pilot.settled(head, binnings)]
+        binnings = [pilot.from_pilot(found) for found in pilot.settled(head, binnings, arms)]
     held: list[list[Tally]] = []
     done = 0
     # A table of unknown size may turn out to be worth compiling for.
