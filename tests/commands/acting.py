@@ -21,3 +21,10 @@ def summary(**arms):
 
 def revenue(rng, n, sigma=1.5):
     return rng.lognormal(3, sigma, n) * (rng.random(n) < 0.3)
+
+
+def squeezed_whales(n=20_000):
+    """A treatment that adds 20% to most units, but takes nearly all that lies above 200."""
+    control, new = np.random.default_rng(0).lognormal(3, 1.5, (2, n))
+    new = np.where(new < 200, 1.2 * new, 240 + (new - 200) / 10)
+    return pl.DataFrame({"arm": ["control"] * n + ["new"] * n, "value": np.r_[control, new]})

@@ -260,7 +260,7 @@ def test_one_small_tail_among_many_metrics_is_no_discovery():
         {"arm": arm, "real": noise + 0.22 * arm} | {f"m{i}": noise for i in range(9)}
     )
     alone = finetti.compare(table, arm="arm", metrics=["real"]).effects[0]
-    among = finetti.compare(table, arm="arm", metrics=table.columns[1:]).effects[0]
+    among = finetti.compare(table, arm="arm", metrics=table.columns[:0:-1]).effects[-1]
     assert (alone.discovery, among.discovery) == ("win", None)
 
 

@@ -12,7 +12,7 @@ from finetti.stats.dirichlet.mean import dirichlet_means
 from finetti.stats.dirichlet.prior import end_masses
 from finetti.stats.distributions.contrast import Contrast, GaussianContrast, chances_of_best
 from finetti.stats.distributions.distribution import Affine, CdfTable, Normal
-from finetti.stats.significance import chi_square_tail, discovery_threshold
+from finetti.stats.significance import chi_square_tail
 
 BETAS = [
     (0.01, 1e3),
@@ -235,12 +235,6 @@ def test_a_malformed_prior_is_refused(text):
 def test_the_chi_square_tail_is_scipys(statistic, degrees):
     expected = stats.chi2.sf(statistic, degrees)
     assert chi_square_tail(statistic, degrees) == pytest.approx(expected, rel=1e-9)
-
-
-@given(st.lists(st.floats(0, 1).map(lambda p: p**4), min_size=1, max_size=30))
-def test_discoveries_are_scipys(p_values):
-    found = np.array(p_values) <= discovery_threshold(p_values, 0.0501)
-    assert found.tolist() == (stats.false_discovery_control(p_values) <= 0.0501).tolist()
 
 
 @pytest.mark.parametrize("zeros", [1e5, 1e9, 1e12])

@@ -27,11 +27,13 @@ from finetti.inference.evidence import observed_value
 from finetti.inference.experiment import Experiment, open_experiment
 from finetti.inference.health import Health, check_health
 from finetti.inference.remarks import FEWEST_UNITS
-from finetti.inference.verdict import judge
+from finetti.inference.stopping import StoppingRule, units_seen
+from finetti.inference.verdict import conclude
 from finetti.notes import Note
 from finetti.sketching.model import MetricSketch, RowCount
 from finetti.spec.borrowing import PoolSpec
 from finetti.spec.commands import BorrowSpec
+from finetti.spec.inference import VerdictSpec
 from finetti.stats.distributions.contrast import Contrast
 from finetti.words import listed
 
@@ -127,9 +129,13 @@ def borrow(data: Any, spec: BorrowSpec) -> Borrowing:
     notes += remarks(fit, reservoir) if fit and reservoir else [_NOTHING_BORROWED]
     doubts = (*health.notes, *filter(None, [distrust(fit.sampling if fit else None)]))
     withheld = " ".join(note.message for note in doubts) or None
+    verdict, (borrowed,) = conclude([borrowed], inference, withheld=withheld)
     return Borrowing(
-        verdict=judge([borrowed], inference, withheld=withheld),
-        effects=(_marked(borrowed, borrowed=True), _marked(alone, borrowed=False)),
+        verdict=verdict,
+        effects=(
+            _marked(borrowed, borrowed=True),
+            _marked(_held(alone, inference), borrowed=False),
+        ),
         pool=tuple(pool),
         reservoir=reservoir,
         sensitivity=_sensitivity(alone, borrowed, fit) if fit else (),
@@ -184,11 +190,13 @@ def _effect(alone: Effect, fit: BorrowingModel) -> Effect:
     moved = fit.control.tabulated.mean - own.estimate
     centre = treatment.sample.estimate - own.sample.estimate - moved
     about_data = tuple(n for n in alone.notes if n.code not in ("no_lift", "gaussian_disagrees"))
-    blank = replace(
-        alone, notes=about_data, uncapped=None, gaussian_lift=None, gaussian_difference=None
-    )
+    blank = replace(alone, notes=about_data, gaussian_lift=None, gaussian_difference=None)
     default = controls.spec.prior == "default"
     return with_contrast(blank, contrast, controls.spec.level, centre=centre if default else None)
+
+
+def _held(effect: Effect, spec: VerdictSpec) -> Effect:
+    return StoppingRule.of(spec).held(effect, units_seen([effect]))
 
 
 def _marked(effect: Effect, *, borrowed: bool) -> BorrowedEffect:
@@ -201,6 +209,7 @@ def _sensitivity(alone: Effect, borrowed: Effect, fit: BorrowingModel) -> tuple[
     for factor in _PRIOR_SCALES:
         used, scale = factor == 1, factor * fit.sigma_prior.scale
         effect = borrowed if used else _effect(alone, rescaled(fit, factor))
+        effect = _held(effect, fit.controls.spec)
         found.append(Sensitivity(scale, used, effect.difference, effect.lift, effect.p_better))
     return tuple(found)
 

@@ -11,9 +11,9 @@ from finetti.commands.result import Result
 from finetti.inference.effect import Effect, Heterogeneity, SampleRatio, Verdict
 from finetti.inference.estimation import estimate_effects
 from finetti.inference.experiment import Experiment, open_experiment
-from finetti.inference.health import check_health, mark_discoveries
+from finetti.inference.health import check_health
 from finetti.inference.segments import shrink_segments
-from finetti.inference.verdict import judge
+from finetti.inference.verdict import conclude
 from finetti.notes import Note
 from finetti.sketching.model import MetricSketch, RowCount
 from finetti.spec.commands import CompareSpec
@@ -83,11 +83,11 @@ def compare_experiment(experiment: Experiment) -> Comparison:
         effects += found
         heterogeneity += evidence
         progress.report("Comparing", done, len(sketch.metrics))
-    effects = mark_discoveries(effects, spec.level)
+    verdict, effects = conclude(effects, spec, withheld=health.withheld)
     overall = [effect for effect in effects if effect.segment is None]
     several = len({effect.arm for effect in overall if effect.p_best is not None}) > 1
     return Comparison(
-        verdict=judge(overall, spec, withheld=health.withheld),
+        verdict=verdict,
         effects=tuple(effects),
         heterogeneity=tuple(heterogeneity),
         sample_ratio=health.sample_ratio,

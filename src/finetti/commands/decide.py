@@ -19,7 +19,6 @@ from finetti.inference.forecast.arm_means import ArmMean
 from finetti.inference.forecast.stakes import Stakes
 from finetti.inference.forecast.utility import joint_draws, utilities
 from finetti.inference.kinds import kind_of
-from finetti.inference.verdict import unkept_guardrails
 from finetti.notes import Note
 from finetti.sketching.model import MetricSketch, RowCount
 from finetti.spec.commands import DecideSpec
@@ -168,12 +167,10 @@ def _arms(result: Analysed, stakes: Stakes, spec: VerdictSpec) -> tuple[list[Act
 
 
 def _barred(result: Analysed, arms: Mapping[str, ArmMean]) -> dict[str, Note]:
-    overall = [effect for _, effects in overall_effects(result) for effect in effects]
-    unkept = unkept_guardrails(overall, result.experiment.spec)
     return {
-        arm: Note("guardrail", f"It cannot be chosen until it is shown to keep {unkept[arm][0]}.")
-        for arm in arms
-        if unkept.get(arm)
+        g.arm: Note("guardrail", f"It cannot be chosen until it is shown to keep {g.guardrail}.")
+        for g in reversed(result.verdict.guardrails)
+        if g.status != "kept"
     }
 
 

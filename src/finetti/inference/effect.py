@@ -7,9 +7,7 @@ from typing import Literal
 
 from finetti.inference.estimate import Estimate
 from finetti.notes import Note
-from finetti.sketching.groups import (
-    Place,
-)
+from finetti.sketching.groups import Place
 from finetti.stats.distributions.distribution import Distribution
 
 
@@ -45,8 +43,8 @@ class Effect:
     expected_loss, expected_loss_control
         What choosing the arm, or keeping the control, is expected to cost in the metric's units.
     discovery
-        Whether this is a win or a loss once false discoveries among all overall effects are
-        controlled.
+        Whether this is a win or a loss: for the first metric as the verdict finds, and for the
+        others once false discoveries are controlled.
     variance_reduction
         The share of the difference's variance that ``adjust`` removed.
     monte_carlo_error
@@ -113,10 +111,48 @@ class SampleRatio:
 
 
 @dataclass(frozen=True)
+class GuardrailStatus:
+    """Whether one arm is shown to keep a guardrail or break it, and its ``chance`` to keep it."""
+
+    arm: str
+    guardrail: str
+    status: Literal["kept", "broken", "open"]
+    chance: float | None
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far along a test with a planned end is.
+
+    Attributes
+    ----------
+    units
+        Those that have a value of the first metric, in all arms together.
+    threshold, final_threshold
+        The chance that a win needs today, and at the planned end.
+    p_verdict
+        At most the chance of a verdict at the planned end; None from there on.
+    """
+
+    units: int
+    planned_units: int
+    looks: int | None
+    threshold: float
+    final_threshold: float
+    p_verdict: float | None
+
+
+@dataclass(frozen=True)
 class Verdict:
-    """What to do, and why in plain words. ``arm`` is the one to ship."""
+    """What to do, and why in plain words. ``arm`` is the one to ship.
+
+    ``futile`` says that an undecided test is very unlikely to reach a verdict by its planned end.
+    """
 
     decision: Literal["ship", "do not ship", "undecided", "withheld"]
     reason: str
     arm: str | None = None
     sequential: bool = False
+    guardrails: tuple[GuardrailStatus, ...] = ()
+    futile: bool = False
+    progress: Progress | None = None

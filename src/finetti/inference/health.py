@@ -1,22 +1,18 @@
-"""Checks on the experiment as a whole: its sample ratio, its units and its false discoveries."""
+"""Checks on the experiment as a whole: its sample ratio and its units."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from finetti.data.labels import match_label
 from finetti.errors import OptionError
-from finetti.inference.effect import Effect, SampleRatio
+from finetti.inference.effect import SampleRatio
 from finetti.notes import Note
-from finetti.sketching.groups import (
-    EXPERIMENT,
-    Place,
-    collapse,
-)
+from finetti.sketching.groups import EXPERIMENT, Place, collapse
 from finetti.sketching.model import Sketch
 from finetti.spec.inference import Shares
-from finetti.stats.significance import chi_square_tail, discovery_threshold, misfit
+from finetti.stats.significance import chi_square_tail, misfit
 from finetti.words import listed
 
 _ALARM = 0.001
@@ -95,22 +91,3 @@ def _mismatch(ratio: SampleRatio) -> Note:
         f"Arm {worst!r} has {ratio.observed[worst]:,} units where {basis} gives "
         f"{expected:,.{0 if expected >= 1 else 2}f}, which chance does not explain. {remedy}",
     )
-
-
-def mark_discoveries(effects: Sequence[Effect], level: float) -> list[Effect]:
-    """Mark the overall wins and losses, keeping the expected share of false ones to 1 - level."""
-    tails = [_two_sided_tail(effect) for effect in effects]
-    threshold = discovery_threshold([tail for tail in tails if tail is not None], 1 - level)
-    return [
-        replace(effect, discovery="win" if (effect.p_better or 0) > 0.5 else "loss")
-        if tail is not None and tail <= threshold
-        else effect
-        for effect, tail in zip(effects, tails, strict=True)
-    ]
-
-
-def _two_sided_tail(effect: Effect) -> float | None:
-    if effect.p_better is None or effect.segment is not None:
-        return None
-    # A tie speaks for neither side.
-    return 2 * min(effect.p_better, 1 - effect.p_better) + (effect.p_equal or 0.0)

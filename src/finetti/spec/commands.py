@@ -57,6 +57,19 @@ class CompareSpec(ConfigSpec, VerdictSpec, MeasureSpec):
       finetti compare users.csv --config experiment.toml
     """
 
+    @property
+    def gives_verdict(self) -> bool:
+        """Whether the data are an experiment to judge."""
+        return True
+
+    def check(self) -> None:
+        super().check()
+        if self.gives_verdict and self.is_planned and self.planned_units is None:
+            raise OptionError(
+                "--looks needs the end that they lead to, as in --planned-units 200000. "
+                "finetti plan finds it."
+            )
+
 
 class BorrowSpec(PoolSpec, CompareSpec):
     """Sharpen the control with other experiments' control groups.
@@ -122,6 +135,10 @@ class PlanSpec(StakeSpec, GoalSpec, CompareSpec):
         **_NO_DRAWS,
         **dict.fromkeys(("guardrails", "min_lift"), "Leave it out."),
     }
+
+    @property
+    def gives_verdict(self) -> bool:
+        return not self.goals
 
     def check(self) -> None:
         super().check()

@@ -34,6 +34,7 @@ Method = Literal["exact", "gaussian", "bayesian-bootstrap", "bootstrap", "stick-
 Shares = tuple[tuple[object, float], ...]
 
 _FEWEST_DRAWS = 100
+_MOST_LOOKS = 100
 _PLANNED_SHARE = re.compile(r"(.+?)=\s*([0-9.]+)\s*%?\s*(?:,|$)")
 
 
@@ -71,6 +72,17 @@ def _min_lift(value: str | float, option: str) -> float:
             "also where lower is better."
         )
     return lift
+
+
+def _looks(value: object, option: str) -> int | None:
+    if value == "any":
+        return None
+    if (looks := whole()(value, option)) > _MOST_LOOKS:
+        raise OptionError(
+            f"{option} {looks} is more than {_MOST_LOOKS}. Give {option} any, which costs about "
+            "the same."
+        )
+    return looks
 
 
 class IntervalSpec(Spec):
@@ -154,7 +166,38 @@ class InferenceSpec(IntervalSpec):
         return np.random.default_rng([self.seed, *repr(names).encode()])
 
 
-class VerdictSpec(InferenceSpec):
+class StoppingSpec(Spec):
+    """When the test may be read. Unless one of these is given: once, at its end."""
+
+    planned_units: Option[float, int | None] = Option(
+        whole(4),
+        "The units, in all arms together, at which the test is to end. It may be read on the way.",
+        metavar="N",
+    )
+    looks: Option[float | Literal["any"], int | None] = Option(
+        _looks,
+        "How many evenly spaced looks lead to the planned end; any number unless given.",
+        metavar="K",
+    )
+    sequential: Switch = Option(
+        switch, "With no planned end, give a verdict that holds at any look.", default=False
+    )
+
+    @property
+    def is_planned(self) -> bool:
+        """Whether the looks lead to a planned end."""
+        return bool(self.given("planned_units", "looks"))
+
+    def check(self) -> None:
+        super().check()
+        if self.sequential and self.is_planned:
+            raise OptionError(
+                "--sequential is for a test with no planned end, and --planned-units and --looks "
+                "for one that has it. Leave out one or the other."
+            )
+
+
+class VerdictSpec(StoppingSpec, InferenceSpec):
     """What a verdict requires."""
 
     guardrails: Option[str | Sequence[str], tuple[Guardrail, ...]] = Option(
@@ -167,7 +210,4 @@ class VerdictSpec(InferenceSpec):
         "The smallest lift that matters, such as 1% or 0.01.",
         default=0.0,
         metavar="LIFT",
-    )
-    sequential: Switch = Option(
-        switch, "Give a verdict that stays valid however often you look.", default=False
     )

@@ -1,4 +1,4 @@
-"""The two frequentist safeguards: a goodness-of-fit test and false-discovery control."""
+"""A test of goodness of fit."""
 
 import math
 from collections.abc import Sequence
@@ -35,13 +35,3 @@ def chi_square_tail(statistic: float, degrees: int) -> float:
     powers = (degrees / 2 - step for step in range(1, degrees // 2 + 1))
     tail = sum(math.exp(k * math.log(half) - half - math.lgamma(k + 1)) for k in powers)
     return min(tail + (math.erfc(math.sqrt(half)) if degrees % 2 else 0.0), 1.0)
-
-
-def discovery_threshold(p_values: Sequence[float], rate: float) -> float:
-    """The largest p-value that Benjamini and Hochberg's rule accepts; -1 if it accepts none.
-
-    >>> discovery_threshold([0.01, 0.03, 0.5], 0.05)
-    0.03
-    """
-    ranked = enumerate(sorted(p_values), start=1)
-    return max((p for rank, p in ranked if p <= rate * rank / len(p_values)), default=-1.0)

@@ -11,7 +11,6 @@ import numpy as np
 
 from finetti import progress
 from finetti.inference.simulation.baseline import BATCH, Baseline, Split, simulated_prior
-from finetti.inference.verdict import required_tail
 from finetti.spec.inference import VerdictSpec
 from finetti.spec.values import MOST_UNITS
 from finetti.stats.dirichlet.trials import Trials
@@ -32,7 +31,7 @@ class Demand:
     sequential: bool
 
     def tail(self, n: float, n_control: float) -> float:
-        tail = required_tail(self.level, self.treatments)
+        tail = (1 - self.level) / 2 / self.treatments
         return sequential_tail(tail, n, n_control) if self.sequential else tail
 
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from finetti.commands.compare import Comparison
-from finetti.inference.effect import Effect
+from finetti.inference.effect import Effect, Verdict
 from finetti.report import numbers, plots
-from finetti.report.document import Block, Document, Facts, Figure, Heading
+from finetti.report.document import Block, Document, Facts, Figure, Grid, Heading
 from finetti.report.effects import grouped, lift_figure, overall_blocks, segment_blocks, worth
 from finetti.report.parts import checks, units_of, verdict_lead
 from finetti.report.plots.effects import forest_height
@@ -48,6 +48,7 @@ def page(result: Comparison) -> Document:
         blocks += [
             lift_figure(e, level) for e in plotted if e.metric == metric and e is not leading
         ]
+    blocks += _guardrails(result.verdict)
     blocks += _discoveries(overall)
     blocks += segment_blocks(result.effects, level, units, result.heterogeneity)
     blocks += checks(result.rows, result.notes, result.sample_ratio)
@@ -57,16 +58,22 @@ def page(result: Comparison) -> Document:
     return Document(f"{named} against {result.experiment.control}", blocks, method, result.settings)
 
 
+def _guardrails(verdict: Verdict) -> list[Block]:
+    rows = [[g.guardrail, g.arm, g.status, numbers.chance(g.chance)] for g in verdict.guardrails]
+    grid = Grid(["Guardrail", "Arm", "Status", "Chance kept"], rows, labels=3)
+    return [Heading("Guardrails"), grid] if rows else []
+
+
 def _discoveries(overall: Sequence[Effect]) -> list[Block]:
     """Which of many results stand, since some intervals leave out zero by chance alone."""
     judged = [effect for effect in overall if effect.p_better is not None]
     if len(judged) < 2:
         return []
     one_arm = len({effect.arm for effect in judged}) == 1
+    named = [(e, e.metric if one_arm else f"{e.arm} on {e.metric}") for e in judged]
+    named += [(e.uncapped, f"{name}, uncapped") for e, name in named if e.uncapped]
     found = {
-        title: [
-            e.metric if one_arm else f"{e.arm} on {e.metric}" for e in judged if e.discovery == kind
-        ]
+        title: [name for effect, name in named if effect.discovery == kind]
         for title, kind in (("Wins", "win"), ("Losses", "loss"))
     }
     return [
