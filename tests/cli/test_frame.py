@@ -144,10 +144,10 @@ def test_an_interruption_leaves_an_earlier_page(monkeypatch, capsys):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(analysis, "compare", interrupted)
-    Path("a.html").write_text("earlier")
+    Path("a.html").write_text(earlier := "<!doctype html><dt>finetti</dt>")
     assert main([*SHOP, "--html", "a.html"]) == 130
     assert capsys.readouterr() == ("", "")
-    assert Path("a.html").read_text() == "earlier"
+    assert Path("a.html").read_text() == earlier
 
 
 def test_ctrl_c_while_reading_is_quiet():

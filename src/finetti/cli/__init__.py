@@ -23,17 +23,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         _spare_the_collector()
         _spare_address_space()
+        arguments = sys.argv[1:]
     try:
         # Imported here so that Ctrl-C during start-up is as quiet as at any other time.
         from finetti.cli.app import run
 
-        run(sys.argv[1:] if arguments is None else arguments)
+        run(arguments)
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
         return PIPE_CLOSED
     except FinettiError as error:
-        return _refuse(str(error))
+        return _refuse(_without_secrets(str(error), arguments))
     except OSError as error:
         subject = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         return _refuse(f"{subject}{error.strerror or error}.")
@@ -52,6 +53,17 @@ def _spare_address_space() -> None:
     """glibc reserves 64 MiB for each thread, which under `ulimit -v` leaves none for the rows."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_ARENA_MAX, 2)
+
+
+def _without_secrets(message: str, arguments: Sequence[str]) -> str:
+    """A message may quote any argument, or the value after an option's "=", that is misplaced."""
+    from finetti.data.urls import is_url, public_url
+
+    words = (word.partition("=")[2] if word.startswith("-") else word for word in arguments)
+    for url in sorted(filter(is_url, words), key=len, reverse=True):
+        for spelling in (url, repr(url)[1:-1]):
+            message = message.replace(spelling, public_url(url))
+    return message
 
 
 def _refuse(message: str) -> int:

@@ -42,11 +42,6 @@ def run(arguments: Sequence[str]) -> None:
 
 
 def _usage_message(error: CycloptsError, arguments: Sequence[str]) -> str:
-    from finetti.data.database import public_url
-
     error.verbose = False
-    message = str(error)
-    for url in (word for word in arguments if "://" in word):
-        message = message.replace(url, public_url(url))
     command = " ".join(["finetti", *(word for word in arguments[:1] if word in COMMANDS)])
-    return f"{message} See '{command} --help'."
+    return f"{error} See '{command} --help'."

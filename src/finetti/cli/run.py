@@ -1,5 +1,6 @@
 """Running one command: its progress bar, and the forms of its output."""
 
+import io
 import os
 import shutil
 import sys
@@ -27,12 +28,17 @@ def run_command(name: str, typed: Mapping[str, Any]) -> None:
         raise OptionError("Standard output is closed. Send it to /dev/null instead.")
     if printing.html is not None:
         files = [options.get(key) for key in ("data", "events", "output")]
-        check_output(printing.html, [*files, typed.get("config")])
+        check_output(printing.html, "html", [*files, typed.get("config")])
+    # The command reads the experiment file itself, to tell its options from those typed.
+    asked = {key: value for key, value in typed.items() if key not in PrintSpec.options()}
     with _progress_bar():
-        result = getattr(import_module(f"finetti.commands.{name}"), name)(**options)
+        result = getattr(import_module(f"finetti.commands.{name}"), name)(**asked)
         if printing.html is not None:
             result.to_html(printing.html)
     forms = printing.given("json", "markdown", "csv")
+    if forms and isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        # These are files for programs, which must get each label whole, whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8")
     _print(rendered(result, forms[0]) if forms else _for_terminal(result))
 
 

@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
 from finetti.commands.result import Result
-from finetti.data.database import is_url, public_url
+from finetti.data.options import check_reading_options
 from finetti.data.paths import is_path
+from finetti.data.urls import is_url, public_url
 from finetti.errors import OptionError
 from finetti.spec.base import Spec
 from finetti.spec.config import with_config
@@ -41,10 +42,12 @@ def command(
             if data is None and needs_data:
                 raise OptionError("Name the file or table that holds the data.")
             unprinted = PrintSpec.options().keys() - typed.keys()
-            result = answer(
-                data, spec_type(**{k: options[k] for k in options if k not in unprinted})
-            )
-            inputs = _files([data, options.get("events"), typed.get("config")])
+            spec = spec_type(**{k: options[k] for k in options if k not in unprinted})
+            inputs = _files([data, options.get("events")])
+            # An experiment file serves many calls, so its own reading options may go unused.
+            check_reading_options(typed, data, inputs)
+            result = answer(data, spec)
+            inputs += _files(typed.get("config"))
             return replace(result, sources=_files(data), inputs=inputs)
 
         for name in ("__module__", "__name__", "__qualname__"):

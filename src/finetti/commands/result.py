@@ -96,5 +96,5 @@ class Result:
 
         text = render.rendered(self, form)
         if path is not None:
-            write_whole(path, text, self.inputs)
+            write_whole(path, text, form, self.inputs)
         return text

@@ -9,9 +9,9 @@ from typing import Any
 
 from finetti.commands.frame import command
 from finetti.commands.result import Result
-from finetti.data.database import is_url
 from finetti.data.output import check_output, write_whole
 from finetti.data.paths import is_path
+from finetti.data.urls import is_url
 from finetti.records import plain
 from finetti.sketching import model
 from finetti.sketching.build import build_sketch
@@ -90,12 +90,12 @@ def sketch(data: Any, spec: SketchSpec) -> Sketch:
     name, output = spec.name, spec.output
     inputs = [data, spec.events]
     if output is not None:
-        check_output(output, inputs)
+        check_output(output, "sketch", inputs)
     built = named(build_sketch(data, spec, joint=True, mergeable=True), name)
     check_mergeable((each.metric for each in built.metrics), built.settings)
     built = replace(built, shards=shards_of(built, _file_names(data)))
     if output is not None:
-        write_whole(output, to_bytes(built), inputs)
+        write_whole(output, to_bytes(built), "sketch", inputs)
     parts = {field.name: getattr(built, field.name) for field in fields(model.Sketch)}
     return Sketch(**parts, output=None if output is None else os.fspath(output))
 

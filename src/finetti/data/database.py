@@ -6,30 +6,20 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from difflib import get_close_matches
-from typing import Any, TypeGuard
+from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, unquote_plus
 
+from finetti.data.urls import FILE_SCHEMES, public_url, with_public_urls
+from finetti.data.urls import is_url as is_url
 from finetti.errors import DataError, FinettiError, MissingExtraError, OptionError
 
-_URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
-_SECRET_PARAMETER = re.compile(r"[?&;][\w.-]*(?:password|pwd|token|secret)=([^&]*)", re.IGNORECASE)
-
-
-def is_url(source: object) -> TypeGuard[str]:
-    """Whether ``source`` names a database and not a file."""
-    return isinstance(source, str) and _URL.match(source) is not None
-
-
-def public_url(url: str) -> str:
-    """``url`` as it may be printed or saved: without its user, password and parameters.
-
-    >>> public_url("postgresql://ana:p/ss@db.example:5432/shop?sslmode=require")
-    'postgresql://db.example:5432/shop'
-    """
-    scheme, _, rest = url.partition("://")
-    secret = _SECRET_PARAMETER.search(rest)
-    place = rest[rest.rfind("@") + 1 : secret.start() if secret else None]
-    return f"{scheme}://{place.partition('?')[0]}"
+# SQLAlchemy adds its driver to the scheme, and Java a prefix. Ibis takes neither.
+_URL = re.compile(r"(?:jdbc:)?([a-z][a-z0-9]+)(?:\+\w+)?://(.*)", re.IGNORECASE | re.DOTALL)
+_SECRET_PARAMETER = re.compile(
+    r"[?&;][\w.-]*(?:pass|pwd|token|secret|key|sig|credential)[\w.-]*=([^&]*)", re.IGNORECASE
+)
+_FORM = "postgresql://USER@HOST:PORT/DATABASE"
 
 
 @contextmanager
@@ -43,8 +33,12 @@ def database_table(url: str, table: str | None) -> Iterator[Any]:
 
 
 def _connect(url: str) -> Any:
-    scheme, _, rest = url.partition("://")
-    if re.search(r"[/?#].*@", rest, re.DOTALL):
+    if not (parts := _URL.fullmatch(url.strip())) or re.search(r"[\s;][\w.-]+\s*=", url):
+        raise OptionError(f"Cannot read {public_url(url)} as a URL. Write it as {_FORM}.")
+    scheme, rest = parts[1].lower(), parts[2]
+    if scheme in FILE_SCHEMES:
+        _check_file(scheme, rest.partition("?")[0])
+    elif re.search(r"[/?#].*@", rest, re.DOTALL):
         # Parsed as it stands, part of the password would be sent somewhere as a host or a name.
         raise OptionError(
             "The database URL has / ? or # before an @. In a password, write them as %2F, %3F "
@@ -54,7 +48,7 @@ def _connect(url: str) -> Any:
     try:
         import ibis
 
-        return ibis.connect(url)
+        return ibis.connect(f"{scheme}://{rest}")
     except ImportError:
         extra = (
             "finetti[postgres]" if scheme.startswith("postgres") else f"ibis-framework[{scheme}]"
@@ -64,10 +58,20 @@ def _connect(url: str) -> Any:
         reason = " ".join(_without_secrets(str(error), rest).split())
         failure = DataError(
             f"Cannot connect to {public_url(url)}: {reason.rstrip('.')}. Check the URL, which "
-            "looks like postgresql://USER@HOST:PORT/DATABASE."
+            f"looks like {_FORM}."
         )
     # Raised out here so that the driver's error, which may hold the password, is not attached.
     raise failure
+
+
+def _check_file(scheme: str, path: str) -> None:
+    """The engine would make an empty database of a name that is mistyped."""
+    is_hosted = path.startswith(("md:", "motherduck:"))
+    if not is_hosted and ("#" in path or not Path(path).is_file()):
+        raise DataError(
+            f"There is no database file at {public_url(f'{scheme}://{path}')}. Write "
+            f"{scheme}://shop.db for a path from here, or {scheme}:///data/shop.db for a full one."
+        )
 
 
 def _without_secrets(message: str, address: str) -> str:
@@ -75,17 +79,17 @@ def _without_secrets(message: str, address: str) -> str:
     spellings = {s for secret in secrets for s in (secret, unquote(secret), unquote_plus(secret))}
     for spelling in sorted(spellings - {""}, key=len, reverse=True):
         message = message.replace(spelling, "***")
-    return message
+    return with_public_urls(message)
 
 
 def _find(connection: Any, table: str | None, place: str) -> Any:
-    from ibis.common.exceptions import TableNotFound
+    from ibis.common.exceptions import IbisError, TableNotFound
 
     if table:
         *schema, name = table.rsplit(".", 2)
         # Ibis quotes a tuple's parts, and would parse a string as SQL.
         for reading, database in (table, None), (name, tuple(schema) or None):
-            with suppress(TableNotFound):
+            with suppress(TableNotFound, IbisError):
                 return connection.table(reading, database=database)
     nearest = get_close_matches(table or "", connection.list_tables(), n=5, cutoff=0)
     problem = f"{place} has no table {table!r}" if table else f"{place} is a database"

@@ -18,14 +18,13 @@ import polars as pl
 from narwhals.exceptions import NarwhalsError
 
 from finetti.data.delimited import delimited_part
+from finetti.data.formats import SKETCH_MAGIC as SKETCH_MAGIC
 from finetti.data.header import match_header
 from finetti.data.json_lines import json_lines_part
 from finetti.data.part import Part, pick
 from finetti.data.table import Ask
 from finetti.errors import DataError, OptionError
 from finetti.spec.reading import ReadSpec
-
-SKETCH_MAGIC = b"finetti-sketch "
 
 _UNPACKERS: dict[bytes, Callable[[Path], Any]] = {
     b"\x1f\x8b": gzip.open,

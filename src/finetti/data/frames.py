@@ -24,6 +24,17 @@ def is_frame(source: Any) -> bool:
     return isinstance(nw.from_native(source, pass_through=True), nw.DataFrame | nw.LazyFrame)
 
 
+def is_remote(source: Any) -> bool:
+    """Whether ``source`` is a table whose rows another engine holds."""
+    if isinstance(source, nw.DataFrame | nw.LazyFrame):
+        source = source.to_native()
+    # Wrapping a frame takes time, and fails if two of pandas' columns share a name.
+    if isinstance(source, pl.DataFrame) or nw.dependencies.is_pandas_dataframe(source):
+        return False
+    frame = nw.from_native(source, pass_through=True)
+    return isinstance(frame, nw.LazyFrame) and not frame.implementation.is_polars()
+
+
 def frame_part(source: Any, ask: Ask, name: str) -> Part | None:
     """The wanted columns of a table that this process holds, or None for anything else."""
     if isinstance(source, nw.DataFrame | nw.LazyFrame):

@@ -11,6 +11,8 @@ from finetti.words import folded
 _NULL_LABELS = frozenset({"", "#N/A", "NaN", "nan", "<NA>", "NULL", "\\N"})
 _NULL_ARMS = frozenset({"NA", "N/A", "null"})
 NULL_IDS = sorted(_NULL_LABELS | _NULL_ARMS | {"None"})
+# What Excel saves in place of an id of 12 or more digits, and other programs from 16 digits on.
+ROUNDED_ID = r"^-?[1-9][.,][0-9]+(E\+[0-9]{2}|[eE]\+?(1[5-9]|[2-9][0-9]))$"
 
 
 def label_text(raw: object) -> str | None:

@@ -1,25 +1,26 @@
 """The one way in: any input as a table of clean lazy rows."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from numbers import Real
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import narwhals.stable.v2 as nw
 import polars as pl
 
 from finetti.data.combine import combine
-from finetti.data.database import database_table, is_url, public_url
+from finetti.data.database import database_table
 from finetti.data.files import Opener, explained
+from finetti.data.frames import is_remote
 from finetti.data.header import fitting
 from finetti.data.part import Part
 from finetti.data.paths import STDIN, is_path
 from finetti.data.remote import remote_table
+from finetti.data.scratch import scratch_files
 from finetti.data.sources import open_parts
 from finetti.data.table import Ask, Table, Wanted
+from finetti.data.urls import is_database, is_url, public_url
 from finetti.errors import DataError
 from finetti.spec.reading import ReadSpec
 
@@ -54,15 +55,15 @@ def open_table(source: Any, wanted: Wanted | Ask, spec: ReadSpec) -> Iterator[Ta
     ask = wanted if callable(wanted) else lambda _: wanted
     if isinstance(source, list | tuple) and len(source) == 1 and not isinstance(source[0], Real):
         source = source[0]
-    if is_url(source):
-        name = f"table {spec.table!r} of {public_url(source)}"
-        with database_table(source, spec.table) as held, _engine_explained(name):
+    if is_database(source):
+        name = f"table {spec.table!r} of {public_url(str(source))}"
+        with database_table(str(source), spec.table) as held, _engine_explained(name):
             yield remote_table(nw.from_native(held), ask, name)
-    elif _is_remote(source):
+    elif is_remote(source):
         with _engine_explained("the table"):
             yield remote_table(nw.from_native(source), ask, "the table")
     else:
-        with _scratch_files() as scratch, explained(_name(source)):
+        with scratch_files() as scratch, explained(_name(source)):
             parts = open_parts(source, Opener(ask, spec, scratch))
             name = parts[0].name if len(parts) == 1 else _name(source)
             yield _local_table(parts, name, spec.decimal)
@@ -117,16 +118,6 @@ def _local_table(parts: list[Part], name: str, decimal: str | None) -> Table:
     return table(strict=False)
 
 
-def _is_remote(source: Any) -> bool:
-    if isinstance(source, nw.DataFrame | nw.LazyFrame):
-        source = source.to_native()
-    # Wrapping a frame takes time, and fails if two of pandas' columns share a name.
-    if isinstance(source, pl.DataFrame) or nw.dependencies.is_pandas_dataframe(source):
-        return False
-    frame = nw.from_native(source, pass_through=True)
-    return isinstance(frame, nw.LazyFrame) and not frame.implementation.is_polars()
-
-
 @contextmanager
 def _engine_explained(name: str) -> Iterator[None]:
     try:
@@ -140,15 +131,11 @@ def _engine_explained(name: str) -> Iterator[None]:
 
 
 def _name(source: Any) -> str:
+    if is_url(source):
+        return public_url(str(source))
     if is_path(source):
         return "standard input" if str(source) == STDIN else str(source)
     if isinstance(source, list | tuple) and source and all(map(is_path, source)):
-        return f"{source[0]} and {source[1] if len(source) == 2 else 'the other files'}"
+        rest = _name(source[1]) if len(source) == 2 else "the other files"
+        return f"{_name(source[0])} and {rest}"
     return "the table"
-
-
-@contextmanager
-def _scratch_files() -> Iterator[Callable[[], Path]]:
-    """A source of private temporary paths, which touches the disk only when it is used."""
-    with ExitStack() as stack:
-        yield lambda: Path(stack.enter_context(TemporaryDirectory(prefix="finetti-"))) / "rows"

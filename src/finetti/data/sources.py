@@ -9,7 +9,6 @@ from typing import Any
 
 import polars as pl
 
-from finetti.data.database import is_url, public_url
 from finetti.data.files import Opener
 from finetti.data.frames import array_part, frame_part, is_frame
 from finetti.data.header import fitting, missing_column
@@ -18,6 +17,7 @@ from finetti.data.part import Part
 from finetti.data.paths import STDIN, find_files, is_path, look_alike
 from finetti.data.table import ARM, VALUE, Ask, Wanted
 from finetti.data.totals import without_totals
+from finetti.data.urls import is_url, public_url
 from finetti.errors import DataError, FinettiError
 from finetti.notes import Note
 
@@ -86,7 +86,7 @@ def _listed(source: Any, opener: Opener, name: str = "the table") -> list[Part]:
     seen: dict[Path, Path] = {}
     for number, item in enumerate(items, 1):
         if is_url(item):
-            raise DataError(f"{public_url(item)} is a database, so it must be the only input.")
+            raise DataError(f"{public_url(str(item))} is a database, so it must be the only input.")
         if not is_path(item):
             parts.append(_held(item, opener.ask, name if len(items) == 1 else f"table {number}"))
         elif os.fspath(item) == STDIN:

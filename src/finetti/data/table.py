@@ -15,6 +15,11 @@ ARM = "arm"
 VALUE = "value"
 
 
+def seconds_note(column: str) -> Note:
+    """What to say of a column of durations, whatever unit its type counts in."""
+    return Note("durations_as_seconds", f"The durations in {column!r} are read as seconds.")
+
+
 @dataclass(frozen=True)
 class Wanted:
     """The columns to read, named as the user typed them.

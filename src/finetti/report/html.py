@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import re
+import threading
 import warnings
 from collections.abc import Sequence
 from itertools import groupby
@@ -21,6 +22,8 @@ from finetti.report.plots.canvas import WIDTH
 
 # Text stays text, so the reader's own fonts draw any script; the salt makes the ids repeatable.
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "finetti"}
+# Matplotlib reads those from its global settings, so only one thread at a time may swap them.
+_DRAWING = threading.Lock()
 _RIGHT_TO_LEFT_END = re.compile(r"[\u0590-\u08ff](?=[\W_]+\d)")
 
 
@@ -69,7 +72,7 @@ def _image(figure: Figure) -> Markup:
 
     progress.report("Drawing", 0)
     out = io.BytesIO()
-    with matplotlib.style.context(["default", _SVG]), warnings.catch_warnings():
+    with _DRAWING, matplotlib.style.context(["default", _SVG]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"Glyph \d+ .* missing|Matplotlib currently does not")
         canvas = matplotlib.figure.Figure(figsize=(WIDTH, figure.height), layout="constrained")
         figure.draw(ax=canvas.add_subplot())
