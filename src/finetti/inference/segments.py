@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -11,24 +10,18 @@ import numpy as np
 
 from finetti.inference.effect import Effect, Heterogeneity, Shrunk
 from finetti.inference.estimate import Estimate
+from finetti.inference.shrinkage import Readings, ends_of, estimates_of
 from finetti.stats.arrays import Floats
-from finetti.stats.distributions.distribution import Distribution, Normal
-from finetti.stats.hierarchy.random_effects import RandomEffects, SigmaPrior, fit_random_effects
+from finetti.stats.distributions.distribution import Normal
+from finetti.stats.hierarchy.mixture import learn_mixture, typical_error
+from finetti.stats.hierarchy.oddity import chance_of_differing, sums_of_others
+from finetti.stats.hierarchy.random_effects import SigmaPrior, fit_random_effects
 
 Scale = Literal["lift", "difference"]
 
-
-@dataclass(frozen=True)
-class _LiftFromLogRatio(Distribution):
-    """The law of exp(base) - 1."""
-
-    base: Distribution
-
-    def _cdf(self, x: Floats) -> Floats:
-        return self.base._cdf(np.log1p(np.maximum(x, -1 + 1e-16)))
-
-    def _quantile(self, p: Floats) -> Floats:
-        return np.expm1(self.base._quantile(p))
+_STANDARD = Normal(0, 1)
+# Posteriors are not tabulated past this tail.
+_LEAST_TAIL = 1e-9
 
 
 def shrink_segments(
@@ -39,23 +32,17 @@ def shrink_segments(
     Lift is shrunk where it is defined, since segments with different baselines often share a
     lift and seldom a difference. The others get their difference shrunk.
     """
+    usable = {i: e for i, e in enumerate(segments) if _spread_out(e.difference)}
     shrunk: dict[int, Shrunk] = {}
     evidence = None
     scales: tuple[Scale, ...] = ("lift", "difference") if overall.lift else ("difference",)
     for scale in scales:
-        wanted = any(e.difference and i not in shrunk for i, e in enumerate(segments))
-        found = {i: x for i, e in enumerate(segments) if (x := _spread_out(getattr(e, scale)))}
-        # A sparse segment's lift is skewed and its width grows with it; its log ratio is neither.
-        logarithmic = scale == "lift" and all(e.upper > -1 for e in found.values())
-        found = {i: e for i, e in found.items() if e.median > -1 or not logarithmic}
-        if not wanted or len(found) < 2:
+        if usable.keys() <= shrunk.keys() or not (column := _Column.of(usable, scale, level)):
             continue
-        raw, first = list(found.values()), evidence is None
-        fit, results = _shrink(raw, scale, level, logarithmic=logarithmic, may_differ=first)
-        shrunk = dict(zip(found, results, strict=True)) | shrunk
-        evidence = evidence or Heterogeneity(
-            overall.metric, overall.arm, scale, _p_differ(fit), Estimate.of(fit.sigma, level)
-        )
+        results, p_differ, spread = column.shrunk(level, may_differ=evidence is None)
+        shrunk = results | shrunk
+        if evidence is None:
+            evidence = Heterogeneity(overall.metric, overall.arm, scale, p_differ, spread)
     return [replace(e, shrunk=shrunk.get(i)) for i, e in enumerate(segments)], evidence
 
 
@@ -63,30 +50,130 @@ def _spread_out(estimate: Estimate | None) -> Estimate | None:
     return estimate if estimate and estimate.upper > estimate.lower else None
 
 
-def _shrink(
-    raw: list[Estimate], scale: Scale, level: float, *, logarithmic: bool, may_differ: bool
-) -> tuple[RandomEffects, list[Shrunk]]:
-    lower, median, upper = np.array([[e.lower, e.median, e.upper] for e in raw]).T
-    if logarithmic:
-        median, upper = np.log1p(median), np.log1p(upper)
-        # Adjustment or a refund can take a sparse segment's lower end past -100%.
-        lower = np.log1p(lower, out=2 * median - upper, where=lower > -1)
-    tail = (1 - level) / 2
-    errors = np.maximum((upper - lower) / (2 * Normal(0, 1).quantile(1 - tail)), 1e-150)
-    typical = math.sqrt(len(errors) / float(np.sum((errors.min() / errors) ** 2))) * errors.min()
-    fit = fit_random_effects(median, errors, SigmaPrior("half-cauchy", float(typical)))
-    chances = np.array([tail, 0.5, 1 - tail])
-    estimates = fit.groups.quantiles(chances)
-    deviations = fit.deviations.quantiles(chances[[0, 2]])
-    differs = (deviations[:, 0] > 0) | (deviations[:, 1] < 0)
-    results = []
-    for index, row in enumerate((np.expm1(estimates) if logarithmic else estimates).tolist()):
-        posterior = _LiftFromLogRatio(fit.groups[index]) if logarithmic else fit.groups[index]
-        estimate = Estimate(row[1], row[0], row[2], posterior)
-        results.append(Shrunk(scale, estimate, may_differ and bool(differs[index])))
-    return fit, results
+@dataclass(frozen=True, eq=False)
+class _Pool:
+    """The effect that segments share: the one at which their weighted differences balance.
+
+    It rests on the data, not the posteriors, whose pull from the prior would add up over many
+    sparse segments. A segment's weight comes from both its arms together, so it does not depend on
+    which of them did better. On conversions this is Mantel and Haenszel's ratio.
+    """
+
+    differences: Floats
+    # What each difference is a multiple of: the control's size for lift, and otherwise one.
+    bases: Floats
+    weights: Floats
+    # (2, G): the variances of the arm and of the control.
+    variances: Floats
+    # How the control's part in the error grows with the effect: by its sign for lift, or not at all.
+    signs: Floats
+
+    @classmethod
+    def of(cls, effects: Sequence[Effect], scale: Scale) -> _Pool:
+        n, observed, sds = np.array([_arms(effect) for effect in effects]).transpose(1, 2, 0)
+        differences = np.array([_adjusted_difference(effect) for effect in effects])
+        shares, variances = n / n.sum(axis=0), sds**2
+        pooled = (shares * observed).sum(axis=0)
+        noise = np.maximum((shares * n * variances).sum(axis=0) * (1 / n).sum(axis=0), 1e-300)
+        weights, ones = noise.min() / noise, np.ones(len(effects))
+        if scale == "difference":
+            return cls(differences, ones, weights, variances, 0 * ones)
+        controls, signs = pooled - shares[0] * differences, np.sign(pooled)
+        return cls(differences, signs * controls, weights * np.abs(pooled), variances, signs)
+
+    def without_each(self, included: Floats) -> tuple[Floats, Floats]:
+        """For each segment, the effect that the other ``included`` ones share, and its error."""
+        weights, (arm, control) = included * self.weights / self.weights.max(), self.variances
+        gains, bases = sums_of_others(weights * np.array([self.differences, self.bases]))
+        bases = np.maximum(bases, 1e-150)
+        shared = gains / bases
+        # The variance of a difference less `shared` bases is a quadratic in `shared`.
+        terms = np.array([arm + control, 2 * self.signs * control, self.signs**2 * control])
+        variance = (sums_of_others(weights**2 * terms) * [shared * 0 + 1, shared, shared**2]).sum(0)
+        return shared, np.sqrt(np.maximum(variance, 0)) / bases
 
 
-def _p_differ(fit: RandomEffects) -> float:
-    """The chance that effects differ at all, from even prior odds."""
-    return 1 / (1 + math.exp(min(-fit.log_bayes_factor, 700)))
+def _arms(effect: Effect) -> list[list[float]]:
+    """The units, observed value and posterior SD of the arm and of the control."""
+    assert effect.posterior and effect.posterior_control
+    return [
+        [effect.n, effect.n_control],
+        [effect.observed or 0.0, effect.observed_control or 0.0],
+        [effect.posterior.tabulated.sd, effect.posterior_control.tabulated.sd],
+    ]
+
+
+def _adjusted_difference(effect: Effect) -> float:
+    if isinstance(effect.gaussian_difference, Normal):
+        return effect.gaussian_difference.location
+    return (effect.observed or 0.0) - (effect.observed_control or 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class _Column:
+    """The segments that have an estimate on one ``scale``. ``rows`` are their places in the pool."""
+
+    scale: Scale
+    raw: dict[int, Estimate]
+    readings: Readings
+    pool: _Pool
+    rows: list[int]
+
+    @classmethod
+    def of(cls, effects: dict[int, Effect], scale: Scale, level: float) -> _Column | None:
+        raw = {i: x for i, e in effects.items() if (x := _spread_out(getattr(e, scale)))}
+        logarithmic = scale == "lift" and all(each.upper > -1 for each in raw.values())
+        raw = {i: each for i, each in raw.items() if each.median > -1 or not logarithmic}
+        if len(raw) < 2:
+            return None
+        readings = Readings.of(ends_of(list(raw.values())), level, logarithmic=logarithmic)
+        # A segment whose control had no events has no lift of its own, but it counts in the pool.
+        rows = [row for row, index in enumerate(effects) if index in raw]
+        return cls(scale, raw, readings, _Pool.of(list(effects.values()), scale), rows)
+
+    def shrunk(
+        self, level: float, *, may_differ: bool
+    ) -> tuple[dict[int, Shrunk], float, Estimate]:
+        """Each segment's shrunk effect, the chance that they differ, and the SD between them."""
+        readings, needed = self.readings, _STANDARD.quantile(1 - (1 - level) / 2 / len(self.raw))
+        centres, doubts = self._centres_of_the_ordinary(needed)
+        own = readings.errors(centres)
+        errors = np.hypot(own, doubts)
+        scores = self._scores(centres) * own / errors
+        p_differ = chance_of_differing(scores, errors)
+        differs = ((np.abs(scores) > needed) & (may_differ and p_differ > 0.5)).tolist()
+        learnt = learn_mixture(readings.medians - centres, errors, symmetric=True)
+        posteriors = learnt.posteriors(centres, doubts)
+        estimates = estimates_of(posteriors, level, logarithmic=readings.logarithmic)
+        found = zip(self.raw, estimates, differs, strict=True)
+        prior = SigmaPrior("half-cauchy", typical_error(own))
+        spread = Estimate.of(fit_random_effects(readings.medians, own, prior).sigma, level)
+        return {i: Shrunk(self.scale, each, odd) for i, each, odd in found}, p_differ, spread
+
+    def _centres_of_the_ordinary(self, needed: float) -> tuple[Floats, Floats]:
+        """What the others expect of each segment, and its error, once the odd are set aside."""
+        included = np.ones(len(self.pool.weights))
+        while True:
+            centres, doubts = (each[self.rows] for each in self.pool.without_each(included))
+            if self.readings.logarithmic:
+                # A ratio within its error of zero has no useful logarithm.
+                ratios = np.maximum(1 + centres, np.maximum(doubts / 2, 1e-12))
+                centres, doubts = np.log(ratios), doubts / ratios
+            errors = np.hypot(self.readings.errors(centres), doubts)
+            scores = included[self.rows] * np.abs(self.readings.medians - centres) / errors
+            if scores.max() <= needed or included[self.rows].sum() <= 2:
+                return centres, doubts
+            included[self.rows[scores.argmax()]] = 0
+
+    def _scores(self, centres: Floats) -> Floats:
+        """How far each segment lies above its centre, as the normal score of its exact tail."""
+        points = (np.expm1(centres) if self.readings.logarithmic else centres).tolist()
+        # A quantile may have mass on the centre itself, which speaks for neither side.
+        sides = np.array(
+            [
+                each.cdf([x + step * (each.upper - each.lower) for step in (-1e-9, 1e-9)])
+                for each, x in zip(self.raw.values(), points, strict=True)
+            ]
+        )
+        chances = np.clip(0.5, sides[:, 0], sides[:, 1])
+        return -_STANDARD.quantile(np.clip(chances, _LEAST_TAIL, 1 - _LEAST_TAIL))

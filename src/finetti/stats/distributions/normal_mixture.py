@@ -77,7 +77,10 @@ class NormalMixture(Distribution):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NormalMixtures:
-    """One mixture for each row of (G, K) ``locations`` and ``scales``, on shared ``weights``."""
+    """One mixture for each row of (G, K) ``locations`` and ``scales``.
+
+    ``weights`` are (G, K) too, or (K,) if the rows share them.
+    """
 
     locations: Floats
     scales: Floats
@@ -87,21 +90,22 @@ class NormalMixtures:
         return len(self.locations)
 
     def __getitem__(self, row: int) -> NormalMixture:
-        return NormalMixture(self.locations[row], self.scales[row], self.weights)
+        weights = self.weights[row] if self.weights.ndim == 2 else self.weights
+        return NormalMixture(self.locations[row], self.scales[row], weights)
 
     def quantiles(self, p: ArrayLike) -> Floats:
         """Every row's quantiles at once, as a (G, P) array."""
         from scipy.special import ndtri
 
         chances = np.clip(np.atleast_1d(np.asarray(p, dtype=float)), 1e-300, 1 - 1e-16)
-        centres = self.locations @ self.weights
+        centres = np.vecdot(self.locations, self.weights)
         # Upper quantiles are lower ones of the mirror image, where small chances keep their digits.
         signs = np.where(chances > 0.5, -1.0, 1.0)
         offsets = signs[:, None] * (self.locations - centres[:, None])[:, None, :]
-        scales = np.broadcast_to(self.scales[:, None, :], offsets.shape)
+        parts = np.broadcast_arrays(offsets, self.scales[:, None], self.weights[..., None, :])
         targets = np.tile(ndtri(np.minimum(chances, 1 - chances)), len(self))
-        flat = (-1, len(self.weights))
-        roots = _solve(offsets.reshape(flat), scales.reshape(flat), self.weights, targets)
+        locations, scales, weights = (part.reshape(len(targets), -1) for part in parts)
+        roots = _solve(locations, scales, weights, targets)
         return centres[:, None] + signs * roots.reshape(len(self), -1)
 
 
@@ -110,15 +114,15 @@ def _solve(locations: Floats, scales: Floats, weights: Floats, targets: Floats) 
     from scipy.special import ndtr, ndtri
 
     ends = locations + scales * targets[:, None]
-    roots, low, high = ends @ weights, ends.min(axis=1), ends.max(axis=1)
+    roots, low, high = np.vecdot(ends, weights), ends.min(axis=1), ends.max(axis=1)
     live = np.arange(len(roots))
     for _ in range(_MOST_STEPS):
-        x, spread = roots[live], scales[live]
+        x, spread, shares = roots[live], scales[live], weights[live]
         z = (x[:, None] - locations[live]) / spread
         with np.errstate(all="ignore"):
-            score = ndtri(np.minimum(ndtr(z) @ weights, 1.0))
+            score = ndtri(np.minimum(np.vecdot(ndtr(z), shares), 1.0))
             miss = score - targets[live]
-            step = miss / ((np.exp((score[:, None] ** 2 - z * z) / 2) / spread) @ weights)
+            step = miss / np.vecdot(np.exp((score[:, None] ** 2 - z * z) / 2) / spread, shares)
         low[live], high[live] = np.where(miss < 0, (x, high[live]), (low[live], x))
         inside = (x - step >= low[live]) & (x - step <= high[live])
         roots[live] = np.where(inside, x - step, (low[live] + high[live]) / 2)
