@@ -81,3 +81,16 @@ def test_tied_quantiles_are_not_flagged():
     rows = {"arm": rng.integers(0, 2, 1200), "s": rng.integers(0, 12, 1200)}
     ratings = pl.DataFrame(rows | {"x": rng.integers(1, 7, 1200)})
     assert not flagged(finetti.compare(ratings, arm="arm", metrics="median(x)", by="s"))
+
+
+def test_a_segment_with_no_lift_is_printed_as_a_difference():
+    means, sds = [10.0, 10, 0, 11, 11, 197], [5.0, 5, 0, 5, 5, 5]
+    text = str(finetti.compare(table(100, 100, mean=means, sd=sds), by="s"))
+    rows = [line for line in text.splitlines() if line.startswith("s2 (difference)")]
+    assert "+197" in rows[0] and "%" not in "".join(rows)
+
+
+def test_a_segment_that_rises_from_nothing_does_not_move_the_others():
+    result = finetti.compare(table(5000, 5000, successes=[500] * 4 + [0] + [500] * 5), by="s")
+    assert not flagged(result)
+    assert result.effects[1].shrunk.estimate.median == pytest.approx(0, abs=0.01)

@@ -65,8 +65,10 @@ class _Pool:
     weights: Floats
     # (2, G): the variances of the arm and of the control.
     variances: Floats
-    # How the control's part in the error grows with the effect: by its sign for lift, or not at all.
+    # The control's sign for lift, whose error grows with the effect, and otherwise zero.
     signs: Floats
+    # The SD of each difference, were both arms alike.
+    errors: Floats
 
     @classmethod
     def of(cls, effects: Sequence[Effect], scale: Scale) -> _Pool:
@@ -77,9 +79,10 @@ class _Pool:
         noise = np.maximum((shares * n * variances).sum(axis=0) * (1 / n).sum(axis=0), 1e-300)
         weights, ones = noise.min() / noise, np.ones(len(effects))
         if scale == "difference":
-            return cls(differences, ones, weights, variances, 0 * ones)
+            return cls(differences, ones, weights, variances, 0 * ones, np.sqrt(noise))
         controls, signs = pooled - shares[0] * differences, np.sign(pooled)
-        return cls(differences, signs * controls, weights * np.abs(pooled), variances, signs)
+        weights = weights * np.abs(pooled)
+        return cls(differences, signs * controls, weights, variances, signs, np.sqrt(noise))
 
     def without_each(self, included: Floats) -> tuple[Floats, Floats]:
         """For each segment, the effect that the other ``included`` ones share, and its error."""
@@ -111,7 +114,7 @@ def _adjusted_difference(effect: Effect) -> float:
 
 @dataclass(frozen=True, eq=False)
 class _Column:
-    """The segments that have an estimate on one ``scale``. ``rows`` are their places in the pool."""
+    """The segments that have an estimate on one ``scale``. ``rows`` place them in the pool."""
 
     scale: Scale
     raw: dict[int, Estimate]
@@ -152,18 +155,23 @@ class _Column:
 
     def _centres_of_the_ordinary(self, needed: float) -> tuple[Floats, Floats]:
         """What the others expect of each segment, and its error, once the odd are set aside."""
-        included = np.ones(len(self.pool.weights))
+        pool, included = self.pool, np.ones(len(self.pool.weights))
         while True:
-            centres, doubts = (each[self.rows] for each in self.pool.without_each(included))
+            centres, doubts = pool.without_each(included)
+            scores = np.abs(pool.differences - centres * pool.bases) / pool.errors
+            centres, doubts = centres[self.rows], doubts[self.rows]
             if self.readings.logarithmic:
                 # A ratio within its error of zero has no useful logarithm.
                 ratios = np.maximum(1 + centres, np.maximum(doubts / 2, 1e-12))
                 centres, doubts = np.log(ratios), doubts / ratios
             errors = np.hypot(self.readings.errors(centres), doubts)
-            scores = included[self.rows] * np.abs(self.readings.medians - centres) / errors
-            if scores.max() <= needed or included[self.rows].sum() <= 2:
+            # The last two stay, as each other's centre.
+            may_leave = included[self.rows].sum() > 2
+            scores[self.rows] = may_leave * np.abs(self.readings.medians - centres) / errors
+            scores *= included
+            if scores.max() <= needed:
                 return centres, doubts
-            included[self.rows[scores.argmax()]] = 0
+            included[scores.argmax()] = 0
 
     def _scores(self, centres: Floats) -> Floats:
         """How far each segment lies above its centre, as the normal score of its exact tail."""
@@ -175,5 +183,6 @@ class _Column:
                 for each, x in zip(self.raw.values(), points, strict=True)
             ]
         )
-        chances = np.clip(0.5, sides[:, 0], sides[:, 1])
-        return -_STANDARD.quantile(np.clip(chances, _LEAST_TAIL, 1 - _LEAST_TAIL))
+        chances: Floats = np.clip(0.5, sides[:, 0], sides[:, 1])
+        chances = np.clip(chances, _LEAST_TAIL, 1 - _LEAST_TAIL)
+        return -_STANDARD.quantile(chances)

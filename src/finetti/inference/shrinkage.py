@@ -73,6 +73,8 @@ def estimates_of(posteriors: NormalMixtures, level: float, *, logarithmic: bool)
     ends = posteriors.quantiles([0.5, tail, 1 - tail])
     rows = (np.expm1(np.minimum(ends, 700)) if logarithmic else ends).tolist()
     return [
-        Estimate(*row, LiftFromLogRatio(posteriors[i]) if logarithmic else posteriors[i])
-        for i, row in enumerate(rows)
+        Estimate(
+            median, lower, upper, LiftFromLogRatio(posteriors[i]) if logarithmic else posteriors[i]
+        )
+        for i, (median, lower, upper) in enumerate(rows)
     ]

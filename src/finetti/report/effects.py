@@ -7,11 +7,13 @@ from functools import partial
 from typing import TypeVar
 
 from finetti.inference.effect import Effect, Heterogeneity, Verdict
+from finetti.inference.estimate import Estimate
 from finetti.inference.experiment import counting_order
 from finetti.notes import Note
 from finetti.report import numbers, plots
 from finetti.report.document import Block, Figure, Grid, Heading, Notes, Text
 from finetti.report.parts import Units, shading
+from finetti.words import listed
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -125,8 +127,8 @@ def _chances_of_best(effects: Sequence[Effect]) -> Text:
     chances = {effect.arm: effect.p_best or 0.0 for effect in effects}
     chances[effects[0].control] = effects[0].p_best_control or 0.0
     ranked = sorted(chances, key=lambda arm: -chances[arm])
-    listed = ", ".join(f"{numbers.chance(chances[arm])} for {arm}" for arm in ranked)
-    return Text(f"Chance of being best: {listed}.")
+    named = ", ".join(f"{numbers.chance(chances[arm])} for {arm}" for arm in ranked)
+    return Text(f"Chance of being best: {named}.")
 
 
 def _remarks(effect: Effect) -> Iterator[Note]:
@@ -146,25 +148,35 @@ def _segments(
     effects: Sequence[Effect], level: float, units: Units, p_differ: float | None
 ) -> Iterator[Block]:
     scales = [effect.shrunk.scale for effect in effects if effect.shrunk]
-    scale = scales[0] if scales else "lift" if any(e.lift for e in effects) else "difference"
-    spell = numbers.lift if scale == "lift" else units.change
-    raw = [getattr(effect, scale) for effect in effects]
-    shrunk = [effect.shrunk.estimate if effect.shrunk else None for effect in effects]
-    columns = {f"Raw {scale} ({numbers.level(level)} interval)": raw}
-    if scales:
-        columns[f"Shrunk {scale} ({numbers.level(level)} interval)"] = shrunk
-    rows = [
-        [str(effect.segment), numbers.count(effect.n + effect.n_control)]
-        + [numbers.estimate(estimates[i], spell) for estimates in columns.values()]
-        for i, effect in enumerate(effects)
-    ]
+    is_lift = "lift" in scales if scales else any(effect.lift for effect in effects)
+    scale = "lift" if is_lift else "difference"
+    interval = f"({numbers.level(level)} interval)"
+    columns = [f"Raw {scale} {interval}", *([f"Shrunk {scale} {interval}"] if scales else [])]
+    rows, bars = [], []
+    for effect in effects:
+        own = effect.shrunk.scale if effect.shrunk else scale if effect.lift else "difference"
+        shrunk = effect.shrunk.estimate if effect.shrunk else None
+        shown: list[Estimate | None] = [getattr(effect, own), shrunk][: len(columns)]
+        spell = numbers.lift if own == "lift" else units.change
+        label = str(effect.segment) + (f" ({own})" if own != scale and shown[0] else "")
+        cells = (numbers.estimate(each, spell) for each in shown)
+        rows.append([label, numbers.count(effect.n + effect.n_control), *cells])
+        bars.append(shown[-1] if own == scale else None)
     if p_differ is not None:
-        apart = [str(e.segment) for e in effects if e.shrunk and e.shrunk.differs]
-        finding = f"Standing out: {', '.join(apart)}." if apart else "No segment stands out."
-        yield Text(f"{finding} The chance that effects differ is {numbers.chance(p_differ)}.")
-    yield Grid(["Segment", "Units", *columns], rows, bars=shrunk if scales else raw)
+        yield Text(_heterogeneity(effects, p_differ, level))
+    yield Grid(["Segment", "Units", *columns], rows, bars=bars)
     remarks = [(str(effect.segment), note) for effect in effects for note in effect.notes]
     yield attributed(remarks, everyone=len(effects))
+
+
+def _heterogeneity(effects: Sequence[Effect], p_differ: float, level: float) -> str:
+    mixed = len({effect.shrunk.scale for effect in effects if effect.shrunk}) > 1
+    among = "the segments that have a lift" if mixed else "segments"
+    if apart := [str(e.segment) for e in effects if e.shrunk and e.shrunk.differs]:
+        return f"Effects differ between {among}. Standing out: {listed(apart)}."
+    if p_differ > level:
+        return f"Effects differ between {among}, though no one segment stands out."
+    return f"The data do not show that effects differ between {among}."
 
 
 def attributed(remarks: Sequence[tuple[str, Note]], everyone: int) -> Notes:

@@ -98,7 +98,7 @@ class NormalMixtures:
         from scipy.special import ndtri
 
         chances = np.clip(np.atleast_1d(np.asarray(p, dtype=float)), 1e-300, 1 - 1e-16)
-        centres = np.vecdot(self.locations, self.weights)
+        centres: Floats = np.vecdot(self.locations, self.weights)
         # Upper quantiles are lower ones of the mirror image, where small chances keep their digits.
         signs = np.where(chances > 0.5, -1.0, 1.0)
         offsets = signs[:, None] * (self.locations - centres[:, None])[:, None, :]
@@ -114,7 +114,8 @@ def _solve(locations: Floats, scales: Floats, weights: Floats, targets: Floats) 
     from scipy.special import ndtr, ndtri
 
     ends = locations + scales * targets[:, None]
-    roots, low, high = np.vecdot(ends, weights), ends.min(axis=1), ends.max(axis=1)
+    roots: Floats = np.vecdot(ends, weights)
+    low, high = ends.min(axis=1), ends.max(axis=1)
     live = np.arange(len(roots))
     for _ in range(_MOST_STEPS):
         x, spread, shares = roots[live], scales[live], weights[live]

@@ -96,7 +96,7 @@ def learn_mixture(
     """
     counts = np.ones(len(estimates)) if counts is None else counts
     shapes = _CENTRED if symmetric else _ANY_SHAPE
-    grid = _grid(estimates[counts > 0], errors[counts > 0])
+    grid = _grid(estimates[counts > 0], errors[counts > 0], float(counts.sum()))
     locations, scales = (np.outer(grid, column).ravel() for column in shapes.T)
     even = NormalMixture(locations, scales, np.ones(len(scales)))
     pseudo_count = _PRIOR_COUNT / len(shapes)
@@ -132,15 +132,15 @@ def typical_error(errors: Floats) -> float:
     return float(errors.min() / math.sqrt(np.mean((errors.min() / errors) ** 2)))
 
 
-def least_visible_spread(errors: Floats) -> float:
-    """The SD of true effects that adds one standard error to the estimates' variance."""
-    return typical_error(errors) * float((2 / len(errors)) ** 0.25)
+def least_visible_spread(errors: Floats, count: float) -> float:
+    """The SD of true effects that adds one standard error to the variance of ``count`` estimates."""
+    return typical_error(errors) * float((2 / count) ** 0.25)
 
 
-def _grid(estimates: Floats, errors: Floats) -> Floats:
+def _grid(estimates: Floats, errors: Floats, count: float) -> Floats:
     typical = typical_error(errors)
     excess = np.sqrt(np.maximum(estimates**2 - errors**2, 0)).max()
-    low, high = least_visible_spread(errors) / _REACH, max(_REACH * typical, float(excess))
+    low, high = least_visible_spread(errors, count) / _REACH, max(_REACH * typical, float(excess))
     steps = math.ceil(math.log2(high / low) - 1e-9)
     if steps < _MOST_SCALES:
         return low * 2.0 ** np.arange(steps + 1)

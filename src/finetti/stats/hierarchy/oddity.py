@@ -30,7 +30,7 @@ def chance_of_differing(scores: Floats, errors: Floats) -> float:
     odd = log_likelihoods(_ODD, np.ones(1), scores, ones)
     odd -= log_likelihoods(zero, zero, scores, ones)
     sizes = scores * errors
-    varied = log_likelihoods(zero, _SPREADS * least_visible_spread(errors), sizes, errors)
+    varied = log_likelihoods(zero, _SPREADS * least_visible_spread(errors, groups), sizes, errors)
     varied -= log_likelihoods(zero, zero, sizes, errors)
     # Distances from each other hold one group's worth of evidence less than there are groups.
     factors = _log_mean(odd), _log_mean(varied.sum(axis=0) * (groups - 1) / groups)
