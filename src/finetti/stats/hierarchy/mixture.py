@@ -133,7 +133,7 @@ def typical_error(errors: Floats) -> float:
 
 
 def least_visible_spread(errors: Floats, count: float) -> float:
-    """The SD of true effects that adds one standard error to the variance of ``count`` estimates."""
+    """The SD of true effects that raises ``count`` estimates' variance by a standard error."""
     return typical_error(errors) * float((2 / count) ** 0.25)
 
 
