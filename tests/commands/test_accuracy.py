@@ -59,12 +59,11 @@ def test_the_sketch_loses_nothing_that_matters(shape, sizes, monkeypatch):
     effect = effect_of(frame(t, c).sort("x"))
     monkeypatch.setattr("finetti.stats.dirichlet.atoms._FEW", 10**9)
     low = min(t.min(), c.min())
-    units, masses = row_by_row.default_prior(
-        [np.column_stack([x, np.ones(len(x))]) for x in (t, c)]
-    )
-    ends = Atoms(units[:, 0] - low, masses)
+    priors = row_by_row.default_prior([np.column_stack([x, np.ones(len(x))]) for x in (t, c)])
+    ends = [Atoms(units[:, 0] - low, masses) for units, masses in priors]
     rows = [np.unique(arm - low, return_counts=True) for arm in (t, c)]
-    whole = Contrast(*(dirichlet_means([Atoms(v, 1.0 * k) + ends])[0] for v, k in rows), low)
+    arms = [Atoms(v, 1.0 * k) + added for (v, k), added in zip(rows, ends, strict=True)]
+    whole = Contrast(*(dirichlet_means([arm])[0] for arm in arms), low)
     assert effect.p_better == pytest.approx(whole.p_greater, abs=1e-4)
     for found, exact in ((effect.difference, whole.difference), (effect.lift, whole.lift)):
         lower, upper, below, above = exact.quantile([0.025, 0.975, 0.16, 0.84])

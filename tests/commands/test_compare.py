@@ -103,7 +103,7 @@ def test_a_whale_is_named_with_the_lift_without_it():
 def test_the_t_test_is_called_out_where_it_misleads():
     rng = np.random.default_rng(1)
     large = rng.lognormal(0, 2.5, 30_000) * (rng.random(30_000) < 0.3)
-    assert "gaussian_disagrees" in codes(effect_of(np.minimum(large[:300], 20), large))
+    assert "gaussian_disagrees" in codes(effect_of(np.minimum(large[:300], 200), large))
     assert codes(effect_of(*BASE)) == []
 
 

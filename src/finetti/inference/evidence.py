@@ -13,8 +13,7 @@ from finetti.inference.sample import Sample, raw_estimate
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import Place
 from finetti.sketching.model import MetricSketch
-from finetti.stats.dirichlet.atoms import Atoms
-from finetti.stats.dirichlet.prior import default_prior_masses
+from finetti.stats.dirichlet.prior import DefaultPrior
 
 _ROUNDING = 1e-15
 # Totals over a cluster gather more rounding than a single value has.
@@ -46,25 +45,9 @@ class Evidence:
         return self.adjustment.level_error / (size or 1.0)
 
     @cached_property
-    def _extremes(self) -> list[tuple[float, float, float]]:
-        """The residual, numerator and denominator at each of the default prior's four points."""
-        found = [(sample.extremes(self.slope), sample.raw_variance) for sample in self.samples]
-        ends = []
-        for side in (0, 1):
-            # Sorting on every column makes the choice among ties the same in any arm order.
-            units = sorted(((own[side], variance) for own, variance in found), reverse=side == 1)
-            # An arm with no events says nothing of how large an event is.
-            varied = [unit for unit, variance in units if variance > 0]
-            ends += [units[0][0], varied[1] if len(varied) > 1 else units[0][0]]
-        return ends
-
-    @cached_property
-    def default_prior(self) -> Atoms:
-        """About one more observation, on the arms' units with the most extreme pooled residuals."""
-        _, numerators, sizes = np.array(self._extremes).T
-        units = [sample.n for sample in self.samples]
-        masses = default_prior_masses(min(units), max(units))
-        return Atoms(numerators, masses, sizes if self.is_ratio else None)
+    def default_prior(self) -> DefaultPrior:
+        """About one more observation for each arm, set by the units' pooled residuals."""
+        return DefaultPrior.of(self.samples, self.slope)
 
     @property
     def explained(self) -> bool:
@@ -79,7 +62,8 @@ class Evidence:
             return any(
                 s.variance > 0 or s.estimate != self.samples[0].estimate for s in self.samples
             )
-        low, high = self._extremes[0][0], self._extremes[2][0]
+        ends = np.array([sample.extremes(self.slope)[0] for sample in self.samples])
+        low, high = ends.min(), ends.max()
         noise = _ROUNDING * max(abs(low), abs(high))
         if self.is_ratio:
             largest = sum(sample.residuals.mean[:, 1].max() for sample in self.samples)

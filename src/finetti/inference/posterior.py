@@ -18,12 +18,12 @@ from finetti.stats.distributions.contrast import Contrast, GaussianContrast
 from finetti.stats.distributions.distribution import CdfTable, Distribution, Normal
 
 
-def prior_atoms(evidence: Evidence, prior: Prior) -> Atoms | None:
-    """What the prior adds to each arm, measured from the evidence's origin."""
+def prior_atoms(evidence: Evidence, prior: Prior, arm: int = 0) -> Atoms | None:
+    """What the prior adds to one of the arms, measured from the evidence's origin."""
     if prior == "none":
         return None
     if prior == "default":
-        return evidence.default_prior
+        return evidence.default_prior.atoms(arm, is_ratio=evidence.is_ratio)
     if evidence.is_ratio:
         refuse_explicit(prior)
     atoms = prior.atoms()
@@ -41,8 +41,23 @@ def refuse_explicit(prior: Prior) -> None:
 
 def posterior_atoms(evidence: Evidence, prior: Prior) -> list[Atoms]:
     """Each arm's Dirichlet posterior: its own atoms and the prior's."""
-    added = prior_atoms(evidence, prior)
-    return [s.atoms if added is None else s.atoms + added for s in evidence.samples]
+    return [
+        sample.atoms + added if (added := prior_atoms(evidence, prior, arm)) else sample.atoms
+        for arm, sample in enumerate(evidence.samples)
+    ]
+
+
+def prior_pulls(evidence: Evidence, contrast: Contrast, prior: Prior) -> tuple[float, float]:
+    """How far the default prior moved each arm's posterior mean from its estimate.
+
+    It raises a small arm more than a large one, which must not pass for a gain. So whatever is
+    expected of an arm is its posterior's mean less its pull. A stated prior is meant to pull.
+    """
+    if prior != "default":
+        return 0.0, 0.0
+    arm, control = evidence.samples
+    means = contrast.treatment.tabulated.mean, contrast.control.tabulated.mean
+    return means[0] - arm.estimate, means[1] - control.estimate
 
 
 def is_gaussian(evidence: Evidence, spec: VerdictSpec) -> bool:

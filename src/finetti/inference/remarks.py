@@ -128,7 +128,8 @@ def _one_value_dominates(effect: Effect, evidence: Evidence) -> list[Note]:
 
 def _farthest_unit(sample: Sample) -> tuple[float, float, float]:
     """Its part of the estimate's variance, its numerator and its denominator."""
-    pull, numerator, size = max(sample.extremes(sample.estimate), key=lambda unit: abs(unit[0]))
+    ends = sample.extremes(sample.estimate)[..., 0].T.tolist()
+    pull, numerator, size = max(ends, key=lambda unit: abs(unit[0]))
     return (pull / sample.total_size) ** 2, numerator, size
 
 

@@ -10,6 +10,8 @@ import numpy as np
 from finetti.sketching.cells import Cells
 from finetti.stats.arrays import Floats, run_starts
 from finetti.stats.dirichlet.atoms import Atoms, two_point_rule
+from finetti.stats.dirichlet.prior import OUTWARD
+from finetti.stats.dirichlet.units import past_cut
 
 _ROUNDING = 1e-15
 
@@ -67,15 +69,38 @@ class Sample:
         masses = np.broadcast_to(masses / 2, sizes.shape)
         return _without_repeats(self._numerators(residuals, sizes), masses, sizes)
 
-    def extremes(self, slope: float) -> list[tuple[float, float, float]]:
-        """The lowest and the highest unit by numerator less ``slope`` times denominator.
+    def extremes(self, slope: Floats | float) -> Floats:
+        """The (3, 2, 1) residual, numerator and denominator of the lowest and the highest unit.
 
-        Each is given as that residual, its numerator and its denominator.
+        A residual is the numerator less ``slope`` times the denominator.
         """
-        numerators, sizes = self._edges
+        numerators, sizes = self._edges.reshape(2, -1)
         residuals = numerators - slope * sizes
-        ends = residuals.argmin(), residuals.argmax()
-        return [(residuals.item(i), numerators.item(i), sizes.item(i)) for i in ends]
+        ends = [[residuals.argmin()], [residuals.argmax()]]
+        return np.array([residuals, numerators, sizes])[:, ends]
+
+    def beyond(self, slope: Floats, cuts: Floats) -> Floats:
+        """The (3, C, 2, 1) count and two totals of the units whose residuals are past ``cuts``."""
+        cells, edges = self.residuals, self._edges
+        first, last = (edges[0] - slope * edges[1])[:, None, None] * OUTWARD - cuts
+        found = ((first > 0) & (last > 0)) @ self._totals
+        cut, end, bins = np.nonzero((first > 0) != (last > 0))
+        if bins.size:
+            # Each bin that a cut passes through is read from its inner edge to its outer one.
+            first, last = first[cut, end, bins], last[cut, end, bins]
+            outer = (last > 0).astype(int)
+            leads = np.array([cells.low, cells.high])
+            start, width = leads[1 - outer, bins], leads[outer, bins] - leads[1 - outer, bins]
+            central = np.array([cells.comoment[:, 0, 0], cells.m3, cells.m4])[:, bins]
+            count, place = past_cut(
+                cells.count[bins],
+                (cells.mean[bins, 0] - start) / width,
+                central / width ** np.array([[2], [3], [4]]),
+                -np.minimum(first, last) / abs(last - first),
+            )
+            unit = edges[:, 1 - outer, bins] * (1 - place) + edges[:, outer, bins] * place
+            np.add.at(found, (cut, end), np.array([count, *(count * unit)]).T)
+        return np.asarray(found.transpose(2, 0, 1)[..., None])
 
     @property
     def total_size(self) -> float:
@@ -84,15 +109,23 @@ class Sample:
         return self.n if cells.width == 1 else float(cells.count @ cells.mean[:, 1])
 
     @cached_property
-    def _edges(self) -> tuple[Floats, Floats]:
-        """The numerators and denominators of the units at the two ends of each bin."""
+    def _edges(self) -> Floats:
+        """The (2, 2, B) numerators and denominators of the units at the two ends of each bin."""
         cells = self.residuals
         ends = np.array([cells.low, cells.high])
         if cells.width == 1:
-            return self.offset + ends, np.ones(ends.shape)
+            return np.array([self.offset + ends, np.ones(ends.shape)])
         along, _ = _denominator_regression(cells)
         sizes = np.maximum(cells.mean[:, 1] + along * (ends - cells.mean[:, 0]), 0)
-        return self._numerators(self.offset + ends, sizes), sizes
+        return np.array([self._numerators(self.offset + ends, sizes), sizes])
+
+    @cached_property
+    def _totals(self) -> Floats:
+        """Each bin's count, and its totals of numerators and of denominators."""
+        cells, ones = self.residuals, np.ones(len(self.offset))
+        sizes = ones if cells.width == 1 else cells.mean[:, 1]
+        numerators = self._numerators(self.offset + cells.mean[:, 0], sizes)
+        return np.asarray((cells.count * [ones, numerators, sizes]).T)
 
     def _numerators(self, residuals: Floats, sizes: Floats) -> Floats:
         numerators = residuals + self.slope * sizes

@@ -105,7 +105,7 @@ class Controls:
         residuals = means - values[kind]
         variance = (cells.comoment[:, 0, 0].sum() + cells.count @ residuals**2) / cells.n
         # The prior's atoms are classes of their own, which hold no units.
-        prior = prior_atoms(self.evidence, self.spec.prior)
+        prior = prior_atoms(self.evidence, self.spec.prior, 1)
         prior = prior and prior.reduced()
         masses = prior.components.mean(axis=0) if prior else np.zeros(0)
         points = prior.values[masses > 0] if prior else masses

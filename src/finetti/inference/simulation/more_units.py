@@ -79,17 +79,17 @@ class Running:
         error, value = simulation_error(ship + stop, runs), self._value(evidence, added)
         return MoreUnits(effect.metric, effect.arm, more, days, ship + stop, ship, error, value)
 
-    def _prior(self, evidence: Evidence) -> tuple[Prior | None, Atoms | None]:
-        """The prior of the simulated analyses, and the atoms that it adds to each arm."""
-        prior = simulated_prior(self.spec, moments_only=evidence.moments_only)
-        return prior, prior_atoms(evidence, prior or "none")
+    def _prior(self, evidence: Evidence) -> Prior | None:
+        """The prior of the simulated analyses."""
+        return simulated_prior(self.spec, moments_only=evidence.moments_only)
 
     def _trials(self, evidence: Evidence, added: Sequence[int], runs: int) -> Iterator[Trials]:
         rng = self.spec.rng_for("extend", self.effect.arm)
-        prior, extra = self._prior(evidence)
+        prior = self._prior(evidence)
         for count in batches(runs):
             arms = []
-            for seen, units in zip(unit_atoms(evidence), added, strict=True):
+            for arm, (seen, units) in enumerate(zip(unit_atoms(evidence), added, strict=True)):
+                extra = prior_atoms(evidence, prior or "none", arm)
                 urn = seen if extra is None else seen + extra
                 arms.append(_with_future(seen, urn, units, count, rng))
             yield Trials(arms[0], arms[1], prior)
@@ -109,7 +109,7 @@ class Running:
             [k * size for k, size in zip(added, sizes, strict=True)],
             self.spec,
         )
-        extra = self._prior(evidence)[1]
+        extra = prior_atoms(evidence, self._prior(evidence) or "none", 0)
         alpha = 0.0 if extra is None else float(extra.components[0].sum())
         scale = stakes.units * stakes.worth
         gain = scale * (pair[0].expected - pair[1].expected)

@@ -11,20 +11,15 @@ from numpy.typing import NDArray
 from finetti.stats.arrays import Floats
 from finetti.stats.dirichlet.atoms import Atoms, reduce_rows
 from finetti.stats.dirichlet.contour import log_odds_positive
-from finetti.stats.dirichlet.prior import Prior, default_prior_masses
+from finetti.stats.dirichlet.prior import DefaultPrior, Prior, differ
+from finetti.stats.dirichlet.units import CountedUnits, quotient
 from finetti.stats.distributions.distribution import Normal
 
 _STANDARD = Normal(0.0, 1.0)
-_ROUNDING = 1e-13
 
 
-@dataclass(frozen=True, eq=False)
-class SimulatedArm:
-    """One arm in R runs: (R, A) ``counts`` of units with these numerators and denominators."""
-
-    values: Floats
-    sizes: Floats
-    counts: Floats
+class SimulatedArm(CountedUnits):
+    """One arm in R runs."""
 
     @classmethod
     def on(cls, atoms: Atoms, counts: Floats) -> SimulatedArm:
@@ -41,29 +36,10 @@ class SimulatedArm:
         return cls.on(population, rng.multinomial(n, masses / masses.sum(), runs).astype(float))
 
     @cached_property
-    def n(self) -> float:
-        return float(self.counts[0].sum())
-
-    @cached_property
-    def totals(self) -> Floats:
-        """The (2, R) sums of numerators and of denominators."""
-        return np.array([self.values, self.sizes]) @ self.counts.T
-
-    @cached_property
     def gaussian(self) -> tuple[Floats, Floats]:
         """Each run's estimate and its sampling variance."""
-        estimate = _ratio(*self.totals)
-        squares = np.vecdot(self.counts, _residuals(self.values, self.sizes, estimate) ** 2)
-        return estimate, _ratio(squares * self.n / (self.n - 1), self.totals[1] ** 2)
-
-    def extremes(self, pooled: Floats) -> Floats:
-        """Residuals, numerators and denominators, each (R, 2), of the lowest and highest units."""
-        residuals, seen = _residuals(self.values, self.sizes, pooled), self.counts > 0
-        low = np.where(seen, residuals, np.inf).argmin(axis=1)
-        ends = np.stack([low, np.where(seen, residuals, -np.inf).argmax(axis=1)], axis=1)
-        return np.array(
-            [np.take_along_axis(residuals, ends, 1), self.values[ends], self.sizes[ends]]
-        )
+        squares = np.vecdot(self.counts, self.residuals(self.estimate) ** 2)
+        return self.estimate, quotient(squares * self.n / (self.n - 1), self.totals[1] ** 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,15 +86,15 @@ class Trials:
         ]
         masses = np.stack(pairs, axis=1)
         variance = t.variance + factor**2 * c.variance
-        excess = np.clip(_ratio(np.vecdot(masses.mean(axis=1), values**2), variance), 1, 100)
+        excess = np.clip(quotient(np.vecdot(masses.mean(axis=1), values**2), variance), 1, 100)
         chance = 0.5 + np.tanh(log_odds_positive(values, masses * excess[:, None, None]) / 2) / 2
         return np.where(self._varies, chance, 0.5)
 
     def lift_sd(self) -> Floats:
         """Each run's posterior SD of lift, by the delta method; infinite for a control of 0."""
         (t, t_variance), (c, c_variance) = self._moments
-        spread = np.sqrt(t_variance + _ratio(t, c) ** 2 * c_variance)
-        return np.where(c == 0, np.inf, _ratio(spread, np.abs(c)))
+        spread = np.sqrt(t_variance + quotient(t, c) ** 2 * c_variance)
+        return np.where(c == 0, np.inf, quotient(spread, np.abs(c)))
 
     @cached_property
     def _moments(self) -> list[tuple[Floats, Floats]]:
@@ -128,61 +104,42 @@ class Trials:
 
     def _gaussian_chance(self, factor: float) -> Floats:
         (t, t_variance), (c, c_variance) = self._moments
-        slope = 1.0 if factor == 1 else _ratio(t, c)
+        slope = 1.0 if factor == 1 else quotient(t, c)
         spread = np.sqrt(t_variance + slope**2 * c_variance)
         chance = _STANDARD.cdf((t - factor * c) / np.maximum(spread, 1e-150))
         return np.where(self._varies, chance, 0.5)
 
     @cached_property
-    def _ends(self) -> Floats:
-        """Residuals, numerators and denominators, each (R, 4), at the default prior's points."""
-        pooled = _ratio(*(self.treatment.totals + self.control.totals))
-        t, c = self.treatment.extremes(pooled), self.control.extremes(pooled)
-        treatment_further = (t[0] - c[0]) * [-1, 1] > 0
-        further, nearer = np.where(treatment_further, t, c), np.where(treatment_further, c, t)
-        both_vary = _differ(t) & _differ(c)
-        ends = np.stack([further, np.where(both_vary[:, None], nearer, further)], axis=3)
-        return ends.reshape(3, -1, 4)
+    def _pooled(self) -> Floats:
+        return quotient(*(self.treatment.totals + self.control.totals))
 
     @cached_property
     def _varies(self) -> NDArray[np.bool_]:
-        return _differ(self._ends)
+        return differ(np.hstack([a.extremes(self._pooled) for a in (self.treatment, self.control)]))
 
     @cached_property
     def _posteriors(self) -> list[_Posterior]:
+        arms = self.treatment, self.control
         if self.prior == "default":
-            masses = default_prior_masses(self.treatment.n, self.control.n)
-            added = self._ends[1], self._ends[2], masses
-        elif self.prior is None or self.prior == "none":
+            prior = DefaultPrior.of(arms, self._pooled)
+            each = zip(arms, prior.values, prior.sizes, strict=True)
+            return [_posterior(arm, values, sizes, prior.masses) for arm, values, sizes in each]
+        if self.prior is None or self.prior == "none":
             added = np.empty((1, 0)), np.empty((1, 0)), np.empty((1, 0))
         else:
             atoms = self.prior.atoms().reduced()
             added = atoms.values[None], np.ones((1, atoms.values.size)), atoms.components
-        return [_posterior(arm, *added) for arm in (self.treatment, self.control)]
+        return [_posterior(arm, *added) for arm in arms]
 
 
 def _posterior(arm: SimulatedArm, values: Floats, sizes: Floats, masses: Floats) -> _Posterior:
     """An arm's counts with a prior's atoms. A ratio becomes the mean of its influence values."""
     typical = masses.mean(axis=0)
     total_size = arm.totals[1] + sizes @ typical
-    mean = _ratio(arm.totals[0] + values @ typical, total_size)
-    nodes, weights = reduce_rows(_residuals(arm.values, arm.sizes, mean), arm.counts[:, None])
-    residuals = np.hstack([nodes, _residuals(values, sizes, mean)])
+    mean = quotient(arm.totals[0] + values @ typical, total_size)
+    nodes, weights = reduce_rows(arm.residuals(mean), arm.counts[:, None])
+    residuals = np.hstack([nodes, values - mean[:, None] * sizes])
     both = np.empty((len(mean), len(masses), residuals.shape[1]))
     both[..., : nodes.shape[1]], both[..., nodes.shape[1] :] = weights, masses
     mean_size = total_size / (arm.n + typical.sum())
-    return _Posterior(mean, _ratio(residuals, mean_size[:, None]), both)
-
-
-def _differ(units: Floats) -> NDArray[np.bool_]:
-    """Whether each run's units have residuals that differ by more than rounding."""
-    return np.asarray(np.ptp(units[0], axis=1) > _ROUNDING * np.abs(units[1]).max(axis=1))
-
-
-def _residuals(values: Floats, sizes: Floats, ratios: Floats) -> Floats:
-    return values - ratios[:, None] * sizes
-
-
-def _ratio(above: Floats, below: Floats) -> Floats:
-    """The quotient, or 0 where there is nothing to divide by."""
-    return above / np.where(below == 0, np.inf, below)
+    return _Posterior(mean, quotient(residuals, mean_size[:, None]), both)
