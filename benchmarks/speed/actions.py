@@ -24,13 +24,15 @@ def simulate(data):
 def cases():
     for rows in (64_000, 24_500_000):
         data = revenue(rows)
-        beside = {"peer": partial(compare, data, 0), "peer_name": "compare", "target": 0.5}
-        beside["repeats"] = 40
+        beside = {"peer": partial(compare, data, 0), "peer_name": "compare", "repeats": 10}
+        most = 0.05 if rows < 10**6 else None  # Beyond that, the time goes on reading the rows.
         for units in (1, 10, 100, 1000, 10**4, 10**6, 10**12):
             ours = partial(answer, finetti.predict, data, population=units)
-            yield Case(f"predict {units:.0e} units from {rows:,} rows", ours, **beside)
+            yield Case(
+                f"predict {units:.0e} units from {rows:,} rows", ours, most_seconds=most, **beside
+            )
         ours = partial(answer, finetti.decide, data, population=10**6, cost=0.01)
-        yield Case(f"decide, {rows:,} rows", ours, **beside)
+        yield Case(f"decide, {rows:,} rows", ours, target=0.5, **beside)
     ours = partial(answer, finetti.plan, data, lift="2%")
     yield Case(f"plan for a lift, {rows:,} rows", ours, repeats=2)
     for rows in (4000, 64_000):

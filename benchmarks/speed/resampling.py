@@ -38,7 +38,7 @@ def scipy_bootstrap(rows: Floats, draws: int) -> object:
     )
 
 
-def against_peers(name: str, rows: Floats) -> Iterator[Case]:
+def against_peers(name: str, rows: Floats, target: float | None = 3) -> Iterator[Case]:
     values, counts = np.unique(rows, return_counts=True)
     peers = [
         ("NumPy Dirichlet, distinct values", partial(numpy_dirichlet, values, counts), 500),
@@ -51,14 +51,14 @@ def against_peers(name: str, rows: Floats) -> Iterator[Case]:
             partial(ours, rows, method, DRAWS),
             partial(peer, draws),
             label,
-            target=3,
+            target=target,
             peer_scale=DRAWS / draws,
             repeats=3,
         )
 
 
 def against_sticks(name: str, rows: Floats) -> Iterator[Case]:
-    """The notes say that the bootstrap is about 30 times faster than stick-breaking."""
+    """Draper says that the bootstrap is about 30 times faster than stick-breaking."""
     sticks = partial(ours, rows, "stick-breaking", 20)
     for label, job in [
         ("bootstrap", partial(ours, rows, "bootstrap", 1000)),
@@ -73,7 +73,7 @@ def cases() -> Iterator[Case]:
         ours(spending(200_000, 0), method, 500)  # The loops compile once, on first use.
     yield from against_peers("1M rows, 90% zeros", spending(1_000_000, 0.9))
     yield from against_peers("12M rows, 90.7% zeros", spending(12_000_000, 0.907))
-    yield from against_peers("12M rows in whole dollars", spending(12_000_000, 0.907).round())
+    yield from against_peers("12M rows in whole dollars", spending(12_000_000, 0.907).round(), None)
     yield from against_peers("100,000 rows", rng.lognormal(3.5, 1.3, 100_000))
     yield from against_sticks("128,000 rows, 70% zeros", spending(128_000, 0.7))
 

@@ -16,6 +16,8 @@ from finetti.errors import OptionError
 from finetti.stats.distributions.distribution import CdfTable
 from tests.commands.acting import IHGA, conversions, revenue, summary
 
+# What docs/method/totals.md promises of a CDF.
+ERROR = 0.01
 DRAWS = 20_000
 # The Dvoretzky-Kiefer-Wolfowitz bound on a CDF of this many draws, failing once in 10,000.
 CDF_NOISE = np.sqrt(np.log(2e4) / (2 * DRAWS))
@@ -50,7 +52,7 @@ def test_matches_the_beta_binomial(units):
     data = conversions(control=(20, 100), new=(30, 100))
     found, exact = total(data, population=units, prior="beta:2,3"), stats.betabinom(units, 32, 73)
     points = exact.ppf([0.025, 0.25, 0.5, 0.75, 0.975])
-    assert found.total.cdf(points + 0.5) == pytest.approx(exact.cdf(points), abs=3e-4)
+    assert found.total.cdf(points + 0.5) == pytest.approx(exact.cdf(points), abs=ERROR)
     assert units > 30 or found.total.median == exact.median()
 
 
@@ -59,8 +61,8 @@ def test_matches_the_dirichlet_multinomial_moments(units):
     stays = np.repeat(np.arange(7), [147, 83, 37, 13, 3, 1, 1])
     found = total(**IHGA, population=units, prior="none").total
     sd = np.sqrt(units * stays.var() * (285 + units) / 286)
-    assert found.mean == pytest.approx(units * stays.mean(), abs=1e-3 * sd)
-    assert found.sd == pytest.approx(sd, rel=1e-3)
+    assert found.mean == pytest.approx(units * stays.mean(), abs=ERROR * sd)
+    assert found.sd == pytest.approx(sd, rel=ERROR)
 
 
 def test_a_summary_table_gives_the_gaussian_closed_form():
@@ -111,6 +113,17 @@ def test_a_borrowed_result_keeps_its_posterior():
     difference = borrowed.effects[0].difference
     assert found.total_difference.lower / 1e12 == pytest.approx(difference.lower, abs=1e-3)
     assert found.expected_difference / 1e12 == pytest.approx(difference.mean, abs=1e-4)
+
+
+@pytest.mark.parametrize("units", [400, 1000])
+def test_conversions_are_binomial_at_a_borrowed_rate(units):
+    arms = conversions(T=(420, 4000), C1=(380, 4000), C2=(405, 4000), C3=(395, 4000))
+    borrowed = borrow(arms, treatment="T", control="C1", pool=["C2", "C3"])
+    rates = borrowed.effects[0].posterior_control.quantile((np.arange(2000) + 0.5) / 2000)
+    counts = np.arange(200.0)
+    exact = stats.binom.cdf(counts[:, None], units, rates).mean(axis=1)
+    found = total(borrowed, population=units).total_control
+    assert found.cdf(counts) == pytest.approx(exact, abs=ERROR)
 
 
 def test_large_values_keep_their_digits():
@@ -171,7 +184,7 @@ def test_a_whale_leaves_the_totals_without_it_resolved():
     found = total({"control": values, "new": values}, population=500_000, prior="none").total
     # The whale's count is geometric with mean 5, so one total in six has no whale.
     assert found.median == pytest.approx(3e30, rel=0.01)
-    assert found.cdf(1e29) == pytest.approx(1 / 6, abs=1e-4)
+    assert found.cdf(1e29) == pytest.approx(1 / 6, abs=ERROR)
     assert 0 < found.lower < 1e3 * np.sort(values)[-2]
 
 
@@ -181,7 +194,7 @@ def test_the_seed_changes_nothing():
 
 
 @pytest.mark.parametrize("price", [1, 9.99])
-def test_a_gap_in_conversions_is_whole_and_exact(price):
+def test_a_gap_in_conversions_is_whole(price):
     data = {arm: price * x for arm, x in conversions(control=(20, 100), new=(30, 100)).items()}
     found, counts = total(data, population=40, prior="none"), np.arange(41)
     new, old = (stats.betabinom(40, k, 100 - k).pmf(counts) for k in (30, 20))
@@ -189,7 +202,7 @@ def test_a_gap_in_conversions_is_whole_and_exact(price):
     gap = found.total_difference
     quantiles = exact.searchsorted([0.025, 0.5, 0.975]) - 40
     assert [gap.lower, gap.median, gap.upper] == pytest.approx(price * quantiles, rel=1e-12)
-    assert found.p_better == pytest.approx(1 - (exact[39] + exact[40]) / 2, abs=1e-5)
+    assert found.p_better == pytest.approx(1 - (exact[39] + exact[40]) / 2, abs=ERROR)
 
 
 def test_totals_that_are_often_both_zero_tie():
@@ -199,9 +212,9 @@ def test_totals_that_are_often_both_zero_tie():
     zeros = [(x == 0).sum() for x in arms.values()]
     both = np.prod([k * (k + 1) / (3000 * 3001) for k in zeros])
     assert found.total.lower == found.total_difference.median == 0
-    assert np.diff(found.total_difference.cdf([-1e-9, 0])) == pytest.approx(both, abs=1e-4)
+    assert np.diff(found.total_difference.cdf([-1e-9, 0])) == pytest.approx(both, abs=ERROR)
     ends = [found.total_difference.lower, found.total_difference.upper]
-    assert found.total_difference.cdf(ends) == pytest.approx([0.025, 0.975], abs=1e-5)
+    assert found.total_difference.cdf(ends) == pytest.approx([0.025, 0.975], abs=1e-3)
 
 
 def test_a_perfectly_balanced_covariate_still_sharpens_the_mean():
@@ -233,9 +246,10 @@ def test_a_few_sales_come_to_exact_prices_and_tie(prices, units):
     ]:
         exact = CdfTable.discrete(values / 100, chances)
         ends = [estimate.lower, estimate.median, estimate.upper]
-        assert ends == exact.quantile([0.025, 0.5, 0.975]).tolist()
-        assert estimate.cdf(exact.values) == pytest.approx(exact.cdf(exact.values), abs=1e-5)
-    assert found.p_better == pytest.approx(both @ (np.sign(gaps) + 1) / 2, abs=1e-5)
+        least, most = exact.quantile([*np.array([0.025, 0.5, 0.975]), [-ERROR], [ERROR]])
+        assert np.isin(ends, exact.values).all() and (least <= ends).all() and (ends <= most).all()
+        assert estimate.cdf(exact.values) == pytest.approx(exact.cdf(exact.values), abs=ERROR)
+    assert found.p_better == pytest.approx(both @ (np.sign(gaps) + 1) / 2, abs=ERROR)
 
 
 @pytest.mark.parametrize("kind", ["capped", "narrow"])
@@ -295,3 +309,11 @@ def test_refused_covariates_leave_the_raw_total():
     options = {"arm": "arm", "metrics": "value", "population": 3}
     raw, found = total(rows, **options), total(rows, **options, adjust="before")
     assert (found.total, found.p_better) == (raw.total, pytest.approx(raw.p_better))
+
+
+@pytest.mark.parametrize("cap", [15, 60, np.inf])
+def test_one_unit_follows_the_rows_inside_their_bins(cap):
+    rows = np.minimum(np.random.default_rng(0).lognormal(3, 1, 5000), cap)
+    found = total({"control": rows, "new": rows}, population=1, prior="none").total
+    points = rows + 1e-9
+    assert found.cdf(points) == pytest.approx(CdfTable.discrete(rows).cdf(points), abs=ERROR)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from finetti.errors import OptionError
 
-# The notes' table stops where the mean's skewness and kurtosis have fallen to about this.
+# Draper's table stops where the mean's skewness and kurtosis have fallen to about this.
 NEGLIGIBLE = 0.1
 _FEWEST = 30
 
@@ -23,7 +23,7 @@ class MeanShape:
 def central_limit_table(
     skewness: float, kurtosis: float, sizes: Iterable[int] | None = None
 ) -> tuple[MeanShape, ...]:
-    """Equation 9: a mean of n values has ``skewness / sqrt(n)`` and excess ``kurtosis / n``.
+    """Draper's table: a mean of n has ``skewness / sqrt(n)`` and excess ``kurtosis / n``.
 
     ``sizes`` are 1, 10, 100, ... up to the first that is safe, unless given.
 

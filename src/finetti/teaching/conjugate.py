@@ -25,7 +25,7 @@ class Beta(Distribution):
     """Uncertainty about a chance: density proportional to ``p**(ones-1) * (1-p)**(zeros-1)``.
 
     It acts like a data set of ``ones`` 1s and ``zeros`` 0s. The 1s come first, as is usual;
-    the notes list the 0s first.
+    Draper lists the 0s first.
 
     Examples
     --------

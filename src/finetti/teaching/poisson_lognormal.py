@@ -1,4 +1,4 @@
-"""The random-effects Poisson model: the parametric rival that the notes mention for counts."""
+"""The random-effects Poisson model: the parametric rival that Draper mentions for counts."""
 
 import numpy as np
 from numpy.typing import ArrayLike

@@ -92,7 +92,7 @@ class DirichletProcess:
 
     @classmethod
     def empirical(cls, values: ArrayLike, counts: ArrayLike | None = None) -> DirichletProcess:
-        """DP(n, F_n): the posterior of any prior as its alpha falls to zero (equation 8)."""
+        """Draper's DP(n, F_n): the posterior of any prior as its alpha falls to zero."""
         data = Atoms(*_sample(values, counts))
         return cls(float(data.masses.sum()) or 1.0, data)
 
@@ -107,7 +107,7 @@ class DirichletProcess:
         return self._law_mass + float(self._masses.sum())
 
     def update(self, values: ArrayLike, counts: ArrayLike | None = None) -> DirichletProcess:
-        """The posterior, ``DP(alpha + n, (alpha * base + n * F_n) / (alpha + n))`` (equation 7)."""
+        """Draper's posterior, ``DP(alpha + n, (alpha * base + n * F_n) / (alpha + n))``."""
         points = Atoms(self._values, self._masses) + Atoms(*_sample(values, counts))
         posterior = copy.copy(self)
         posterior._values, posterior._masses = _pooled(points.values, points.masses)

@@ -13,7 +13,10 @@ from finetti.notes import Note
 from finetti.sketching.model import MetricSketch
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.distributions.distribution import Affine
-from finetti.stats.totals.predictive import Rounded, contrast_of, gap, gaussian_total
+from finetti.stats.totals.predictive import Rounded, contrast_of, gaussian_total
+
+# An error of this many SDs, added to a total, moves its CDF by about 0.001.
+_UNFELT = 0.1
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ def predicted_total(metric: MetricSketch, effect: Effect, units: int, spec: Verd
         means = [Affine(mean, arm.origin - raw.origin) for mean in means]
     totals = future_totals(raw, means, [units, units], spec, explained)
     contrast = contrast_of(*totals)
-    if evidence.level_error:
+    if units * evidence.level_error > _UNFELT * min(total.tabulated.sd for total in totals):
         # The covariates' mean is in doubt too, which moves both totals but not their gap.
         means = [gaussian_total(mean, 1, evidence.level_error) for mean in means]
         totals = future_totals(raw, means, [units, units], spec, explained)
@@ -68,7 +71,7 @@ def predicted_total(metric: MetricSketch, effect: Effect, units: int, spec: Verd
         blank,
         total=t,
         total_control=c,
-        total_difference=Estimate.of(Rounded(gap(contrast)), spec.level),
+        total_difference=Estimate.of(Rounded(contrast.difference), spec.level),
         expected_difference=units * (arm.expected - control.expected),
         p_better=1 - contrast.p_greater if effect.lower_is_better else contrast.p_greater,
         notes=(*effect.notes, *_capped(metric)),

@@ -20,7 +20,7 @@ from finetti.stats.totals.unbin import unbin
 
 # What is inside a bin shows in a total of this few non-zero units, if it has this share of them.
 _FEW_UNITS = 50
-_LARGE_BIN = 1 / 16
+_LARGE_BIN = 1 / 128
 # Arms are similar if their units' sizes differ by this share, and their ratios by this many SDs.
 _SIMILAR = 0.15
 
@@ -86,8 +86,9 @@ def _urns(
     evidence: Evidence, units: Sequence[float], spec: VerdictSpec, explained: float
 ) -> list[Atoms]:
     """Each arm's Dirichlet posterior, on values as near to the units' own as the sketch allows."""
-    added, urns = prior_atoms(evidence, spec.prior), []
-    for sample, count in zip(evidence.samples, units, strict=True):
+    urns = []
+    for arm, (sample, count) in enumerate(zip(evidence.samples, units, strict=True)):
+        added = prior_atoms(evidence, spec.prior, arm)
         atoms = sample.atoms if explained or evidence.is_ratio else _unbinned(sample, count)
         atoms = atoms if added is None else atoms + added
         if explained:

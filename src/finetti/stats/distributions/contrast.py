@@ -273,7 +273,10 @@ class Contrast:
 
 @dataclass(frozen=True, eq=False)
 class GaussianContrast(Contrast):
-    """The Gaussian approximation, with lift by the delta method (equation 10 of the notes)."""
+    """Draper's Gaussian approximation, with lift by the delta method.
+
+    For means t and c, the lift has variance ``(var(t) + (t / c)**2 * var(c)) / c**2``.
+    """
 
     treatment: Normal
     control: Normal

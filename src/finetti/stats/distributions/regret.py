@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from finetti.stats.arrays import TWO_POINT_GAUSS
 from finetti.stats.distributions.distribution import CdfTable
 
 
@@ -25,9 +26,8 @@ def expected_maximum(tables: Sequence[CdfTable]) -> float:
     best = max(tables, key=lambda table: table.mean)
     knots = np.unique(np.concatenate([table.values for table in tables]))
     run = np.diff(knots)
-    nodes, weights = np.polynomial.legendre.leggauss(2)
-    points = knots[:-1] + (nodes[:, None] + 1) / 2 * run
+    points = knots[:-1] + TWO_POINT_GAUSS[:, None] * run
     product = np.ones_like(points)
     for table in tables:
         product *= table.cdf(points)
-    return best.mean + float(weights @ (best.cdf(points) - product) @ run) / 2
+    return best.mean + float((best.cdf(points) - product).sum(axis=0) @ run) / 2

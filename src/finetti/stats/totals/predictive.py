@@ -11,18 +11,17 @@ from finetti.stats.arrays import Floats, expit
 from finetti.stats.dirichlet.atoms import Atoms
 from finetti.stats.distributions.contrast import Contrast, Difference, GaussianContrast
 from finetti.stats.distributions.distribution import Affine, CdfTable, Distribution, Normal
-from finetti.stats.totals.inversion import ROUNDING, distinct, urn_law
+from finetti.stats.totals.urn import DRAWS, ROUNDING, distinct, lattice_step, urn_law
 
 # With this many future units for each one seen, the total has the shape of the mean's posterior.
 _MANY_TIMES = 200
 # While the mean gives less than this share of a total's variance, its shape hardly shows.
 _SLIGHT_DOUBT = 0.05
-# A total of units that are all alike stays a jump while it has this chance, up to this many times.
-_COMMON_JUMP, _MOST_TIMES = 1e-3, 10_000
-# A lighter urn's integrand has several peaks, of which `urn_law` takes one.
+# A total of units that are all alike stays a jump while it has this chance.
+_COMMON_JUMP = 1e-3
+# An urn that stands for another mean has at least this mass, or its units would be all alike.
 _LEAST_MASS = 3.0
-_LONGEST_CONVOLUTION = 2048
-_MOST_PAIRS = 4096
+_MOST_STEPS = 4096
 
 
 def urn_counts(
@@ -58,19 +57,17 @@ def urn_total(mean: Distribution, units: int, atoms: Atoms) -> CdfTable:
         values = centre + (table.values - centre) * math.sqrt(1 + within / (units * sd**2 or 1))
         return CdfTable(units * values, table.chances)
     mass = max(within / max(sd**2, 1e-18 * within), _LEAST_MASS)
-    law = urn_law(Atoms(atoms.values, mass * shares), units)
-    spread = math.sqrt(units * variance * (mass + units) / (mass + 1))
-    shape = CdfTable((law.values - units * own) / spread, law.chances)
-    total = gaussian_total(mean.tabulated, units, math.sqrt(within))
-    return _reshaped(total.tabulated, shape, units * within)
+    total = gaussian_total(mean.tabulated, units, math.sqrt(within)).tabulated
+    step = lattice_step(atoms.values)
+    total = _reshaped(total, Atoms(atoms.values - own, mass * shares), units, within, step)
+    return _in_steps(total, units * float(atoms.values[0]), step)
 
 
 def _often_alike(atoms: Atoms, units: int) -> bool:
     """Whether all the units may well be the commonest value, as when events are rare."""
     masses = atoms.components[0]
     others, times = masses @ (atoms.values != atoms.values[masses.argmax()]), units / masses.sum()
-    is_sound = times <= _MOST_TIMES and masses.sum() >= _LEAST_MASS
-    return bool(is_sound and others > 0 and (1 + times) ** -others > _COMMON_JUMP)
+    return bool(others > 0 and (1 + times) ** -others > _COMMON_JUMP)
 
 
 def _matched(values: Floats, shares: Floats, centre: float, sd: float) -> Atoms | None:
@@ -114,16 +111,32 @@ def _gaussian() -> CdfTable:
     return CdfTable(scores / CdfTable(scores, chances).sd, chances)
 
 
-def _reshaped(total: CdfTable, shape: CdfTable, own_variance: float) -> CdfTable:
-    """A ``total`` of Gaussian units, with quantiles moved toward an urn's standardised ``shape``.
+def _reshaped(total: CdfTable, urn: Atoms, units: int, within: float, step: float) -> CdfTable:
+    """A ``total`` of Gaussian units, with quantiles moved toward those of a centred ``urn``.
 
     The total already has the mean's skewness, times the cube of the mean's share of its SD.
     """
-    weight = 1 - max(1 - own_variance / total.sd**2, 0.0) ** 1.5
+    weight = 1 - max(1 - units * within / total.sd**2, 0.0) ** 1.5
+    # The less the urn's shape counts, the fewer draws it needs.
+    law, mass = urn_law(urn, units, round(DRAWS * max(weight**2, 0.1))), urn.masses.sum()
+    spread = math.sqrt(units * (urn.masses @ urn.values**2) * (1 + units / mass) / (mass + 1))
+    # Each jump is spread over its step, since the total's own steps will lie elsewhere.
+    shape = CdfTable(
+        np.sort(law.values + np.resize([-step, step], law.values.size) / 2) / spread, law.chances
+    )
     moved = total.values - weight * total.sd * _gaussian().quantile(total.chances)
     chances = np.concatenate([shape.chances, total.chances])
     values = np.concatenate([shape.values, shape.quantile(total.chances)]) * weight * total.sd
     return CdfTable(np.sort(values + np.interp(chances, total.chances, moved)), np.sort(chances))
+
+
+def _in_steps(total: CdfTable, origin: float, step: float) -> CdfTable:
+    """The ``total``, rounded to whole steps from ``origin`` if they are coarse enough to show."""
+    if not total.values[-1] - total.values[0] < _MOST_STEPS * step:
+        return total
+    first, last = np.rint((total.values[[0, -1]] - origin) / step)
+    values = origin + step * np.arange(first, last + 1)
+    return CdfTable.discrete(values, np.diff(total.cdf(values + step / 2), prepend=0))
 
 
 def _moments(mean: Distribution) -> tuple[float, float]:
@@ -144,32 +157,6 @@ def contrast_of(treatment: Distribution, control: Distribution) -> Contrast:
             CdfTable(knots[knots.searchsorted(x.values, "right") - 1], x.chances) for x in (t, c)
         )
     return Contrast(t, c)
-
-
-def gap(contrast: Contrast) -> Distribution:
-    """The difference of two totals, as a list of its values if they are few."""
-    if isinstance(contrast, GaussianContrast):
-        return contrast.difference
-    t, c = contrast.treatment.tabulated, contrast.control.tabulated
-    if not (t.is_discrete and c.is_discrete):
-        return contrast.difference
-    if (new := _whole_chances(t)) is not None and (old := _whole_chances(c)) is not None:
-        chances = np.convolve(new, old[::-1])
-        return CdfTable.discrete(t.values[0] - c.values[-1] + np.arange(chances.size), chances)
-    if t.jumps.size * c.jumps.size > _MOST_PAIRS:
-        return contrast.difference
-    values = t.values[t.jumps, None] - c.values[c.jumps]
-    return CdfTable.discrete(
-        values.ravel(), np.outer(t.weights[t.jumps], c.weights[c.jumps]).ravel()
-    )
-
-
-def _whole_chances(table: CdfTable) -> Floats | None:
-    """The chance of each whole number from the least up, if a short run of them is all there is."""
-    steps = table.values[1:] - table.values[0]
-    if steps[-1] > _LONGEST_CONVOLUTION or (table.values % 1).any():
-        return None
-    return np.bincount(steps.astype(int), table.weights).astype(float)
 
 
 class Rounded(Affine):

@@ -10,7 +10,6 @@ import math
 import numpy as np
 
 from finetti.stats.arrays import Floats
-from finetti.stats.totals.jumps import beta_binomial
 
 _ROUNDING = 1e-6
 # The steps that all bins share. One whose values huddle in a small part of it needs more.
@@ -54,7 +53,21 @@ def unbin(
             variance = m2 * ((1 - share * end**2) / (1 - share) - moved**2)
             if rest := _spread(low, high, mean + sd * moved, variance, weight):
                 return np.append(rest[0], value), np.append(rest[1] * (1 - share), share)
-    return _spread(low, high, mean, m2, weight)
+    found = _spread(low, high, mean, m2, weight)
+    return found and (found[0], _tilted((found[0] - mean) / sd, found[1], skew, fourth))
+
+
+def _tilted(scores: Floats, shares: Floats, skew: float, fourth: float) -> Floats:
+    """The shares nearest in entropy that have all four moments, if Newton's method finds them."""
+    errors, tilted = scores ** np.arange(1, 5)[:, None] - [[0], [1], [skew], [fourth]], shares
+    for _ in range(30):
+        missed = errors @ tilted
+        if np.abs(missed).max() < _ROUNDING:
+            return tilted
+        change = np.linalg.lstsq((errors * tilted) @ errors.T, -missed)[0] @ errors
+        tilted = tilted * np.exp(change / max(change.max() / 3, 1))
+        tilted /= tilted.sum()
+    return shares
 
 
 def _spread(
@@ -70,7 +83,8 @@ def _spread(
     if steps > _MOST_STEPS:
         return None
     mass = steps * (most - variance) / (steps * variance - most)
-    shares = beta_binomial(
-        steps, mass * (mean - low) / span, mass * (high - mean) / span, steps + 1
-    )
-    return np.linspace(low, high, steps + 1), shares
+    up, down, k = mass * (mean - low) / span, mass * (high - mean) / span, np.arange(steps)
+    ratios = (steps - k) * (up + k) / ((k + 1) * (down + (steps - k - 1)))
+    logs = np.append(0, np.log(ratios).cumsum())
+    shares = np.exp(logs - logs.max())
+    return np.linspace(low, high, steps + 1), shares / shares.sum()

@@ -1,175 +1,142 @@
-"""The characteristic function of the total of m draws from a Pólya urn.
+"""The law of a Pólya urn's total, simulated from a fixed stream at a cost that ignores its size.
 
-The urn's counts are independent negative binomials, given that they sum to m. So the function's
-value at t is, up to a constant, the coefficient of z**m in
-
-    prod((1 - z exp(i t values)) ** -masses)
-
-which a short trapezoid rule finds on the circle through the saddle, z = m / (m + sum(masses)).
+The atoms farthest from the median are drawn exactly: common ones by their counts, and rare ones
+unit by unit. If that would take too long for all, those left make a smooth sum, which the drawn
+ones are many and large enough to hide.
 """
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
-from functools import lru_cache
-
 import numpy as np
 from numpy.typing import NDArray
 
-from finetti.stats.arrays import Floats
-from finetti.stats.dirichlet.atoms import reduce_rows
+from finetti.stats.arrays import Floats, Ints, run_starts
+from finetti.stats.dirichlet.atoms import Atoms
+from finetti.stats.distributions.distribution import CdfTable
 
-Complexes = NDArray[np.complex128]
-Mask = NDArray[np.bool_]
+# So many draws put a CDF within 0.01 everywhere for 999 urns in 1,000, and typically 0.004.
+DRAWS = 40_000
+# Work is measured in atoms that are counted, and one costs as much as this many single units.
+_WORK, _UNITS_PER_COUNT = 4, 8
+# Only a light urn is asked for more single units than this, and its shares have settled by then.
+_LONGEST_RUN = 64
+# The chances at which a table keeps the draws: closer in the tails, out to the least and greatest.
+_KEPT = (1 - np.cos(np.linspace(0, np.pi, 2001))) / 2
+# Values this near, as a share of their size, differ only by rounding.
+ROUNDING = 1e-12
 
-# Every sum and bound leaves out about exp(-_DEPTH).
-_DEPTH = 12.0
-# Only an urn of a few units would need more angles. Going without blurs m by a few percent.
-_MOST_ANGLES = 64
-# Beyond this many units the power series loses its digits.
-_SERIES_UNITS = 10**9
-_PEAK_STEPS = 2
-_TILTS = 0.8 ** np.arange(8)[:, None]
 
+def urn_law(atoms: Atoms, units: int, draws: int = DRAWS) -> CdfTable:
+    """The law of the total of ``units``. The same call always gives the same table.
 
-@dataclass(frozen=True, eq=False)
-class Urn:
-    """Some of the atoms of an urn whose whole mass is ``mass``, and the ``units`` to be drawn.
-
-    ``masses`` has a row for each component of an equal mixture.
+    >>> coin = Atoms(np.array([0.0, 1.0]), np.ones(2))  # every total of 9 flips is as likely
+    >>> urn_law(coin, 9).cdf([0, 2.5, 8]).round(2).tolist()
+    [0.1, 0.3, 0.9]
     """
-
-    values: Floats
-    masses: Floats
-    mass: float
-    units: int
-
-    def only(self, kept: Mask) -> Urn:
-        return Urn(self.values[kept], self.masses[:, kept], self.mass, self.units)
-
-    def chance(self, kept: Mask | None = None) -> float:
-        """Roughly the chance that every unit is one of these atoms, or of those ``kept``."""
-        held = float(self.masses[0].sum() if kept is None else self.masses[0] @ kept)
-        return math.exp((held - self.mass) * math.log1p(self.units / self.mass)) if held else 0.0
-
-    def bounds(self) -> tuple[float, float]:
-        """Chernoff's bounds on a total of these atoms, within the range that it can take."""
-        masses, units = self.masses.sum(axis=0) / len(self.masses), self.units
-        mass, least, most = float(masses.sum()), float(self.values.min()), float(self.values.max())
-        odds, mean, span = units / mass, float(masses @ self.values) / mass, most - least
-        if span <= 1e-12 * abs(mean):
-            return units * least, units * least
-        gaps = (self.values - mean) / span
-        # The best tilt is near a Gaussian's, unless the generating function has a pole before it.
-        gaussian = 7 / math.sqrt(masses @ (gaps * gaps) * odds * (1 + odds))
-        pole = 0.95 * math.log1p(1 / odds)
-        down, up = (pole / max(end / span, pole / gaussian) for end in (mean - least, most - mean))
-        tilts = _TILTS * (-down, up)
-        logs = np.log1p(-odds * np.expm1(tilts[..., None] * gaps)) @ masses
-        down, up = ((_DEPTH - logs) / np.abs(tilts)).min(axis=0).tolist()
-        low, high = units * mean - down * span, units * mean + up * span
-        return max(low, units * least), min(high, units * most)
-
-    def transform(self, start: float, width: float, count: int, inner: Mask) -> Complexes:
-        """E[exp(i t (total - start))] at the first ``count`` multiples t of 2 pi / ``width``.
-
-        The first row takes only totals of these atoms, and the second only of the ``inner`` ones.
-        """
-        masses = np.concatenate([self.masses, self.masses * inner]) if inner.any() else self.masses
-        steps = (self.values - start / self.units) * (2 * math.pi / width)
-        angles, scale = _rule(self.units, self.mass)
-        logarithm = _by_series if self.units <= min(self.mass, _SERIES_UNITS) else _by_atoms
-        log_size, phase, turn = logarithm(self, steps, masses, angles, count)
-        # Single precision is ample from here, and many times as quick.
-        shape = (-1, len(self.masses) * angles.size, count)
-        size = np.exp(log_size.astype(np.float32)).reshape(shape)
-        turned = (phase - self.units * angles[:, None]).astype(np.float32).reshape(shape)
-        found = np.zeros((2, count), complex)
-        found.real[: len(size)] = np.einsum("raf,raf->rf", size, np.cos(turned))
-        found.imag[: len(size)] = np.einsum("raf,raf->rf", size, np.sin(turned))
-        found *= np.exp(1j * self.units * turn) / (scale * len(self.masses))
-        return found
+    order = atoms.values.argsort()
+    starts = np.flatnonzero(distinct(atoms.values[order]))
+    values = atoms.values[order[starts]]
+    components = np.add.reduceat(atoms.components[:, order], starts, axis=1)
+    if units == 1:
+        return CdfTable.discrete(values, components.sum(axis=0))
+    rng, each = np.random.Generator(np.random.SFC64(0)), draws // len(components)
+    totals = np.concatenate(
+        [_totals(values[row > 0], row[row > 0], units, each, rng) for row in components]
+    )
+    # Refunds that cancel sales leave zero, not a rounding error.
+    totals[np.abs(totals) < 1e-9 * np.abs(values[values != 0]).min(initial=np.inf)] = 0
+    totals.sort()
+    return _table(totals, _weights(totals, values, components.mean(axis=0), units))
 
 
-@lru_cache(maxsize=1)
-def _rule(units: int, mass: float) -> tuple[Floats, float]:
-    """The trapezoid rule's angles, as far as the integrand reaches, and its sum at t = 0."""
-    odds = units / mass
-    # A rule of this period also counts totals of that many more units, which are too rare to show.
-    period = 2 * math.ceil(2.3 * (math.sqrt(units * (1 + odds)) + 1 + 2 * odds)) + 1
-    sine = math.sqrt(math.expm1(min(3 * _DEPTH / mass, 50)) / (4 * odds * (1 + odds)))
-    half = min(math.ceil(math.asin(min(sine, 1)) * period / math.pi), period // 2, _MOST_ANGLES)
-    angles = np.arange(-half, half + 1, dtype=np.float64) * (2 * math.pi / period)
-    log_size, phase = _log_factor(angles, odds)
-    return angles, float(np.exp(mass * log_size) @ np.cos(mass * phase - units * angles))
+def distinct(values: Floats) -> NDArray[np.bool_]:
+    """Which of the sorted ``values`` exceed the one before by more than rounding."""
+    return np.append(True, np.diff(values) > ROUNDING * np.abs(values[1:]))
 
 
-def _log_factor(angles: Floats, odds: float) -> tuple[Floats, Floats]:
-    """The real and imaginary parts of -log(1 + odds * (1 - exp(i angles)))."""
-    tangent = np.tan(angles / 2)
-    square = tangent * tangent
-    log_size = -0.5 * np.log1p(4 * odds * (1 + odds) * square / (1 + square))
-    return log_size, np.arctan2(2 * odds * tangent, 1 + (1 + 2 * odds) * square)
+def lattice_step(values: Floats) -> float:
+    """The least gap between ``values`` if all gaps are multiples of it, as with counts; else 0."""
+    values = np.sort(values)
+    gaps = np.diff(values[distinct(values)])
+    strides = gaps / gaps.min(initial=np.inf)
+    return float(gaps.min()) if gaps.size and np.abs(strides - strides.round()).max() < 1e-6 else 0
 
 
-def _by_atoms(
-    urn: Urn, steps: Floats, masses: Floats, angles: Floats, count: int
-) -> tuple[Floats, Floats, Floats]:
-    """The product's logarithm, as real and imaginary parts for each row, angle and frequency.
-
-    The integrand's peak moves with the frequency, so the angles are turned back by the third
-    result. More units than the urn's mass feel only its moments, so a few atoms will do.
-    """
-    odds = urn.units / urn.mass
-    absent = (urn.mass - masses.sum(axis=1)) * math.log1p(odds)
-    (steps,), (masses,) = reduce_rows(steps[None], masses[None])
-    phases = steps[:, None] * np.arange(count)
-    turn = _peak(np.exp(1j * phases), masses[-1], odds)
-    parts = _log_factor((phases - turn)[:, None] + angles[:, None], odds)
-    log_size, phase = (np.tensordot(masses, part, 1) for part in parts)
-    return log_size - absent[:, None, None], phase, turn
-
-
-def _peak(waves: Complexes, masses: Floats, odds: float) -> Floats:
-    """The angle of the integrand's peak: the atoms' mean phase, in which far ones count little."""
-    peak = waves[masses.argmax()]
-    for _ in range(_PEAK_STEPS):
-        squares = 2 - 2 * (waves * peak.conj()).real
-        peak = masses @ (waves / (1 + odds * (1 + odds) * squares.clip(0)))
-        peak = np.exp(1j * (turn := np.angle(peak)))
-    return np.asarray(turn)
+def _totals(
+    values: Floats, masses: Floats, units: int, draws: int, rng: np.random.Generator
+) -> Floats:
+    """Draws of the total, for sorted ``values``."""
+    held = masses.cumsum()
+    median = values[held.searchsorted(held[-1] / 2)]
+    inward = np.argsort(-np.abs(values - median))[:-1]
+    work = np.minimum(masses * (units / held[-1] / _UNITS_PER_COUNT), 1)
+    exact = np.zeros(values.size, bool)
+    exact[inward[work[inward].cumsum() <= _WORK]] = True
+    common, rare = exact & (work == 1), exact & (work < 1)
+    groups = [*masses[common], masses[rare].sum(), masses[~exact].sum()]
+    counts = rng.multinomial(units, rng.dirichlet(groups, draws))
+    totals: Floats = (counts[:, :-2] * values[common]).sum(axis=1)
+    if rare.any():
+        totals += _unit_by_unit(values[rare], masses[rare], counts[:, -2], rng)
+    return totals + _smooth_sums(values[~exact], masses[~exact], counts[:, -1], rng)
 
 
-def _by_series(
-    urn: Urn, steps: Floats, masses: Floats, angles: Floats, count: int
-) -> tuple[Floats, Floats, Floats]:
-    """`_by_atoms` on every atom, by the power series whose k-th term is for k copies of a unit."""
-    radius = urn.units / (urn.mass + urn.units)
-    copies = np.arange(1, math.ceil((_DEPTH + 2) / -math.log(radius)) + 1)
-    sums = wave_sums(steps, masses, copies.size * count)
-    sums = sums.take(copies[:, None] * np.arange(count), axis=1)
-    turn = np.angle(sums[-1, 0])
-    sums *= _powers(np.exp(-1j * turn), copies.size + 1)[1:]
-    weights = radius**copies / copies
-    logs = (weights * np.exp(1j * angles[:, None] * copies)) @ sums
-    return logs.real - urn.mass * weights.sum(), logs.imag, turn
+def _unit_by_unit(values: Floats, masses: Floats, counts: Ints, rng: np.random.Generator) -> Floats:
+    """A total for each of ``counts``: after k units, the next copies one with odds k : mass."""
+    mass, draws = masses.sum(), counts.size
+    runs = np.minimum(counts, _LONGEST_RUN).astype(np.int8)
+    # With the longest runs first, those that reach each step are a leading slice.
+    order = np.argsort(-runs, kind="stable")
+    going = draws - np.bincount(runs).cumsum()[:-1]
+    starts = np.append(0, going.cumsum())
+    # New values are read from one shuffled deck, cut at another place for each step.
+    places = (np.arange(draws) + rng.random()) * (mass / draws)
+    deck = np.tile(rng.permutation(values[masses.cumsum()[:-1].searchsorted(places)]), 2)
+    cuts = rng.choice(draws, going.size, replace=False)
+    drawn, sums = np.empty(starts[-1]), np.zeros(draws)
+    for step, size in enumerate(going):
+        new = drawn[starts[step] : starts[step + 1]]
+        new[:] = deck[cuts[step] :][:size]
+        earlier = rng.random(size) * (mass + step)
+        copies = np.flatnonzero(earlier < step)
+        new[copies] = drawn[starts[earlier[copies].astype(int)] + copies]
+        sums[:size] += new
+    sums[order] = sums.copy()
+    return np.asarray(sums * np.maximum(counts / _LONGEST_RUN, 1), float)
 
 
-def wave_sums(steps: Floats, weights: Floats, count: int) -> Complexes:
-    """sum(weights * exp(i k steps)) for each row of weights, and at least ``count`` whole k."""
-    # Every multiple of a step is a short stride and a long one, so one product sums them all.
-    side = math.isqrt(count) + 1
-    short, long = _powers(np.exp(steps * [[1j], [1j * side]]), side).swapaxes(0, 1)
-    sums: Complexes = (weights[:, None] * long) @ short.T
-    return sums.reshape(len(weights), -1)
+def _smooth_sums(values: Floats, masses: Floats, counts: Ints, rng: np.random.Generator) -> Floats:
+    """A total for each of ``counts``, from the Gamma law with its first three moments."""
+    if values.size == 1:
+        return counts * float(values[0])
+    mass, n, span = masses.sum(), np.maximum(counts, 1.0), values[-1] - values[0]
+    shares, places = masses / mass, (values - values[0]) / span
+    mean = shares @ places
+    m2, m3 = (shares @ (places - mean) ** power for power in (2, 3))
+    variance = n * m2 * (mass + n) / (mass + 1)
+    scale = np.copysign(max(abs(m3) / m2, 1e-4), m3) / 2 * (mass + 2 * n) / (mass + 2)
+    shape = variance / scale**2
+    sums = span * (n * mean + scale * (rng.standard_gamma(shape) - shape)).clip(0, counts)
+    if step := lattice_step(values):
+        sums = np.rint(sums / step) * step
+    return np.asarray(counts * values[0] + sums)
 
 
-def _powers(base: Complexes, count: int) -> Complexes:
-    """The first ``count`` powers, by doubling, which is quicker than a running product."""
-    powers = np.empty((count, *base.shape), complex)
-    powers[0], known = 1, 1
-    while known < count:
-        np.multiply(powers[: min(known, count - known)], base, out=powers[known : 2 * known])
-        base, known = base * base, 2 * known
-    return powers
+def _weights(totals: Floats, values: Floats, masses: Floats, units: int) -> Floats:
+    """Weights near 1 that move the draws to their exact mean, and so cancel much of their noise."""
+    mass = masses.sum()
+    mean = masses @ values / mass
+    variance = masses @ (values - mean) ** 2 / mass * units * (mass + units) / (mass + 1)
+    found = totals.mean()
+    slope = (units * mean - found) / max(variance, totals.var(), 1e-300)
+    return np.asarray(1 + slope * (totals - found)).clip(0.5, 2)
+
+
+def _table(totals: Floats, weights: Floats) -> CdfTable:
+    """The sorted ``totals``, each moved to the nearest in rank of the 2,000 that are kept."""
+    starts = np.flatnonzero(distinct(totals))
+    held = np.append(0, np.add.reduceat(weights, starts).cumsum())
+    kept = held[1:].searchsorted(_KEPT * held[-1])
+    kept = kept[run_starts(kept)]
+    cuts = (held[kept[:-1] + 1] + held[kept[1:]]) / 2
+    return CdfTable.discrete(totals[starts[kept]], np.diff(cuts, prepend=0, append=held[-1]))
