@@ -36,12 +36,12 @@ def cases():
     theirs = partial(peer.analyze, data)
     yield Case("p90, 20,000 rows", partial(ours, data), theirs, "tea-tasting Quantile", 100)
     data = latencies(10_000_000)
-    yield Case("p90, 10,000,000 rows", partial(ours, data), *points(data))
+    yield Case("p90, 10,000,000 rows", partial(ours, data), *points(data), 0.5)
     segmented = partial(ours, data, by="segment")
     yield Case("The same in 50 segments", segmented, *points(data, "segment"), repeats=2)
-    data = data.head(1_000_000)
-    clustered = partial(ours, data, cluster="user")
-    yield Case("p90, 1,000,000 rows in 100,000 clusters", clustered, *points(data))
+    for rows in data, data.head(1_000_000):
+        name = f"p90, {len(rows):,} rows in {len(rows) // 10:,} clusters"
+        yield Case(name, partial(ours, rows, cluster="user"), *points(rows), 0.1, repeats=3)
 
 
 if __name__ == "__main__":

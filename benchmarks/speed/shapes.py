@@ -17,9 +17,9 @@ ROWS = 10_000_000
 def cases() -> Iterator[Case]:
     # These come first, and so run before the process has compiled anything.
     small = revenue(1_000, zeros=0.7)
-    yield _mean("1,000 rows", small, 0, target=1, repeats=100)
-    yield _mean("1,000 rows, pandas", small.to_pandas(), 0, target=1, repeats=100)
-    yield _mean("1,000 rows, Arrow table", small.to_arrow(), 0, target=1, repeats=100)
+    yield _mean("1,000 rows", small, 0, most_seconds=0.05)
+    yield _mean("1,000 rows, pandas", small.to_pandas(), 0, most_seconds=0.05)
+    yield _mean("1,000 rows, Arrow table", small.to_arrow(), 0, most_seconds=0.05)
     for rows in (20_000, 100_000, 900_000, 2_000_000):
         yield _mean(f"{rows:,} rows", revenue(rows, zeros=0.7), 0, repeats=30)
     yield from _two_columns()
@@ -28,10 +28,10 @@ def cases() -> Iterator[Case]:
 
 
 def _mean(
-    name: str, data: Any, control: Any, target: float | None = None, repeats: int = 3
+    name: str, data: Any, control: Any, most_seconds: float | None = None, repeats: int = 3
 ) -> Case:
     ours, peer = partial(compare, data, control), partial(t_test, data, control)
-    return Case(name, ours, peer, "tea-tasting Mean", target=target, repeats=repeats)
+    return Case(name, ours, peer, "tea-tasting Mean", most_seconds=most_seconds, repeats=repeats)
 
 
 def _two_columns() -> Iterator[Case]:

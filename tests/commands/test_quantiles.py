@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 
 from finetti.commands.compare import compare
 from finetti.errors import OptionError
@@ -16,11 +16,15 @@ from finetti.inference.quantiles import quantile_arms
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import Group
 from finetti.sketching.model import MetricSketch
-from finetti.sketching.scan import ranks
+from finetti.sketching.scan import rank_query, ranks
+from finetti.sketching.scan.kernel import ranking
 from finetti.sketching.scan.ranks import Rows, pooled_percentile
 from finetti.spec.inference import VerdictSpec
 from finetti.spec.metric import Metric
+from finetti.stats.dirichlet.contour import log_odds_positive
 from finetti.stats.dirichlet.prior import end_masses
+from finetti.stats.dirichlet.quantile import Ranks, quantile_posterior
+from tests.scanning import use
 from tests.sketches import build_sketch
 
 DRAWS = 40_000
@@ -39,6 +43,14 @@ def table(**arms):
 
 def effect(data, metric="p90(x)", **options):
     return compare(data, arm="arm", control="a", metrics=[metric], **options).effects[0]
+
+
+def rank_by(way, patch):
+    """Rank local rows in a query that narrows its windows, or in one form of the kernel."""
+    use("numpy" if way == "query" else way.split()[0], patch, batch_rows=30_000)
+    patch.setattr(ranks, "is_local", lambda _: way != "query")
+    patch.setattr(rank_query, "ROWS_TO_SORT", 100)
+    patch.setattr(ranking, "ROWS_HELD", 100 if "streamed" in way else 10**9)
 
 
 def codes(result):
@@ -171,8 +183,9 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("draw", SHAPES.values(), ids=SHAPES)
-def test_narrowing_passes_resolve_every_arm_and_segment(draw, monkeypatch):
-    monkeypatch.setattr(ranks, "_ROWS_TO_SORT", 100)
+@pytest.mark.parametrize("way", ["query", "compiled"])
+def test_windows_resolve_every_arm_and_segment(draw, way, monkeypatch):
+    rank_by(way, monkeypatch)
     rng, n = np.random.default_rng(8), 400_000
     labels = {"arm": rng.integers(2, size=n), "side": rng.integers(2, size=n)}
     data = pl.DataFrame({"x": draw(rng, n), **labels})
@@ -186,6 +199,63 @@ def test_narrowing_passes_resolve_every_arm_and_segment(draw, monkeypatch):
         assert "quantile_bounds" not in codes(found)
     (sketch,) = result.experiment.sketch.metrics
     assert all(len(ranks.count) < 4_000 for ranks in sketch.ranks.values())
+
+
+WAYS = ["query", "numpy", "numpy streamed", "compiled", "compiled streamed"]
+
+
+@pytest.mark.parametrize("ids", [pl.Int64, pl.String])
+@pytest.mark.parametrize("digits", [0, 9], ids=["tied", "continuous"])
+def test_every_way_of_ranking_many_clusters_agrees(ids, digits):
+    rng = np.random.default_rng(12)
+    a, b = (clustered(rng, rng.geometric(0.5, 20_000), first) for first in (0, 2**62))
+    data = table(a=a, b=b).sample(fraction=1, shuffle=True, seed=0)
+    data = data.with_columns(pl.col("x").round(digits), pl.col("school").cast(ids))
+    data = data.with_columns(side=rng.integers(2, size=len(data)))
+    found = []
+    for way in WAYS:
+        with pytest.MonkeyPatch.context() as patch:
+            rank_by(way, patch)
+            result = compare(
+                data, arm="arm", control="a", metrics="p70(x)", cluster="school", by="side"
+            )
+        found.append([[e.n, e.observed, e.p_better, e.difference.upper] for e in result.effects])
+    np.testing.assert_allclose(found[1:], found[:1] * 4, rtol=1e-7, atol=1e-9)
+
+
+def test_many_clusters_are_resolved_even_far_from_the_other_arm():
+    rng = np.random.default_rng(13)
+    a, b = (clustered(rng, [300, *rng.geometric(0.2, 30_000)], first) for first in (0, 10**6))
+    data = table(a=a | {"x": a["x"] * 9}, b=b)
+    found = effect(data, cluster="school", prior="none")
+    assert found.observed == np.quantile(b["x"], 0.9, method="inverted_cdf")
+    for point in found.posterior.quantile([0.03, 0.5, 0.9]):
+        excess = np.bincount(b["school"] - 10**6, (b["x"] <= point) - 0.9)
+        (odds,) = log_odds_positive(excess[None], np.ones(len(excess)))
+        assert found.posterior.cdf(point) == pytest.approx(special.expit(odds), abs=0.002)
+    assert "quantile_bounds" not in codes(effect(data, cluster="school"))
+
+
+def test_a_sample_that_misleads_costs_only_another_pass():
+    x = np.random.default_rng(14).random(61_000)
+    x[::61] += 5
+    found = effect(table(a=x, b=x), "p50(x)", prior="none")
+    points = np.sort(x)[30_000:31_000]
+    assert np.abs(found.posterior.cdf(points) - beta_cdf(x, 0.5, points)).max() < 0.002
+
+
+@pytest.mark.parametrize("p", [0.5, 0.99])
+def test_the_skewed_normal_of_a_large_arm_is_the_beta(p):
+    rows = round(5_001 / (1 - p))
+    values, none = np.arange(-400.0, 401), np.zeros((1, 0))
+    count = np.r_[rows * p - 400, np.ones(799), rows * (1 - p) - 399]
+    found = quantile_posterior(
+        Ranks(values, values, count), p, prior_values=none[0], prior_masses=none
+    )
+    below = count.cumsum()[:-1]
+    assert found.distribution.cdf(values[:-1]) == pytest.approx(
+        stats.beta.sf(p, below, rows - below), abs=3e-5
+    )
 
 
 def test_counts_units_and_spellings_give_the_answer_of_plain_rows():

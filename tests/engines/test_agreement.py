@@ -135,7 +135,7 @@ def test_many_segments_are_looked_up(table):
 
 
 def test_many_segments_have_their_own_fits_and_windows(engine, monkeypatch):
-    monkeypatch.setattr("finetti.sketching.scan.ranks._SMALL_GROUP", 10)
+    monkeypatch.setattr("finetti.sketching.scan.rank_query.SMALL_GROUP", 10)
     rows = ROWS.with_columns(town=pl.format("town {}", (pl.col("school") // 2).replace(0, None)))
     options = {"arm": "variant", "by": "town", "metrics": ["revenue/orders", "p90(revenue)"]}
     found = finetti.compare(engine.load(rows), **options)
@@ -153,8 +153,8 @@ def test_the_answer_is_that_of_plain_arithmetic(table):
 
 
 def test_narrowing_passes_agree(table, monkeypatch):
-    monkeypatch.setattr("finetti.sketching.scan.ranks._ROWS_TO_SORT", 10)
-    monkeypatch.setattr("finetti.sketching.scan.ranks._SMALL_GROUP", 500)
+    monkeypatch.setattr("finetti.sketching.scan.rank_query.ROWS_TO_SORT", 10)
+    monkeypatch.setattr("finetti.sketching.scan.rank_query.SMALL_GROUP", 500)
     assert_same_answer(
         finetti.compare, table, metrics=["p90(revenue)", "price"], cap="p90", by="country"
     )

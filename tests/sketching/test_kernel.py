@@ -4,7 +4,9 @@ import subprocess
 import sys
 from collections import Counter
 from dataclasses import fields
+from unittest.mock import Mock
 
+import numba
 import numpy as np
 import polars as pl
 import pytest
@@ -21,7 +23,6 @@ from tests.scanning import ADJUSTED, ALL, RATIO, X, scanned, use
 @pytest.fixture(params=["numpy", "compiled"])
 def form(request, monkeypatch):
     use(request.param, monkeypatch)
-    monkeypatch.setattr(batch, "_WORTH_SAMPLING", 2)
     return request.param
 
 
@@ -111,7 +112,6 @@ def test_numpy_and_compiled_loops_give_the_same_bits(
     for name in ("numpy", "compiled"):
         with pytest.MonkeyPatch.context() as patch:
             use(name, patch, batch_rows=2_000)
-            patch.setattr(batch, "_WORTH_SAMPLING", 2)
             scans.append(scanned(columns, (X, RATIO, ADJUSTED), **options))
     first, second = scans
     assert vars(first) | {"cells": None} == vars(second) | {"cells": None}
@@ -144,12 +144,25 @@ def test_a_long_table_of_unknown_size_moves_to_compiled_loops(monkeypatch):
     assert forms.count(True) == 3
 
 
-def test_loops_compile_where_no_cache_can_be_written(monkeypatch):
-    def refuse(_):
-        raise OSError("Read-only file system")
+@pytest.mark.parametrize("damage", ["*.nbi", "*.nbc", "no folder", "no file"])
+def test_a_damaged_or_unwritable_cache_does_not_stop_a_loop(tmp_path, monkeypatch, damage):
+    def double(x):
+        return 2 * x
 
-    monkeypatch.setattr("numba.core.caching._CacheLocator.ensure_cache_path", refuse)
-    assert machine_code(lambda x: x + 1)(2) == 3
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    assert machine_code(double)(1) == 2
+    saved = list(tmp_path.rglob("*.nb?"))
+    assert len(saved) == 2
+    for path in tmp_path.rglob(damage):
+        path.write_bytes(path.read_bytes()[:40])
+    for path in saved if damage == "no file" else ():
+        path.unlink()
+        path.mkdir()
+    if damage == "no folder":
+        monkeypatch.setattr("tempfile.TemporaryFile", Mock(side_effect=OSError("Read-only")))
+    assert [machine_code(double)(x) for x in (2, 3)] == [4, 6]
+    if damage.startswith("*"):
+        assert numba.njit(double, cache=True)(4) == 8
 
 
 @pytest.mark.parametrize("is_sorted", [False, True])

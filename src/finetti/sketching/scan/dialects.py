@@ -20,6 +20,8 @@ _KEY = "finetti_key"
 _STEP = 2.0**-30
 # Past this many branches, compiling a query to machine code takes longer than it saves.
 _BRANCHES_TO_COMPILE = 60
+# Comparing with each of so few keys is several times faster than hashing.
+_KEYS_TO_COMPARE = 6
 # Past this many keys, writing and planning a search takes longer than a join.
 _KEYS_TO_SEARCH = 16
 
@@ -60,6 +62,10 @@ def looked_up(
     """
     if not table:
         return default
+    if len(table) <= _KEYS_TO_COMPARE and all(isinstance(each, int | str) for each in table):
+        for each, entry in table.items():
+            default = nw.when(key == nw.lit(each)).then(nw.lit(entry, dtype)).otherwise(default)
+        return default.cast(dtype)
     if frame.implementation.is_polars():
         return key.replace_strict(dict(table), default=default, return_dtype=dtype)
 

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from finetti import limits
+from finetti.errors import DataError
 from finetti.sketching.cells import Cells
 from finetti.sketching.scan import bins
 from finetti.sketching.scan.bins import Block, Labels, Roles
@@ -117,6 +118,15 @@ def check_groups(groups: Sequence[Labels], roles: Roles) -> None:
     for at, (role, name) in enumerate(roles.dimensions, 1):
         limits.LABELS[role].check(len(set(map(itemgetter(at), groups))), f"Column {name!r}")
     limits.GROUPS.check(len(groups), "The analysis")
+
+
+def rows_changed() -> DataError:
+    """The error for a pass that did not count the rows that an earlier one did."""
+    return DataError(
+        "Two passes over the table counted different rows. If it is still changing, cache it or "
+        "write it to a table first. If not, the engine does not find rows by the labels that it "
+        "returned for them: cast the labels to plain text in your query."
+    )
 
 
 def _cells(block: Block, sums: Floats, fits: Floats) -> Cells:

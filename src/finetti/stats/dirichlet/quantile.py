@@ -21,6 +21,8 @@ from finetti.stats.distributions.distribution import CdfTable
 # Neighbouring points of a clustered CDF are this close in arcsine of root chance, which is 0.005
 # in chance at the median and finer in the tails.
 _CLUSTER_STEP = 0.005
+# With this many rows on each side of a quantile, a skewed normal gives its CDF to within 3e-5.
+_MANY_BEYOND = 5_000
 
 
 def target_rank_share(probability: float) -> float:
@@ -144,7 +146,7 @@ def quantile_posterior(
     >>> found.distribution.cdf(1.0)
     0.5
     """
-    from scipy.special import betainc
+    from scipy.special import betainc, ndtr
 
     observed = ranks.observed(probability)
     points = np.unique(np.concatenate([ranks.low, ranks.high, prior_values, [observed]]))
@@ -155,7 +157,11 @@ def quantile_posterior(
         above = below[:, -1:] - below
         inside = (below > 0) & (above > 0)
         chances = (below > 0).astype(float)
-        chances[inside] = betainc(above[inside], below[inside], 1 - probability)
+        above, below = above[inside], below[inside]
+        if ranks.rows * min(probability, 1 - probability) < _MANY_BEYOND:
+            chances[inside] = betainc(above, below, 1 - probability)
+        else:
+            chances[inside] = ndtr(_normal_score(below, above, probability))
         return np.asarray(chances.mean(axis=0))
 
     upper = cdf(ranks.low)
@@ -179,26 +185,36 @@ def clustered_quantile_posterior(
     """
     own = _excesses(ranks)
     points = np.unique(np.concatenate([edge for arm in compared for edge in (arm.low, arm.high)]))
+    # Within a bin, the prior takes the clusters as they stand at its end nearer the quantile.
+    steps = [_inner_steps(arm, points, probability) for arm in compared]
+    pairs = list(zip(map(_excesses, compared), steps, strict=True))
+    most = np.tile(np.max([excesses.most[step] for excesses, step in pairs], axis=0), 2)
+    least = np.tile(np.min([excesses.least[step] for excesses, step in pairs], axis=0), 2)
+    step = np.concatenate([edge.searchsorted(points, "right") for edge in (ranks.high, ranks.low)])
 
-    def cdf(edges: Callable[[Ranks], Floats]) -> Floats:
-        steps = [(_excesses(arm), edges(arm).searchsorted(points, "right")) for arm in compared]
-        most = np.max([excesses.most[step] for excesses, step in steps], axis=0)
-        least = np.min([excesses.least[step] for excesses, step in steps], axis=0)
-        step = edges(ranks).searchsorted(points, "right")
+    def chance(at: Ints) -> Floats:
+        values = np.column_stack([own.values[step[at]], most[at], least[at]])
+        masses = np.empty((len(at), len(end_masses), values.shape[1]))
+        masses[..., :-2], masses[..., -2:] = own.masses[step[at], None], end_masses
+        return np.asarray((1 - np.tanh(log_odds_positive(-values, masses) / 2)) / 2)
 
-        def chance(at: Ints) -> Floats:
-            values = np.column_stack([own.values[step[at]], most[at], least[at]])
-            masses = np.empty((len(at), len(end_masses), values.shape[1]))
-            masses[..., :-2], masses[..., -2:] = own.masses[step[at], None], end_masses
-            return np.asarray((1 - np.tanh(log_odds_positive(-values, masses) / 2)) / 2)
+    progress = np.append(0, ranks.count.cumsum())[step] + most + least
+    lower, upper = _rising_curve(chance, progress).reshape(2, -1)
+    return _between(points, lower, np.maximum(lower, upper), ranks.observed(probability))
 
-        progress = _cumulative(edges(ranks), ranks.count, points) + most + least
-        return _rising_curve(chance, progress)
 
-    upper = cdf(lambda arm: arm.low)
-    exact = all(np.array_equal(arm.low, arm.high) for arm in compared)
-    lower = upper if exact else cdf(lambda arm: arm.high)
-    return _between(points, lower, upper, ranks.observed(probability))
+def _normal_score(below: Floats, above: Floats, probability: float) -> Floats:
+    """The score of ``(1 - p) Gamma(below) - p Gamma(above) >= 0``, by Cornish and Fisher."""
+    p, q = probability, 1 - probability
+    variance = q * q * below + p * p * above
+    z = ((q * below - p * above) / np.sqrt(variance)).clip(-12, 12)
+    score: Floats = z + (q**3 * below - p**3 * above) / (3 * variance**1.5) * (z * z - 1)
+    return score
+
+
+def _inner_steps(ranks: Ranks, points: Floats, probability: float) -> Ints:
+    begun, passed = (edge.searchsorted(points, "right") for edge in (ranks.low, ranks.high))
+    return np.where(points < ranks.observed(probability), begun, passed)
 
 
 def _excesses(ranks: Ranks) -> Excesses:

@@ -16,13 +16,12 @@ from finetti.sketching.scan.kernel.loops import LANES
 from finetti.sketching.scan.kernel.runner import Runner
 from finetti.sketching.scan.kernel.steps import FULL, HashTable, Numbers
 from finetti.sketching.scan.tally import Binning, Tally, check_groups, labels_of
-from finetti.stats.arrays import Floats
+from finetti.stats.arrays import Floats, Ints
 
 _FEW_GROUPS = 1024
 _SHORT_NUMBERS = 2**16
 _CELLS_PER_GROUP = 256
-# A shorter batch is not sampled for zeros or runs, since the shortcuts would cost it more.
-_WORTH_SAMPLING = 8192
+_KEYS_AT_ONCE = 2**15
 _SAMPLE = 256
 # With more rows than this to copy, setting zeros aside saves no time.
 _MOST_NON_ZERO = 0.35
@@ -45,6 +44,29 @@ def tally_batch(
         else:
             tallies.append(adder.rows(columns, counts, numbers))
     return tallies
+
+
+class Numbering:
+    """Numbers integers from 0 with no gaps, and gives one that comes again the same number."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._used = runner, 0
+        self._table = _hash_table(0, np.int64, runner)
+
+    def of(self, keys: NDArray[Any]) -> Ints:
+        """Each key's number."""
+        numbers = keys.astype(np.int64)
+        step = _KEYS_AT_ONCE if self._runner.is_compiled else max(len(keys), 1)
+        for start in range(0, len(keys), step):
+            if self._used + step > len(known := self._table[2]):
+                self._table = _hash_table(2 * (self._used + step), np.int64, self._runner)
+                self._table[2][: self._used] = known[: self._used]
+                # Compiled, this fills the slots again. Either way, known keys keep their places.
+                again = 0 if self._runner.is_compiled else self._used
+                self._runner.find_cells(known[: self._used], self._table, again)
+            part = numbers[start : start + step]
+            self._used = self._runner.find_cells(part, self._table, self._used)
+        return numbers
 
 
 @dataclass(frozen=True)
@@ -85,10 +107,10 @@ class _Adder:
         kept, kept_numbers = np.empty((len(columns), len(numbers))), np.empty_like(numbers)
         zeros = np.zeros(len(self.groups), np.int64)
         rows = self.runner.set_zeros_aside(columns, numbers, kept, kept_numbers, zeros)
-        rest = self.rows(tuple(_read_only(x[:rows]) for x in kept), _NO_COUNTS, kept_numbers[:rows])
+        rest = self.rows(tuple(read_only(x[:rows]) for x in kept), _NO_COUNTS, kept_numbers[:rows])
         having = np.flatnonzero(zeros)
-        nothing = (_read_only(np.zeros(len(having))),) * len(columns)
-        counts = _read_only(zeros[having].astype(float))
+        nothing = (read_only(np.zeros(len(having))),) * len(columns)
+        counts = read_only(zeros[having].astype(float))
         alike = self.rows(nothing, counts, having.astype(numbers.dtype))
         alike.sums[:, ROWS] = alike.sums[:, COUNT]
         return replace(
@@ -97,19 +119,16 @@ class _Adder:
 
 
 def _mostly_zeros(columns: tuple[Floats, ...]) -> bool:
-    if len(columns[0]) < _WORTH_SAMPLING:
-        return False
     sample = np.array([column[:: len(column) // _SAMPLE + 1] for column in columns])
     return bool(sample.any(axis=0).sum() < _MOST_NON_ZERO * sample.shape[1])
 
 
 def _in_runs(columns: tuple[Floats, ...]) -> bool:
     """Whether a single column is sorted or nearly constant, so that neighbours share a bin."""
-    if len(columns) > 1 or len(values := columns[0]) < _WORTH_SAMPLING:
-        return False
-    step = len(values) // _SAMPLE + 1
-    first, second = values[:-1:step], values[1::step]
-    return bool(max((first <= second).sum(), (first >= second).sum()) > _IN_ORDER * len(first))
+    step = len(columns[0]) // _SAMPLE + 1
+    first, second = columns[0][:-1:step], columns[0][1::step]
+    in_order = max((first <= second).sum(), (first >= second).sum())
+    return len(columns) == 1 and bool(in_order > _IN_ORDER * len(first))
 
 
 def _number_groups(
@@ -122,7 +141,7 @@ def _number_groups(
     for words, room in _identities(labels, runner):
         numbers: Numbers = np.empty(batch.height, "u2" if room <= _SHORT_NUMBERS else "u4")
         some_rows, table = np.empty(room, np.int64), _hash_table(room, np.uint64, runner)
-        used = runner.number_groups(_read_only(words), table, some_rows, numbers)
+        used = runner.number_groups(read_only(words), table, some_rows, numbers)
         groups = labels_of(batch, roles.naming, some_rows if used == FULL else some_rows[:used])
         check_groups(groups, roles)
         if used != FULL and (len(words) == batch.height or len(set(groups)) == used):
@@ -173,10 +192,10 @@ def _aligned(cells: int, places: int) -> Floats:
 
 def _floats(column: pl.Series) -> Floats:
     """The column with NaN for null, copied only if it must be."""
-    return _read_only(column.cast(pl.Float64).to_numpy())
+    return read_only(column.cast(pl.Float64).to_numpy())
 
 
-def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
     """Numba would compile a loop again for an array that can be written to."""
     array.flags.writeable = False
     return array

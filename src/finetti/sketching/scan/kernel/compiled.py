@@ -15,17 +15,15 @@ from numpy.typing import NDArray
 from finetti import limits
 from finetti.sketching.scan import bins
 from finetti.sketching.scan.kernel import loops, steps
+from finetti.sketching.scan.kernel.runner import Runner
 from finetti.sketching.scan.kernel.steps import FULL, GOLDEN, HashTable, Numbers
 from finetti.stats.arrays import Floats, Ints
-from finetti.stats.jit import F, machine_code
+from finetti.stats.jit import F, machine_code, stands_for
 
 STRIP = 512
 
-# Numba's own annotations lack these options, and misdescribe an intrinsic's arguments.
+# Numba's own annotations misdescribe an intrinsic's arguments.
 _extending: Any = extending
-# The loops allocate nothing, so they do without Numba's reference counts.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_INLINED = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
 _SOURCES_CHECKSUM = zlib.crc32(
     "".join(map(inspect.getsource, (limits, bins, steps, loops))).encode()
 )
@@ -33,62 +31,41 @@ _SOURCES_CHECKSUM = zlib.crc32(
 
 def _stands_for(step: Callable[..., Any]) -> Callable[[F], F]:
     """Have compiled code call the decorated function where its text calls ``step``."""
-
-    def register(function: F) -> F:
-        _extending.overload(step, jit_options=_INLINED, strict=False)(lambda *_: function)
-        return function
-
-    return register
+    return lambda function: stands_for(step, function, error_model="numpy")
 
 
 def _helper(function: F) -> F:
     return _stands_for(function)(function)
 
 
-def _loop(function: Callable[..., int]) -> Callable[..., int]:
+def _loop(function: Callable[..., Any]) -> Callable[..., Any]:
     version = _SOURCES_CHECKSUM
     _helper(function)
 
-    def entry(*arguments: Any) -> int:
+    def entry(*arguments: Any) -> Any:
         # Numba's cache watches only this file and the closure, so the closure speaks for the rest.
-        return function(*arguments) if version >= 0 else FULL
+        _ = version
+        return function(*arguments)
 
     entry.__qualname__ = function.__name__
-    return machine_code(entry, **_OPTIONS)
+    return machine_code(entry, error_model="numpy")
 
 
-def _lanewise(combine: Callable[..., Any]) -> Any:
-    """A function of (array, start, terms) that combines terms into the array as one vector.
+def _typed_sum(_: Any, array: Any, start: Any, terms: Any) -> Any:
+    """Add terms to an array as one vector, since stores are what the kernel waits for."""
 
-    Numba would store each number on its own, and stores are what the kernel waits for.
-    """
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        # Three terms would take two stores, so they get a fourth, of zero.
+        lanes = 1 << (len(terms) - 1).bit_length()
+        vector = ir.Constant(ir.VectorType(ir.DoubleType(), lanes), None)
+        for lane in range(len(terms)):
+            term = builder.extract_value(arguments[2], lane)
+            vector = builder.insert_element(vector, term, ir.IntType(32)(lane))
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        place = builder.bitcast(builder.gep(data, [arguments[1]]), vector.type.as_pointer())
+        builder.store(builder.fadd(builder.load(place, align=8), vector), place, align=8)
 
-    def typed(_: Any, array: Any, start: Any, terms: Any) -> Any:
-        def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-            # Three terms would take two stores, so they get a fourth, of zero.
-            lanes = 1 << (len(terms) - 1).bit_length()
-            vector = ir.Constant(ir.VectorType(ir.DoubleType(), lanes), None)
-            for lane in range(len(terms)):
-                term = builder.extract_value(arguments[2], lane)
-                vector = builder.insert_element(vector, term, ir.IntType(32)(lane))
-            data = context.make_array(array)(context, builder, arguments[0]).data
-            place = builder.bitcast(builder.gep(data, [arguments[1]]), vector.type.as_pointer())
-            builder.store(combine(builder, builder.load(place, align=8), vector), place, align=8)
-
-        return types.void(array, types.intp, terms), emit
-
-    return _extending.intrinsic(typed)
-
-
-_sum = _lanewise(lambda builder, a, b: builder.fadd(a, b))
-
-
-@_lanewise
-def _least(builder: Any, a: Any, b: Any) -> Any:
-    # A comparison would become a masked store, which the next load has to wait for.
-    signature = ir.FunctionType(a.type, [a.type, a.type])
-    least = builder.module.declare_intrinsic(f"llvm.minnum.v{a.type.count}f64", fnty=signature)
-    return builder.call(least, [a, b], fastmath=("nnan", "nsz"))
+    return types.void(array, types.intp, terms), emit
 
 
 def _typed_load(_: Any, array: Any, place: Any) -> Any:
@@ -104,7 +81,8 @@ def _typed_load(_: Any, array: Any, place: Any) -> Any:
     return types.void(array, types.intp), emit
 
 
-_load = _extending.intrinsic(_typed_load)
+# These two are LLVM's own code. Each saves over a tenth of a scan: see docs/method/sketch.md.
+_sum, _load = _extending.intrinsic(_typed_sum), _extending.intrinsic(_typed_load)
 
 # Unsigned rows spare every access the test for a negative index.
 _stands_for(steps.each)(lambda rows: range(np.uint64(rows)))
@@ -112,10 +90,14 @@ _stands_for(steps.choose)(lambda condition, then, otherwise: then if condition e
 _stands_for(steps.how_many)(lambda condition: int(condition))
 _stands_for(steps.bits)(lambda value: np.float64(value).view(np.int64))
 _stands_for(steps.add)(lambda sums, cell, at, terms: _sum(sums, cell * sums.shape[1] + at, terms))
-_stands_for(steps.keep_least)(
-    lambda sums, cell, at, terms: _least(sums, cell * sums.shape[1] + at, terms)
-)
-_stands_for(steps.prefetch)(lambda values, row: _load(values, row))
+_stands_for(steps.prefetch)(lambda values, row, ahead: _load(values, np.int64(row) + ahead))
+
+
+@_stands_for(steps.keep_least)
+def _keep_least(sums: Floats, cell: int, start: int, terms: tuple[float, ...]) -> None:
+    for j in range(len(terms)):
+        at = np.uint64(cell), np.uint64(start + j)
+        sums[at] = min(sums[at], terms[j])
 
 
 @_helper
@@ -196,6 +178,12 @@ _helper(bins.cell_key)
 for _name, _function in inspect.getmembers(loops, inspect.isfunction):
     if _name.startswith("_"):
         _helper(_function)
-number_groups = _loop(_number_groups)
-set_zeros_aside = _loop(_set_zeros_aside)
-add_rows = _loop(loops.add_rows)
+RUNNER = Runner(
+    number_groups=_loop(_number_groups),
+    set_zeros_aside=_loop(_set_zeros_aside),
+    find_cells=_loop(_find_cells),
+    sift=_loop(loops.sift),
+    add_rows=_loop(loops.add_rows),
+    strip=STRIP,
+    is_compiled=True,
+)

@@ -19,23 +19,24 @@ _values_by_width: Counter[int] = Counter()
 
 @dataclass(frozen=True)
 class Runner:
-    """The kernel's three loops, and the rows that they take at a time."""
+    """The kernel's loops, and the rows that they take at a time."""
 
     number_groups: Callable[..., int] = steps.number_groups
     set_zeros_aside: Callable[..., int] = steps.set_zeros_aside
+    find_cells: Callable[..., int] = steps.find_cells
+    sift: Callable[..., None] = loops.sift
     add_rows: Callable[..., int] = loops.add_rows
     strip: int = steps.STRIP
     is_compiled: bool = False
 
 
 def runner_for(widths: list[int], rows: int) -> Runner:
-    """The runner for ``rows`` more rows of blocks with these numbers of columns."""
-    values, before = rows * sum(widths), min(_values_by_width[width] for width in widths)
+    """The runner for ``rows`` more rows of blocks with these widths, or with none to rank."""
+    widths = widths or [0]
+    values, before = rows * max(sum(widths), 1), min(_values_by_width[width] for width in widths)
     _values_by_width.update(dict.fromkeys(widths, values))
     if before < COMPILE_AFTER and values < _AT_ONCE * COMPILE_AFTER:
         return Runner()
     from finetti.sketching.scan.kernel import compiled
 
-    return Runner(
-        compiled.number_groups, compiled.set_zeros_aside, compiled.add_rows, compiled.STRIP, True
-    )
+    return compiled.RUNNER

@@ -55,7 +55,7 @@ def keep_least(sums: Floats, cell: Any, start: int, terms: tuple[Any, ...]) -> N
         np.minimum.at(sums[:, place], cell, term)
 
 
-def prefetch(values: Floats, row: Any) -> None:
+def prefetch(values: Floats, row: Any, ahead: int) -> None:
     """Start loading a value from memory, which NumPy has no need to do."""
 
 

@@ -42,8 +42,7 @@ def tally(
     """Tally all the binnings in one pass. Those with no fits yet get them from the first rows."""
     numbers = [name for binning in binnings for name in binning.block.columns]
     names = dict.fromkeys([*roles.labels, *numbers, *([roles.count] if roles.count else [])])
-    if len(frame.collect_schema()) > len(names):
-        frame = frame.select(pl.selectors.by_name(*names))
+    frame = frame.select(pl.selectors.by_name(*names))
     widths = [binning.block.width for binning in binnings]
     if size is not None and size <= min(_ONE_BATCH_ROWS, BATCH_ROWS):
         rows = frame.collect(engine="in-memory")
