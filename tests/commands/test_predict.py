@@ -246,7 +246,7 @@ def test_a_few_sales_come_to_exact_prices_and_tie(prices, units):
     ]:
         exact = CdfTable.discrete(values / 100, chances)
         ends = [estimate.lower, estimate.median, estimate.upper]
-        least, most = exact.quantile([*np.array([0.025, 0.5, 0.975]), [-ERROR], [ERROR]])
+        least, most = exact.quantile(np.add.outer([-ERROR, ERROR], [0.025, 0.5, 0.975]))
         assert np.isin(ends, exact.values).all() and (least <= ends).all() and (ends <= most).all()
         assert estimate.cdf(exact.values) == pytest.approx(exact.cdf(exact.values), abs=ERROR)
     assert found.p_better == pytest.approx(both @ (np.sign(gaps) + 1) / 2, abs=ERROR)

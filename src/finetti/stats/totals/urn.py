@@ -102,13 +102,13 @@ def _unit_by_unit(values: Floats, masses: Floats, counts: Ints, rng: np.random.G
         new[copies] = drawn[starts[earlier[copies].astype(int)] + copies]
         sums[:size] += new
     sums[order] = sums.copy()
-    return np.asarray(sums * np.maximum(counts / _LONGEST_RUN, 1), float)
+    return sums * np.maximum(counts / _LONGEST_RUN, 1)
 
 
 def _smooth_sums(values: Floats, masses: Floats, counts: Ints, rng: np.random.Generator) -> Floats:
     """A total for each of ``counts``, from the Gamma law with its first three moments."""
     if values.size == 1:
-        return counts * float(values[0])
+        return np.asarray(counts * values[0])
     mass, n, span = masses.sum(), np.maximum(counts, 1.0), values[-1] - values[0]
     shares, places = masses / mass, (values - values[0]) / span
     mean = shares @ places
