@@ -47,7 +47,7 @@ def predict(data: Any, spec: PredictSpec) -> Prediction:
 
     With posterior mass A and variance s², the total of N units has variance
     ``N s² (A + N) / (A + 1)``: the units' own variation and the doubt about their distribution.
-    Its law is computed with no random numbers, at a cost that does not grow with N.
+    Its law is simulated from a fixed stream, at a cost that does not grow with N.
 
     Parameters
     ----------
