@@ -8,8 +8,8 @@ import polars as pl
 from finetti.data.labels import NULL_IDS
 from finetti.data.numbers import read_numbers
 from finetti.data.part import Part
-from finetti.data.table import Origin, Table, Wanted
-from finetti.data.times import read_times
+from finetti.data.table import Origin, Table, Wanted, seconds_note
+from finetti.data.times import local_days, read_times, refuse_day_first
 from finetti.errors import DataError
 
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
@@ -24,27 +24,48 @@ def combine(parts: Sequence[Part], name: str, decimal: str | None) -> Table:
         _conversions(column, [schema[column] for schema in schemas], parts, decimal)
         for column in schemas[0]
     ]
+    days = [each for each in wanted.days if each in schemas[0]]
     origins = []
     for part, *conversions in zip(parts, *changes, strict=True):
         needed = [conversion for conversion in conversions if conversion is not None]
+        needed += [local_days(each, part.rows.collect_schema()[each]) for each in days]
         rows = part.rows.with_columns(needed) if needed else part.rows
         origins.append(Origin(part.name, rows, part.place))
-    for column in wanted.times:
-        if len({o.rows.collect_schema().get(column) == pl.Datetime for o in origins}) > 1:
-            raise DataError(
-                f"Column {column!r} holds times in part of {name}, numbers in the rest."
-            )
+    _check_times(origins, wanted, name)
+    lasting = [n for schema in schemas for n in wanted.numbers if schema.get(n) == pl.Duration]
+    notes = [*(note for part in parts for note in part.notes), *map(seconds_note, lasting)]
     sizes = [part.size for part in parts if part.size is not None]
     return Table(
         nw.from_native(_stacked([origin.rows for origin in origins])),
         name,
         sum(sizes) if len(sizes) == len(parts) else None,
-        tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        tuple(dict.fromkeys(notes)),
         wanted,
         tuple(origins),
         sum(part.totals for part in parts),
         parts[0].header.names,
     )
+
+
+def _check_times(origins: Sequence[Origin], wanted: Wanted, name: str) -> None:
+    for column in wanted.times:
+        types = {origin.rows.collect_schema().get(column) for origin in origins}
+        if pl.Datetime("us") not in types and None not in types:
+            refuse_day_first(column, origins)
+        elif len(types) > 1:
+            raise DataError(
+                f"Column {column!r} holds times in part of {name}, numbers in the rest."
+            )
+
+
+def _refuse_rounded_ids(name: str, dtype: pl.DataType, part: Part) -> None:
+    exact = 2**24 if dtype == pl.Float32 else 2**53
+    is_rounded = pl.col(name).abs().fill_nan(0) > exact
+    if found := Origin(part.name, part.rows.select(name), part.place).locate(name, is_rounded):
+        raise DataError(
+            f"Column {name!r} has {found}. As floats its ids were rounded, so different ones now "
+            "look the same. Load them again, as text or as integers."
+        )
 
 
 def _conversions(
@@ -53,13 +74,16 @@ def _conversions(
     """For each part, what gives column ``name`` its final type, or None if it has that."""
     wanted, pairs = parts[0].header.wanted, list(zip(parts, types, strict=True))
     if name not in wanted.numbers + wanted.times:
+        for part, dtype in pairs:
+            if name in wanted.ids and dtype.is_float():
+                _refuse_rounded_ids(name, dtype, part)
         mixed = any(dtype != types[0] for dtype in types)
         return [_named(name, dtype, mixed, wanted, part.name) for part, dtype in pairs]
     texts = [Origin(part.name, part.rows, part.place) for part, dtype in pairs if dtype in _TEXT]
     parsed = None
     if texts and name in wanted.numbers:
-        doubt = any(part.points_may_group for part in parts)
-        parsed = read_numbers(name, texts, decimal=decimal, points_may_group=doubt).alias(name)
+        points = max(part.points for part, dtype in pairs if dtype in _TEXT)
+        parsed = read_numbers(name, texts, decimal=decimal, points=points).alias(name)
     elif texts:
         parsed = read_times(name, texts).alias(name)
     return [parsed if t in _TEXT else _measured(name, t, wanted, part.name) for part, t in pairs]
@@ -75,6 +99,8 @@ def _measured(name: str, dtype: pl.DataType, wanted: Wanted, source: str) -> pl.
         return None
     if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
         return pl.col(name).cast(pl.Float64)
+    if dtype == pl.Duration:
+        return pl.col(name).dt.total_seconds(fractional=True)
     if name not in wanted.numbers and dtype in (pl.Date, pl.Datetime):
         return pl.col(name).dt.epoch("us").cast(pl.Datetime("us"))
     kind = "numbers" if name in wanted.numbers else "times"

@@ -91,7 +91,13 @@ def _find(connection: Any, table: str | None, place: str) -> Any:
         for reading, database in (table, None), (name, tuple(schema) or None):
             with suppress(TableNotFound, IbisError):
                 return connection.table(reading, database=database)
-    nearest = get_close_matches(table or "", connection.list_tables(), n=5, cutoff=0)
+    nearest = get_close_matches(table or "", _table_names(connection), n=5, cutoff=0)
     problem = f"{place} has no table {table!r}" if table else f"{place} is a database"
     hint = f", such as {', '.join(map(repr, nearest))}" if nearest else ""
     raise DataError(f"{problem}. Give --table NAME or --table SCHEMA.NAME{hint}.")
+
+
+def _table_names(connection: Any) -> list[str]:
+    if connection.name == "duckdb":  # Ibis lists them by a call that DuckDB 2 has dropped.
+        return [name for (name,) in connection.raw_sql("SHOW TABLES").fetchall()]
+    return list(connection.list_tables())

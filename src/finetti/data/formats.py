@@ -1,6 +1,7 @@
 """What a file is, by its first bytes."""
 
 import re
+import zipfile
 from pathlib import Path
 
 SKETCH_MAGIC = b"finetti-sketch "
@@ -35,10 +36,5 @@ def format_of(path: Path) -> str:
 
 
 def _is_workbook(path: Path) -> bool:
-    import zipfile
-
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return bool({"[Content_Types].xml", "mimetype"} & set(archive.namelist()))
-    except zipfile.BadZipFile as error:
-        raise EOFError("its list of contents is missing") from error
+    with zipfile.ZipFile(path) as archive:
+        return bool({"[Content_Types].xml", "mimetype"} & set(archive.namelist()))

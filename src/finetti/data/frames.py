@@ -4,11 +4,13 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from finetti.data.header import match_header
 from finetti.data.part import Part, pick
@@ -107,8 +109,15 @@ def _series(name: str, values: Any, source: str) -> pl.Series:
     array = np.asarray(values)
     if array.ndim != 1:
         raise DataError(f"The values of {name!r} in {source} must be a list or a 1-D array.")
+    return _from_numpy(name, array)
+
+
+def _from_numpy(name: str, array: NDArray[Any]) -> pl.Series:
     if array.dtype.kind == "M":
         return pl.Series(name, array.astype("datetime64[us]"))
+    if array.dtype.kind == "m":
+        unit = "ns" if np.datetime_data(array.dtype)[0] == "ns" else "us"
+        return pl.Series(name, array.astype(f"timedelta64[{unit}]"))
     if array.dtype.kind in "biufU" and array.dtype.isnative and array.dtype != np.longdouble:
         return pl.Series(name, array)
     return _from_objects(name, array.tolist())
@@ -124,8 +133,12 @@ def _from_pandas(name: str, values: Any, source: str) -> pl.Series:
             labels = labels.cast(pl.Enum(labels))
         codes = pl.Series(array.codes)
         return labels.gather(codes.replace(-1, None) if values.hasnans else codes)
-    if getattr(array, "tz", None):
-        array = array.tz_convert(None)
+    if zone := getattr(array, "tz", None):
+        times = _series(name, array.tz_convert(None), source).dt.replace_time_zone("UTC")
+        # Polars knows zones by their names, and few bare offsets.
+        with suppress(pl.exceptions.PolarsError):
+            times = times.dt.convert_time_zone(str(zone).replace("UTC", "", 1) or "UTC")
+        return times
     return _series(name, array, source)
 
 
@@ -146,6 +159,11 @@ def _from_objects(name: str, values: list[Any]) -> pl.Series:
     kinds = set(map(type, values)) - {type(None)}
     if kinds in ({str}, {bool}):
         return pl.Series(name, values)
+    if any(issubclass(kind, timedelta | np.timedelta64) for kind in kinds):
+        with suppress(ValueError, TypeError):
+            spans = [None if str(value) in _NULLS else value for value in values]
+            if all(isinstance(each, timedelta | np.timedelta64 | None) for each in spans):
+                return pl.Series(name, np.array(spans, "timedelta64[us]"))
     with suppress(OverflowError, TypeError):
         if kinds and all(issubclass(kind, int | float) for kind in kinds):
             return pl.Series(name, values, pl.Int64 if kinds == {int} else pl.Float64)

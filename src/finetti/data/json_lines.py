@@ -10,7 +10,9 @@ from typing import Any
 import polars as pl
 
 from finetti.data.header import HEADER_ROWS, Header, MissingColumnError, match_header
-from finetti.data.part import Part
+from finetti.data.numbers import Points
+from finetti.data.part import Part, folder_names
+from finetti.data.paths import partitions
 from finetti.data.table import Ask
 from finetti.errors import DataError
 
@@ -22,25 +24,28 @@ def json_lines_part(path: Path, name: str, ask: Ask, scratch: Callable[[], Path]
     except MissingColumnError:
         header = _header(path, name, ask, None)  # A key may first appear on any line.
     try:
-        rows = _parsed(path, header, scratch())
+        rows = _parsed(path, name, header, scratch())
     except pl.exceptions.ComputeError:
         # Python's parser names a bad line, and knows the NaN that Python itself writes.
         copy = scratch()
         with copy.open("w") as file:
             file.writelines(json.dumps(row) + "\n" for _, row in _objects(path, name))
-        rows = _parsed(copy, header, scratch())
+        rows = _parsed(copy, name, header, scratch())
 
     def place(row: int) -> str:
         return f"line {next(islice(_objects(path, name), row, None))[0]:,}"
 
-    return Part(name, header, rows, rows.select(pl.len()).collect().item(), place)
+    size = rows.select(pl.len()).collect().item()
+    return Part(name, header, rows, size, place, points=Points.DECIMAL)
 
 
-def _parsed(path: Path, header: Header, target: Path) -> pl.LazyFrame:
+def _parsed(path: Path, name: str, header: Header, target: Path) -> pl.LazyFrame:
     """The wanted keys, kept at ``target`` because JSON is too slow to parse on every pass."""
     keys = {each: header.names[at] for each, at in header.positions.items()}
     schema = dict.fromkeys(keys.values(), pl.String)
     rows = pl.scan_ndjson(glob.escape(str(path)), schema=schema)
+    folders = {key: value for key, value in partitions(name).items() if key in schema}
+    rows = rows.with_columns(pl.coalesce(k, pl.lit(v, pl.String)) for k, v in folders.items())
     rows.select(pl.col(key).alias(each) for each, key in keys.items()).sink_parquet(
         target, compression="lz4"
     )
@@ -49,7 +54,7 @@ def _parsed(path: Path, header: Header, target: Path) -> pl.LazyFrame:
 
 def _header(path: Path, name: str, ask: Ask, rows: int | None) -> Header:
     keys = dict.fromkeys(key for _, row in islice(_objects(path, name), rows) for key in row)
-    return match_header(list(keys), ask, name)
+    return match_header([*keys, *folder_names(partitions(name), list(keys))], ask, name)
 
 
 def _objects(path: Path, name: str) -> Iterator[tuple[int, dict[str, Any]]]:

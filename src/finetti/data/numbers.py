@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 
 import polars as pl
 
@@ -13,9 +14,23 @@ _TRUE, _FALSE = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
 
 # The working name of a column's text once it is trimmed and in lower case.
 _TEXT = "\0text"
+# A point that cannot group thousands.
+CLEAR_POINT = r"(^|[^0-9.])(0?|[0-9]{4,})\.|\.([0-9]{0,2}([^0-9]|$)|[0-9]{4}|[0-9]*[eE])"
 _CURRENCY = r"(?:[a-z]{0,2}\$|\p{Sc})"
 _ACCOUNTING_ZERO = r"^(?:\p{Sc}\s*-|-\s+\p{Sc})$"
 _SPACERS = " \u00a0\u202f\u2009'\u2019"
+
+
+class Points(IntEnum):
+    """What the point of 1.234 is, in a kind of file, if no other cell of its column shows it."""
+
+    DECIMAL = 0
+    MOSTLY_DECIMAL = 1
+    EITHER = 2
+
+
+# What it takes to doubt a point, and a cell that ends the doubt.
+_POINT_SIGNS = ("has_point", "clear_point", "padded", "fraction", "bare", "hundreds")
 
 
 def _pattern(mark: str) -> str:
@@ -58,17 +73,21 @@ class _Cells:
 
 
 def read_numbers(
-    name: str, origins: Sequence[Origin], *, decimal: str | None, points_may_group: bool
+    name: str,
+    origins: Sequence[Origin],
+    *,
+    decimal: str | None,
+    points: Points = Points.MOSTLY_DECIMAL,
 ) -> pl.Expr:
     """The expression that reads column ``name``, chosen after a look at every one of its cells."""
     cells = _Cells(name, origins)
-    found = cells.survey("not_plain", "not_integer")
-    if "not_plain" not in found and decimal != "," and not points_may_group:
+    found = cells.survey("not_plain", "not_integer", *_POINT_SIGNS)
+    if "not_plain" not in found and decimal != "," and not _may_group(found, points):
         return _values(cells.text, ".", found)
     found = cells.survey(*_conditions())
     _check_one_convention(cells, found)
     mark = "." if "point" in found else "," if "comma" in found else decimal
-    doubts = found & ({"has_comma", "has_point"} if points_may_group else {"has_comma"})
+    doubts = found & ({"has_comma", "has_point"} if _may_group(found, points) else {"has_comma"})
     if doubts and not mark:
         raise DataError(
             f"Column {name!r} has {cells.first(_conditions()[min(doubts)])}, and no value shows "
@@ -76,6 +95,18 @@ def read_numbers(
             "Name the decimal mark: --decimal . or --decimal ,"
         )
     return _values(cells.text, mark or ".", found)
+
+
+def _may_group(found: set[str], points: Points) -> bool:
+    """Whether points that all have three digits after them look like grouping.
+
+    A program that writes three decimals gives them to whole numbers too, and one that writes
+    as few as it can ends none with a zero.
+    """
+    if "has_point" not in found or "clear_point" in found or points == Points.DECIMAL:
+        return False
+    is_odd = {"padded", "bare"} <= found or "fraction" not in found
+    return points == Points.EITHER or is_odd or bool(found & {"hundreds", "currency"})
 
 
 def _check_one_convention(cells: _Cells, found: set[str]) -> None:
@@ -108,6 +139,11 @@ def _conditions() -> dict[str, pl.Expr]:
         "point": point & ~comma,
         "comma": comma & ~point,
         "has_point": text.str.contains(".", literal=True),
+        "clear_point": text.str.contains(CLEAR_POINT),
+        "padded": text.str.contains(r"\.[0-9]{2}0\b"),
+        "fraction": text.str.contains(r"\.0*[1-9]"),
+        "bare": text.str.contains(r"^[^.]*[0-9][^.]*$"),
+        "hundreds": text.str.contains(r"^[^.]*[0-9]{3}[^.]*$"),
         "has_comma": text.str.contains(",", literal=True),
         "word": word,
         "not_binary": filled & ~word & ~text.str.contains(r"^[01](?:[.,]0+)?$"),

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
+from zipfile import BadZipFile
 
 from finetti.data.formats import PACKED, format_of
 from finetti.data.frames import is_remote
@@ -44,7 +45,7 @@ def _formats(source: Any) -> set[str]:
         return {"database" if is_database(source) else "stored"}
     if str(source) == STDIN:
         return {"unopened"}
-    with suppress(OSError, EOFError, ValueError):
+    with suppress(OSError, ValueError, BadZipFile):
         # A pipe must not lose its first bytes.
         names = {format_of(file) if file.is_file() else "unopened" for file in expand(source)}
         return {"unopened" if name in PACKED else name for name in names}

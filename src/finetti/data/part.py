@@ -1,11 +1,12 @@
 """One file, sheet or frame of the input, once its header is known."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
-from finetti.data.header import Header
+from finetti.data.header import Header, fitting
+from finetti.data.numbers import Points
 from finetti.notes import Note
 
 
@@ -28,12 +29,10 @@ class Part:
         The same with numbers parsed during the scan, which is quick but fails on any surprise.
     label
         The arm of its rows, should no column say.
-    points_may_group
-        Whether it comes from where 1.234 may well mean 1234.
-    closing
-        The cells of the lines, such as Total, with which it ends.
+    points
+        How likely 1.234 is to mean 1234 where it comes from.
     totals
-        How many such lines were taken off ``rows``.
+        How many lines such as Total were taken off ``rows``.
     """
 
     name: str
@@ -43,12 +42,24 @@ class Part:
     place: Callable[[int], str] = row_number
     strict_rows: pl.LazyFrame | None = None
     label: str = ""
-    points_may_group: bool = False
+    points: Points = Points.MOSTLY_DECIMAL
     notes: tuple[Note, ...] = ()
-    closing: Sequence[Sequence[str]] = ()
     totals: int = 0
 
 
-def pick(rows: pl.LazyFrame, header: Header) -> pl.LazyFrame:
+def pick(rows: pl.LazyFrame, header: Header, *more: pl.Expr) -> pl.LazyFrame:
     """The wanted columns of ``rows``, under the wanted names."""
-    return rows.select(pl.nth(at).alias(name) for name, at in header.positions.items())
+    return rows.select(*(pl.nth(at).alias(name) for name, at in header.positions.items()), *more)
+
+
+def folder_names(folders: Mapping[str, object], names: Sequence[str]) -> list[str]:
+    """The columns that only a file's folders hold."""
+    return [key for key in folders if not fitting(key, names)]
+
+
+def with_folders(
+    rows: pl.LazyFrame, folders: Mapping[str, str | None], names: Sequence[str]
+) -> pl.LazyFrame:
+    """``rows`` with those columns after its own, which the file calls ``names``."""
+    keys = folder_names(folders, names)
+    return rows.with_columns(pl.lit(folders[key], pl.String).alias(f"\0{key}") for key in keys)

@@ -2,16 +2,25 @@
 
 import glob
 import os
+import re
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
+from urllib.parse import unquote
 
+from finetti.data.lakes import refuse_lake_files
 from finetti.errors import DataError
 
 STDIN = "-"
 _END_BYTES = 1 << 14
 # Smaller files, such as empty parts, are often alike by right.
 _TELLING_BYTES = 1 << 11
+_MARKER = re.compile(
+    r"_SUCCESS|_temporary|_(common_|spark_)?metadata|_(started|committed)_.*|__MACOSX|~\$.*"
+)
+# How Spark, Hive, DuckDB, Dask, BigQuery and Polars name the pieces of one table.
+_PIECE = re.compile(r"(part[-._]\d|data_\d|\d{6}_\d|0{6}|[0-9a-f]{8}-?[0-9a-f]{4}-?[0-9a-f]{4})")
+_PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
 
 def is_path(source: Any) -> bool:
@@ -27,7 +36,8 @@ def expand(source: str | os.PathLike[str]) -> list[Path]:
     if path.exists():
         return [path]
     matches = sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207 - it may be absolute
-    files = (file for match in matches if Path(match).exists() for file in expand(match))
+    kept = (each for each in map(Path, matches) if each.exists() and not is_marker(each.parts))
+    files = (file for match in kept for file in expand(match))
     return list(dict.fromkeys(files))
 
 
@@ -37,7 +47,50 @@ def find_files(source: str | os.PathLike[str]) -> list[Path]:
     if not files:
         problem = "holds no files" if Path(source).is_dir() else "matches no file"
         raise DataError(f"{os.fspath(source)!r} {problem}. Check the path.")
+    if not os.path.isfile(os.path.expanduser(source)):  # noqa: PTH111, PTH113
+        refuse_lake_files(files)
     return files
+
+
+def is_marker(names: Sequence[str]) -> bool:
+    """Whether a path's parts are those of something that Spark or Excel left beside the data."""
+    return any(map(_MARKER.fullmatch, names))
+
+
+def is_hidden(names: Sequence[str]) -> bool:
+    """Whether a path within a folder is passed over when the whole folder is read."""
+    return any(name.startswith((".", "_", "~$")) and "=" not in name for name in names)
+
+
+def is_piece(name: str) -> bool:
+    """Whether a program named this file, as one piece of a table."""
+    return bool(_PIECE.match(PurePath(name).name))
+
+
+def arm_label(name: str) -> str:
+    """The arm that a file's name suggests. A piece has its folder's, and a partition none.
+
+    >>> arm_label("in/old.csv.gz"), arm_label("new/part-0.csv"), arm_label("day=1/part-0.csv")
+    ('old', 'new', '')
+    """
+    path = PurePath(name)
+    if is_piece(name):
+        return "" if "=" in path.parent.name else path.parent.stem
+    return (path.with_suffix("") if path.suffix in _PACKED_SUFFIXES else path).stem
+
+
+def partitions(name: str) -> dict[str, str | None]:
+    """The columns that a file's folders stand for.
+
+    >>> partitions("out/variant=new%20page/day=__HIVE_DEFAULT_PARTITION__/0.csv")
+    {'variant': 'new page', 'day': None}
+    """
+    pairs = (folder.partition("=") for folder in PurePath(name).parent.parts)
+    return {
+        key: None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for key, _, value in pairs
+        if key and value
+    }
 
 
 def look_alike(files: Sequence[Path]) -> list[Path]:
@@ -58,7 +111,4 @@ def look_alike(files: Sequence[Path]) -> list[Path]:
 
 
 def _is_data(file: Path, folder: Path) -> bool:
-    # Spark and Excel leave markers, checksums and locks beside the data.
-    names = file.relative_to(folder).parts
-    hidden = any(name.startswith((".", "_", "~$")) and "=" not in name for name in names)
-    return not hidden and not file.is_dir()
+    return not is_hidden(file.relative_to(folder).parts) and not file.is_dir()

@@ -13,15 +13,13 @@ from finetti.data.files import Opener
 from finetti.data.frames import array_part, frame_part, is_frame
 from finetti.data.header import fitting, missing_column
 from finetti.data.labels import label_text
+from finetti.data.lakes import DELTA, lake_at
 from finetti.data.part import Part
 from finetti.data.paths import STDIN, find_files, is_path, look_alike
 from finetti.data.table import ARM, VALUE, Ask, Wanted
-from finetti.data.totals import without_totals
-from finetti.data.urls import is_url, public_url
+from finetti.data.urls import is_database, is_stored, public_url
 from finetti.errors import DataError, FinettiError
 from finetti.notes import Note
-
-_PACKED_SUFFIXES = (".gz", ".bz2", ".xz")
 
 
 def open_parts(source: Any, opener: Opener) -> list[Part]:
@@ -40,10 +38,9 @@ def open_parts(source: Any, opener: Opener) -> list[Part]:
     else:
         parts = (_mapped if by_arm else _listed)(source, replace(opener, ask=lenient))
     if not parts:
-        raise DataError("No data was given. Name a file, or pass a table.")
+        raise DataError("No data was given, or only empty files. Name a file, or pass a table.")
     wanted = opener.ask(parts[0].header.names)
     _check_same_columns(parts)
-    parts = list(map(without_totals, parts))
     if not wanted.labels or wanted.labels[0] in parts[0].header.positions:
         return parts
     return _with_arms(parts, wanted, by_arm)
@@ -85,26 +82,51 @@ def _listed(source: Any, opener: Opener, name: str = "the table") -> list[Part]:
     parts: list[Part] = []
     seen: dict[Path, Path] = {}
     for number, item in enumerate(items, 1):
-        if is_url(item):
+        if is_database(item):
             raise DataError(f"{public_url(str(item))} is a database, so it must be the only input.")
         if not is_path(item):
             parts.append(_held(item, opener.ask, name if len(items) == 1 else f"table {number}"))
         elif os.fspath(item) == STDIN:
             parts += opener.stdin_parts()
+        elif is_stored(item):
+            if sum(isinstance(other, str) and other == item for other in items) > 1:
+                raise _given_twice(public_url(item))
+            parts += opener.stored_parts(item.strip())
         else:
-            for file in find_files(item):
-                if file.resolve() in seen:
-                    raise DataError(f"{file} is given twice, which would count its rows twice.")
-                seen[file.resolve()] = file
-                label = _stem(Path(item) if len(items) > 1 and Path(item).is_dir() else file)
-                parts += [replace(part, label=part.label or label) for part in opener.parts(file)]
-    if parts and (alike := look_alike(list(seen.values()))):
-        message = (
-            f"{alike[0]} and {alike[1]} seem to be copies, and the rows of both are counted. "
-            "If one is a second download of the other, remove it: the intervals are too narrow."
-        )
-        parts[0] = replace(parts[0], notes=(*parts[0].notes, Note("copied_file", message)))
+            found = _on_disk(item, opener, seen)
+            is_arm = len(items) > 1 and Path(item).is_dir()
+            parts += [replace(part, label=Path(item).stem) for part in found] if is_arm else found
+    if parts and (alike := look_alike([file for file in seen.values() if not file.is_dir()])):
+        parts[0] = replace(parts[0], notes=(*parts[0].notes, _copies_note(alike[:2])))
     return parts
+
+
+def _on_disk(item: Any, opener: Opener, seen: dict[Path, Path]) -> list[Part]:
+    """The parts that a path, folder or glob names. ``seen`` gains its files."""
+    folder = Path(os.path.expanduser(item))  # noqa: PTH111
+    is_delta = lake_at(folder) == DELTA
+    parts = []
+    for file in [folder] if is_delta else find_files(item):
+        if file.resolve() in seen:
+            raise _given_twice(str(file))
+        seen[file.resolve()] = file
+        parts += [opener.delta_part(file)] if is_delta else opener.parts(file)
+    return parts
+
+
+def _given_twice(name: str) -> DataError:
+    return DataError(f"{name} is given twice, which would count its rows twice.")
+
+
+def _copies_note(files: list[Path]) -> Note:
+    # A note goes into pages and sketches, so it names no more of the folders than it must.
+    shared = os.path.commonpath([file.absolute() for file in files])
+    one, other = (os.path.relpath(file, shared) for file in files)
+    return Note(
+        "copied_file",
+        f"{one} and {other} seem to be copies, and the rows of both are counted. "
+        "If one is a second download of the other, remove it: the intervals are too narrow.",
+    )
 
 
 def _held(item: Any, ask: Ask, name: str) -> Part:
@@ -119,10 +141,6 @@ def _held(item: Any, ask: Ask, name: str) -> Part:
         f"Cannot read data of type {type(item).__name__}. Give a path, several paths, "
         "a data frame, or a mapping from each arm's label to its values."
     )
-
-
-def _stem(path: Path) -> str:
-    return (path.with_suffix("") if path.suffix in _PACKED_SUFFIXES else path).stem
 
 
 def _check_same_columns(parts: list[Part]) -> None:

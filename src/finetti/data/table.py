@@ -15,6 +15,11 @@ ARM = "arm"
 VALUE = "value"
 
 
+def day_column(time: str) -> str:
+    """Where a table has the midnight that began each time's own date, as if that were UTC."""
+    return f"finetti_day_of_{time}"
+
+
 def seconds_note(column: str) -> Note:
     """What to say of a column of durations, whatever unit its type counts in."""
     return Note("durations_as_seconds", f"The durations in {column!r} are read as seconds.")
@@ -35,6 +40,9 @@ class Wanted:
         Measurements. A column that also has another role is read as numbers.
     times
         Moments, as timestamps or numbers.
+    days
+        Those of ``times`` whose dates in their own zones are wanted too, under `day_column`.
+        Only a local table has them.
     optional
         Names that are left out of the table if the input lacks them.
     counted
@@ -47,6 +55,7 @@ class Wanted:
     times: tuple[str, ...] = ()
     optional: frozenset[str] = frozenset()
     counted: bool = False
+    days: tuple[str, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:

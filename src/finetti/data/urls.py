@@ -72,4 +72,4 @@ def public_name(source: str | os.PathLike[str]) -> str:
 
 def with_public_urls(message: str) -> str:
     """A library's message, with each URL in it made public."""
-    return _URL_IN_TEXT.sub(lambda url: public_url(url[0]), message)
+    return re.sub(r"\?\S+=\S*", "", _URL_IN_TEXT.sub(lambda url: public_url(url[0]), message))
