@@ -38,6 +38,8 @@ CATEGORIES = Limit(200, "categories", "Group its rare values together.")
 RESULT_CELLS = Limit(
     50_000, "results (metrics × arms × segments)", "Ask for fewer metrics or segments at a time."
 )
+EXPRESSION = Limit(100_000, "characters", "Make a column of it first.")
+NESTING = Limit(50, "levels", "Make a column of a part of it first.")
 DRAWS = Limit(10_000_000, "draws", "Ask for fewer.")
 RUNS = Limit(1_000_000, "simulation runs", "Ask for fewer.")
 DISTINCT_VALUES = Limit(

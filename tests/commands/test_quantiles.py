@@ -268,7 +268,8 @@ def test_counts_units_and_spellings_give_the_answer_of_plain_rows():
     spelt = data.with_columns(
         pl.when(pl.col("id") < 90).then(pl.lit("A ")).otherwise("arm").alias("arm")
     )
-    for other in effect(counted, count="people"), effect(halves, unit="id"), effect(spelt):
+    summed = effect(halves, "p90(sum(x))", unit="id")
+    for other in effect(counted, count="people"), summed, effect(spelt):
         assert (other.n, other.observed_control) == (400, plain.observed_control)
         assert other.p_better == pytest.approx(plain.p_better, abs=1e-9)
 
@@ -320,7 +321,7 @@ def test_bins_about_different_origins_keep_a_tie():
 def test_totals_that_differ_only_by_rounding_are_tied():
     a = {"x": [0.1, 0.2] * 50 + [9.0], "id": np.arange(101) // 2}
     b = {"x": [0.3] * 50 + [9.0], "id": np.arange(100, 151)}
-    assert effect(table(a=a, b=b), "p50(x)", unit="id").p_equal == pytest.approx(1)
+    assert effect(table(a=a, b=b), "p50(sum(x))", unit="id").p_equal == pytest.approx(1)
 
 
 @given(

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from finetti.errors import OptionError
-from finetti.spec.metric import parse_metric, share_of
+from finetti.spec.formula import parse_metric
 
 HEADER = ["revenue", "orders", "plan", "km/h", "any(x)", "x", "a=b", "Cost (USD)", "p90(x)"]
 PIECES = ["any", "share", "p", "median", "90", ".", "(", ")", "/", "=", " ", "x", "\n", "٣", "0"]
@@ -40,7 +40,7 @@ def test_readings(text, kind, columns, detail):
     assert (metric.category or metric.probability) == detail
 
 
-@pytest.mark.parametrize("text", ["sum(x)", "p0(x)", "p100(x)", "p250(x)", "p(x)", "p٣(x)"])
+@pytest.mark.parametrize("text", ["avg(x)", "p0(x)", "p100(x)", "p250(x)", "p(x)", "p٣(x)"])
 def test_an_unknown_function_of_a_known_column_lists_the_forms(text):
     with pytest.raises(OptionError, match="p90"):
         parse_metric(text, HEADER)
@@ -64,5 +64,5 @@ def test_any_text_is_read_or_refused_and_its_own_column_wins(text, header):
 
 @given(names.map(str.strip), names.map(str.strip))
 def test_a_categorys_name_reads_back(column, category):
-    metric = share_of(column, category)
-    assert parse_metric(metric.name, [column]) == metric
+    metric = parse_metric(f"share({column}={category})", [column])
+    assert (metric.kind, metric.column, metric.category) == ("share", column, category)

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import polars as pl
 import pytest
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from finetti.commands.compare import compare
 from finetti.errors import DataError, LimitError
 from finetti.sketching.groups import Group
-from finetti.sketching.prepare import units
+from finetti.sketching.prepare import streaming, totals
 from tests.sketches import build_sketch, cells_in
 from tests.sketching.by_hand import assert_moments, codes, randomized_units
 
@@ -46,8 +48,9 @@ def messy_rows(draw):
     by=st.sampled_from([None, "place"]),
     cap=st.sampled_from([None, 5.0]),
     missing=st.sampled_from(["drop", "zero"]),
+    roster_rows=st.sampled_from([0, totals.ROSTER_ROWS]),
 )
-def test_sketch_matches_loops_over_rows(rows, metric, unit, cluster, by, cap, missing):
+def test_sketch_matches_loops_over_rows(rows, metric, unit, cluster, by, cap, missing, roster_rows):
     design = {"unit": unit, "cluster": cluster, "cap": cap, "missing": missing}
     expected, used = randomized_units(rows, metric, **design)
     options = {"arm": "arm", "metrics": metric, "by": by, **design}
@@ -55,7 +58,8 @@ def test_sketch_matches_loops_over_rows(rows, metric, unit, cluster, by, cap, mi
         with pytest.raises(DataError, match="Every row"):
             build_sketch(pl.DataFrame(rows, SCHEMA), options)
         return
-    sketch = build_sketch(pl.DataFrame(rows, SCHEMA), options)
+    with mock.patch.object(totals, "ROSTER_ROWS", roster_rows):
+        sketch = build_sketch(pl.DataFrame(rows, SCHEMA), options)
     found = {arm.lower(): sketch.metrics[0].cells(arm) for arm in sketch.arms}
     assert {arm for arm, cells in found.items() if cells} == expected.keys()
     for arm, values in expected.items():
@@ -111,11 +115,15 @@ def test_a_units_share_of_a_category_is_the_share_of_its_rows():
     assert_moments(pro.cells("all"), [1, 0.25])
 
 
-def test_a_quantile_is_of_unit_totals_but_of_a_clusters_rows():
+@pytest.mark.parametrize(
+    ("option", "metric", "median"),
+    [("unit", "median(x)", 3), ("cluster", "median(x)", 3), ("unit", "median(sum(x))", 6)],
+)
+def test_a_quantile_is_of_rows_unless_it_sums_them(option, metric, median):
     rows = {"id": [1, 1, 1, 2, 3], "x": [1, 2, 3, 4, 50]}
-    for option, median in ("unit", 6), ("cluster", 3):
-        (sketched,) = build_sketch(rows, {option: "id", "metrics": "median(x)"}).metrics
-        assert sketched.ranks[Group("all")].observed(0.5) == median
+    (sketched,) = build_sketch(rows, {option: "id", "metrics": metric}).metrics
+    assert sketched.ranks[Group("all")].observed(0.5) == median
+    assert sketched.cells("all").n == 3
 
 
 def test_a_refund_may_be_negative_if_its_units_total_is_not():
@@ -169,14 +177,27 @@ def test_an_id_given_as_the_arm_is_refused():
         build_sketch(rows, {"arm": "id", "unit": "user", "metrics": "x"})
 
 
-@pytest.mark.parametrize("rows_per_pass", [5000, 2000])
-def test_streamed_totals_are_right_in_one_pass_or_several(monkeypatch, rows_per_pass):
+@pytest.mark.parametrize(
+    "spelt",
+    [
+        lambda n: n * 2**50 - 2**60,
+        lambda n: n / 8,
+        lambda n: "é" * (n % 30) + str(n),
+        lambda n: "7" + "\0" * (n % 25) + "ab"[n % 2] * (n // 25) + "\0",
+        lambda n: "x" * 70 + str(n),
+    ],
+    ids=["integers", "floats", "widening", "padding", "long"],
+)
+def test_a_roster_keeps_every_id_apart(monkeypatch, spelt):
     rng = np.random.default_rng(0)
-    user, x = rng.integers(500, size=5000), rng.exponential(size=5000)
-    monkeypatch.setattr(units, "_IN_ORDER_ROWS", 0)
-    monkeypatch.setattr(units, "_ROWS_PER_PASS", rows_per_pass)
-    sketch = build_sketch({"user": user, "x": x}, {"unit": "user", "metrics": "x"})
-    assert_moments(sketch.metrics[0].cells("all"), np.bincount(user, x)[np.unique(user)])
+    user, x = np.sort(rng.integers(500, size=5000)) % 300, rng.exponential(size=5000)
+    monkeypatch.setattr(totals, "ROSTER_ROWS", 0)
+    monkeypatch.setattr(streaming, "BATCH_ROWS", 100)
+    monkeypatch.setattr(streaming, "_EXPECTED_UNITS", 1)
+    ids = [spelt(n) for n in user.tolist()]
+    sketch = build_sketch({"user": ids, "x": x}, {"unit": "user", "metrics": "x"})
+    numbers = {each: at for at, each in enumerate(dict.fromkeys(ids))}
+    assert_moments(sketch.metrics[0].cells("all"), np.bincount([numbers[i] for i in ids], x))
 
 
 def test_a_workbook_with_users_in_both_arms(public_data):

@@ -17,6 +17,7 @@ from finetti.report import terminal
 from finetti.report.pages import page_of
 from finetti.report.render import rendered
 from finetti.spec.config import with_config
+from finetti.spec.events import data_in
 from finetti.spec.output import PrintSpec
 
 
@@ -27,7 +28,7 @@ def run_command(name: str, typed: Mapping[str, Any]) -> None:
     if sys.stdout is None:
         raise OptionError("Standard output is closed. Send it to /dev/null instead.")
     if printing.html is not None:
-        files = [options.get(key) for key in ("data", "events", "output")]
+        files = [options.get("data"), options.get("output"), *data_in(options.get("events"))]
         check_output(printing.html, "html", [*files, typed.get("config")])
     # The command reads the experiment file itself, to tell its options from those typed.
     asked = {key: value for key, value in typed.items() if key not in PrintSpec.options()}

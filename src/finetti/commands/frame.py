@@ -13,6 +13,7 @@ from finetti.data.urls import is_url, public_url
 from finetti.errors import OptionError
 from finetti.spec.base import Spec
 from finetti.spec.config import with_config
+from finetti.spec.events import data_in
 from finetti.spec.output import PrintSpec
 
 P = ParamSpec("P")
@@ -43,7 +44,7 @@ def command(
                 raise OptionError("Name the file or table that holds the data.")
             unprinted = PrintSpec.options().keys() - typed.keys()
             spec = spec_type(**{k: options[k] for k in options if k not in unprinted})
-            inputs = _files([data, options.get("events")])
+            inputs = _files([data, data_in(options.get("events"))])
             # An experiment file serves many calls, so its own reading options may go unused.
             check_reading_options(typed, data, inputs)
             result = answer(data, spec)

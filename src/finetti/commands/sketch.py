@@ -88,11 +88,11 @@ def sketch(data: Any, spec: SketchSpec) -> Sketch:
     {'new': 5, 'old': 4}
     """
     name, output = spec.name, spec.output
-    inputs = [data, spec.events]
+    inputs = [data, *(source.data for source in spec.events.values())]
     if output is not None:
         check_output(output, "sketch", inputs)
     built = named(build_sketch(data, spec, joint=True, mergeable=True), name)
-    check_mergeable((each.metric for each in built.metrics), built.settings)
+    check_mergeable(each.metric for each in built.metrics if each.is_ratio)
     built = replace(built, shards=shards_of(built, _file_names(data)))
     if output is not None:
         write_whole(output, to_bytes(built), "sketch", inputs)

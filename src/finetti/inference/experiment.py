@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from finetti import limits
 from finetti.data.labels import match_label
@@ -17,6 +17,8 @@ from finetti.spec.commands import CompareSpec
 from finetti.spec.inference import VerdictSpec
 from finetti.spec.metric import Metric
 from finetti.words import listed
+
+S = TypeVar("S", bound=CompareSpec)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +40,16 @@ class Experiment:
         return {**self.sketch.settings, **self.spec.recorded(), "control": self.control}
 
 
+def with_guarded_metrics(spec: S) -> S:
+    """The spec with the metrics that its guardrails name after the user's own, if it has any."""
+    if not spec.metrics:
+        return spec
+    return spec.replace(metrics=[*spec.metrics, *(rail.metric for rail in spec.guardrails)])
+
+
 def open_experiment(data: Any, spec: CompareSpec, *, joint: bool = False) -> Experiment:
     """Sketch ``data``, with the metrics that guardrails name after the user's own."""
-    if spec.metrics:
-        spec = spec.replace(metrics=[*spec.metrics, *(rail.metric for rail in spec.guardrails)])
+    spec = with_guarded_metrics(spec)
     sketch = build_sketch(data, spec, joint=joint, distinct=spec.resamples)
     arms = sketch.arms
     if len(arms) < 2:
@@ -61,6 +69,7 @@ def experiment_of(sketch: Sketch, asked: Spec) -> Experiment:
     held = {g.metric for g in spec.guardrails if g.upper} - {sketch.metrics[0].metric.name}
     held -= {g.metric for g in spec.guardrails if not g.upper}
     falling = _named_metrics(spec.lower_is_better, sketch) | held
+    falling |= {each.metric.name for each in sketch.metrics if each.metric.lower_is_better}
     control = arms[0] if len(arms) == 1 else find_control(spec.control, arms)
     return Experiment(sketch, control, spec.replace(lower_is_better=sorted(falling)))
 

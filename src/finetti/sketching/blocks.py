@@ -3,145 +3,151 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import narwhals.stable.v2 as nw
 
+from finetti import limits
+from finetti.data.labels import arm_text
 from finetti.errors import DataError
 from finetti.sketching.cells import Cells
-from finetti.sketching.groups import (
-    Dimension,
-    Group,
-    collapse,
-)
-from finetti.sketching.ledger import Ledger
+from finetti.sketching.groups import EXPERIMENT, Dimension, Group, collapse, label_in
+from finetti.sketching.ledger import NO_ARM, NO_VALUE, Ledger
 from finetti.sketching.merge import check_mergeable
 from finetti.sketching.model import Joint, MetricSketch, Sketch
+from finetti.sketching.options import settings_of
 from finetti.sketching.prepare.caps import cap_units
-from finetti.sketching.prepare.clusters import across_segments, cluster_totals
-from finetti.sketching.prepare.survey import is_binary
+from finetti.sketching.prepare.clusters import as_cluster_terms, cluster_totals
+from finetti.sketching.prepare.job import Job, sums_of
+from finetti.sketching.prepare.survey import is_binary, settle_missing
 from finetti.sketching.prepare.units import UnitTable
-from finetti.sketching.request import Request
-from finetti.sketching.scan.query import fetch_streamed
-from finetti.sketching.scan.ranks import Coded, Rows, rank_groups
+from finetti.sketching.scan.ranks import Rows, rank_groups
 from finetti.sketching.scan.scanner import Block, Scan, scan
+from finetti.spec.measuring import MeasureSpec
 from finetti.spec.metric import Metric
 from finetti.stats.dirichlet.quantile import Ranks
+from finetti.words import folded
 
 # Cross-products grow as the square of the columns, so more than these are not kept.
 _JOINT_COLUMNS = 24
 
 
+class NeedsSurveyError(Exception):
+    """Rows that were scanned as they stand have turned out to need a survey first."""
+
+
 @dataclass(frozen=True)
-class Scanned:
-    """Each block's cells, and the randomized units in each group."""
+class _Scanned:
+    """Each block's cells, and the randomized units in each group, in one partition or several."""
 
-    groups: Mapping[Block, Mapping[Group, Cells]]
-    sizes: Mapping[Group, int]
+    groups: Mapping[Block, Mapping[Group, Cells]] = field(default_factory=dict)
+    sizes: Mapping[Group, int] = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, blocks: Sequence[Block], found: Scan) -> Scanned:
-        """A scan of ``blocks`` whose groups bear their final labels."""
-        return cls(dict(zip(blocks, found.cells, strict=True)), found.units)
+    def __or__(self, other: _Scanned) -> _Scanned:
+        groups = {b: {**self.groups.get(b, {}), **cells} for b, cells in other.groups.items()}
+        return _Scanned(groups, {**self.sizes, **other.sizes})
 
-    def metric(self, metric: Metric, block: Block) -> MetricSketch:
-        """One metric's sketch."""
+    def metric(self, metric: Metric, block: Block, covariates: Mapping[str, str]) -> MetricSketch:
         groups = self.groups[block]
         if metric.kind == "ratio" and any((c.mean[:, 1] < 0).any() for c in groups.values()):
             raise DataError(
                 f"Column {metric.denominator!r} is negative for some units, so {metric.name!r} is "
                 "not a ratio of totals. Correct those rows, or compare the two columns apart."
             )
-        return MetricSketch(metric, groups, block.is_ratio)
+        names = tuple(covariates[column] for column in block.columns[1 + block.is_ratio :])
+        return MetricSketch(metric, groups, block.is_ratio, covariates=names)
 
     def joint(self, blocks: Mapping[Metric, Block], joint: Block | None) -> Joint | None:
         """The cross-products of the metrics' columns, if ``joint`` was scanned for them."""
         if joint is None:
             return None
-        together = self.metric(Metric("", "mean", ""), joint)
+        together = MetricSketch(Metric("", "mean", ""), self.groups[joint])
         return Joint(
             {
                 metric.name: tuple(map(joint.columns.index, block.columns))
                 for metric, block in blocks.items()
                 if metric.kind != "quantile"
             },
-            together.by(()),
+            together.by(
+                {d for group in self.sizes for d in group.dimensions if d.role != "segment"}
+            ),
         )
 
 
-def joint_block(blocks: Mapping[Metric, Block], request: Request) -> Block | None:
-    """The block of all metrics' columns, where it is asked for and has something to say."""
-    parts = [block for metric, block in blocks.items() if metric.kind != "quantile"]
-    columns = tuple(dict.fromkeys(column for block in parts for column in block.columns))
-    is_wanted = request.joint and len(parts) > 1 and len(columns) <= _JOINT_COLUMNS
-    return Block(columns, is_joint=True) if is_wanted else None
-
-
-def sketch_units(units: UnitTable, request: Request, ledger: Ledger) -> Sketch:
+def sketch_units(job: Job, units: UnitTable) -> Sketch:
     """Scan the units for every metric, both with and without any cap."""
-    if request.mergeable:
-        check_mergeable(units.layout.metrics, request.settings())
-    if request.adjust:
-        units = _with_whole_covariates(units, request, ledger)
-    units, caps = (units, {}) if request.cap is None else cap_units(units, request, ledger)
-    randomized = units if request.cluster is None else cluster_totals(units, request)
+    spec, keeping = job.spec, job.recipe.keeping
+    if keeping.mergeable:
+        check_mergeable(units.layout.metrics if spec.cluster else units.ranked)
+    if spec.adjust and units.is_surveyed:
+        units = _with_whole_covariates(job, units)
+    units, caps = cap_units(job, units)
+    randomized = units if spec.cluster is None else as_cluster_terms(units)
     layout = randomized.layout
     plain, capped = (_blocks(each, layout.covariates) for each in (layout.metrics, layout.capped))
-    joint = joint_block(plain | capped, request)
-    scanned = _scan(randomized, [*plain.values(), *capped.values(), joint], request)
+    joint = _joint_block(plain | capped) if keeping.joint else None
+    blocks = list(dict.fromkeys(filter(None, [*plain.values(), *capped.values(), joint])))
+    scanned = _scan(job, randomized, blocks, caps)
     metrics = []
     for metric, block in plain.items():
-        sketched = scanned.metric(metric, block)
+        sketched = scanned.metric(metric, block, layout.covariates)
         if metric in caps:
-            limited = scanned.metric(metric, capped[metric])
+            limited = scanned.metric(metric, capped[metric], layout.covariates)
             sketched = replace(limited, cap=caps[metric], uncapped=sketched)
-        if metric.kind == "quantile" and not request.mergeable:
-            sketched = replace(sketched, ranks=_ranks(units, sketched, request))
-        if metric.kind == "mean" and request.cluster is not None:
+        if metric.kind == "quantile" and not keeping.mergeable:
+            sketched = replace(sketched, ranks=_ranks(job, units, sketched))
+        if metric.kind == "mean" and spec.cluster is not None:
             binary = is_binary(units.table.frame, *units.layout.metrics[metric])
             sketched = replace(sketched, is_binary=binary)
         metrics.append(sketched)
-    return finished(metrics, scanned.sizes, request, ledger, scanned.joint(plain | capped, joint))
+    sketch = finished(
+        metrics, scanned.sizes, spec, job.ledger, scanned.joint(plain | capped, joint)
+    )
+    return replace(sketch, timed=tuple(sorted(job.recipe.times.keys() & job.recipe.events)))
 
 
 def finished(
     metrics: Sequence[MetricSketch],
     sizes: Mapping[Group, int],
-    request: Request,
+    spec: MeasureSpec,
     ledger: Ledger,
     joint: Joint | None = None,
 ) -> Sketch:
     """The sketch, with its account of the rows."""
-    return Sketch(
+    experiments = sorted({name for g in sizes if (name := label_in(g.place, "experiment"))})
+    sketch = Sketch(
         metrics=tuple(metrics),
         sizes=dict(sorted(sizes.items())),
         rows=ledger.row_count(),
-        settings=request.settings(),
+        settings=settings_of(spec),
         units_in_two_arms=ledger.units_in_two_arms,
         notes=ledger.all_notes(),
         joint=joint,
+        experiments=tuple(experiments),
+        mixed_units=dict(ledger.mixed_units),
     )
+    if len(experiments) != 1:
+        return sketch
+    return sketch.regrouped(lambda g: Group(g.arm, tuple(p for p in g.place if p[0] != EXPERIMENT)))
 
 
-def _with_whole_covariates(units: UnitTable, request: Request, ledger: Ledger) -> UnitTable:
+def _with_whole_covariates(job: Job, units: UnitTable) -> UnitTable:
     """Give a unit with no history a zero, and a column that says so.
 
     A sketch meant for merging always has that column, since another shard may need it.
     """
     lacks = {name: nw.col(name).is_null().cast(nw.Int32) for name in units.layout.covariates}
-    lacking = fetch_streamed(units.table.frame.select(**lacks).select(nw.all().sum())).row(
-        0, named=True
-    )
+    lacking = sums_of(units.table.frame, **lacks)
     columns, covariates = {}, {}
     for name, column in units.layout.covariates.items():
         columns[name], covariates[name] = nw.col(name).cast(nw.Float64).fill_null(0.0), column
-        if lacking[name] or request.mergeable:
-            columns[f"no_{name}"], covariates[f"no_{name}"] = lacks[name], f"no {column}"
+        if lacking[name] or job.recipe.keeping.mergeable:
+            columns[f"no_{name}"], covariates[f"no_{name}"] = lacks[name], column
         if lacking[name]:
-            ledger.note(
+            job.ledger.note(
                 "missing_covariate",
                 f"Units with no value of {column!r} are kept, and adjusted as a group of their "
-                f"own: {lacking[name]:,.0f} in all.",
+                f"own: {lacking[name]:,} in all.",
             )
     return units.with_columns(columns, replace(units.layout, covariates=covariates))
 
@@ -155,36 +161,92 @@ def _blocks(
     }
 
 
-def _scan(units: UnitTable, wanted: Sequence[Block | None], request: Request) -> Scanned:
-    blocks = list(dict.fromkeys(filter(None, wanted)))
-    count = "count" if request.count and not request.cluster else None
-
-    def run(units: UnitTable, segment: str | None) -> Scanned:
-        by = {Dimension("segment", request.by): segment} if segment and request.by else {}
-        found = scan(
-            units.table, blocks, arm="arm", dimensions=by, count=count, distinct=request.distinct
-        )
-        cells = tuple({units.group(g): c for g, c in each.items()} for each in found.cells)
-        named = {units.group(group): n for group, n in found.units.items()}
-        return Scanned.of(blocks, replace(found, cells=cells, units=named))
-
-    scanned = run(units, "segment" if request.by else None)
-    if request.cluster is None or request.by is None:
-        return scanned
-    whole = run(across_segments(units), None)
-    if whole.sizes == collapse(scanned.sizes, (), sum):
-        return scanned
-    groups = {block: {**scanned.groups[block], **whole.groups[block]} for block in blocks}
-    return Scanned(groups, {**scanned.sizes, **whole.sizes})
-
-
-def _ranks(units: UnitTable, sketched: MetricSketch, request: Request) -> dict[Group, Ranks]:
-    (value,) = units.layout.metrics[sketched.metric]
-    rows = Rows(
-        units.table.frame.filter(~nw.col(value).is_null()),
-        value,
-        count="count" if request.count else None,
-        cluster="cluster" if request.cluster else None,
+def _joint_block(blocks: Mapping[Metric, Block]) -> Block | None:
+    """The block of all metrics' columns, where it has something to say."""
+    parts = [block for metric, block in blocks.items() if metric.kind != "quantile"]
+    columns = tuple(dict.fromkeys(column for block in parts for column in block.columns))
+    return (
+        Block(columns, is_joint=True) if len(parts) > 1 and len(columns) <= _JOINT_COLUMNS else None
     )
-    by = {d: Coded("segment", [x for ((_, x),) in units.segments]) for d, _ in units.segments[0]}
-    return rank_groups(rows, sketched, Coded("arm", units.arms), by, {(), tuple(by)})
+
+
+def _scan(
+    job: Job, units: UnitTable, blocks: Sequence[Block], caps: Mapping[Metric, float]
+) -> _Scanned:
+    """Scan each partition, and the units whole too if some cluster spans segments."""
+    scans = []
+
+    def run(partition: Sequence[Dimension]) -> _Scanned:
+        rows = cluster_totals(job, units, partition) if job.spec.cluster else units
+        found = scan(
+            rows.table,
+            blocks,
+            arm=rows.arm,
+            dimensions={dimension: rows.dimensions[dimension] for dimension in partition},
+            count=rows.count,
+            missing=None if units.is_surveyed else job.spec.missing,
+            distinct=job.recipe.keeping.distinct,
+        )
+        _check_scan(job, units, found, caps)
+        scans.append(found)
+        cells = ({units.group(g): c for g, c in each.items()} for each in found.cells)
+        sizes = {units.group(group): n for group, n in found.units.items()}
+        return _Scanned(dict(zip(blocks, cells, strict=True)), sizes)
+
+    scanned = _Scanned()
+    for partition in job.recipe.partitions:
+        scanned |= run(partition)
+    if not units.is_surveyed:
+        _account(job, units, scans[0])
+    if job.spec.cluster is None or not job.spec.by:
+        return scanned
+    whole = run(across := job.recipe.across)
+    return scanned if whole.sizes == collapse(scanned.sizes, across, sum) else scanned | whole
+
+
+def _check_scan(job: Job, units: UnitTable, found: Scan, caps: Mapping[Metric, float]) -> None:
+    """Unsurveyed rows must have labels of one spelling, finite values and a clear account."""
+    if units.is_surveyed:
+        if any(found.infinite.values()):
+            raise DataError(f"A metric is past {limits.LARGEST_VALUE:g} for some unit. Rescale it.")
+        return
+    arms = collapse(found.units, (), sum)
+    labels = {(None, g.arm) for g in arms} | {pair for g in found.units for pair in g.place}
+    is_regular = (
+        len(labels) == len({(dimension, folded(label)) for dimension, label in labels})
+        and all(arm_text(group.arm) for group in arms)
+        and not any(found.infinite.values())
+        and not any(found.missing[column] for column in units.layout.covariates)
+        and (len(found.dropped) == 1 or min(found.dropped) == 0 or job.spec.missing is None)
+    )
+    # A cap was set on every row, before any was known to be fit for it.
+    is_cap_sound = not any(asked.cap for asked in job.recipe.metrics) or not (
+        found.no_arm
+        or 1 in arms.values()
+        or any(found.dropped)
+        or any(abs(cap) > limits.EXACT_INTEGERS for cap in caps.values())
+    )
+    if not (is_regular and is_cap_sound):
+        raise NeedsSurveyError
+
+
+def _account(job: Job, units: UnitTable, found: Scan) -> None:
+    """Enter what the scan found of rows that had no survey."""
+    missing = {m.value: found.missing[name] for m, name in units.layout.measures.items()}
+    settle_missing(job, units.table, missing)
+    job.ledger.enter(units.table, found.rows)
+    job.ledger.leave_out(NO_ARM, found.no_arm)
+    job.ledger.leave_out(NO_VALUE, min(found.dropped))
+    job.ledger.check_rows_remain(units.table.name)
+
+
+def _ranks(job: Job, units: UnitTable, sketched: MetricSketch) -> dict[Group, Ranks]:
+    if (ranked := units.ranked.get(sketched.metric)) is not None:
+        rows = Rows(job.hold(ranked, ranked.frame).frame, "value", cluster="cluster")
+    else:
+        (value,) = units.layout.metrics[sketched.metric]
+        valued = units.table.frame.filter(~nw.col(value).is_null())
+        rows = Rows(valued, value, units.count, job.spec.cluster and "cluster")
+    dimensions = {dimension: units.coded(column) for dimension, column in units.dimensions.items()}
+    partitions = dict.fromkeys([job.recipe.across, *job.recipe.partitions])
+    return rank_groups(rows, sketched, units.coded(units.arm), dimensions, partitions)

@@ -3,57 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
-import narwhals.stable.v2 as nw
-
-from finetti import limits
-from finetti.data.header import fitting
-from finetti.data.labels import arm_text
-from finetti.data.read import open_table, patiently
-from finetti.data.table import VALUE, Table, Wanted
+from finetti.data.paths import STDIN, expand, is_path
+from finetti.data.read import header_of, open_table, patiently
+from finetti.data.table import ARM, Table, Wanted
+from finetti.data.urls import is_database, is_url
 from finetti.errors import DataError, OptionError
 from finetti.notes import Note
-from finetti.sketching.blocks import Scanned, finished, joint_block, sketch_units
-from finetti.sketching.groups import Dimension
-from finetti.sketching.ledger import NO_ARM, NO_VALUE, Ledger
+from finetti.sketching.blocks import NeedsSurveyError, sketch_units
 from finetti.sketching.model import Sketch
-from finetti.sketching.prepare.events import sketch_events
-from finetti.sketching.prepare.measures import sources, wanted_columns
-from finetti.sketching.prepare.survey import refuse_missing
-from finetti.sketching.prepare.units import prepare_units
-from finetti.sketching.request import Request
+from finetti.sketching.options import check_for_rows
+from finetti.sketching.prepare.clock import with_times
+from finetti.sketching.prepare.ids import on_one_id
+from finetti.sketching.prepare.job import Job
+from finetti.sketching.prepare.restrict import restricted
+from finetti.sketching.prepare.units import plain_units, surveyed_units
+from finetti.sketching.recipe import SUMMARY_FORM, Keeping, Recipe
 from finetti.sketching.reuse import given_sketch, reused
-from finetti.sketching.scan.scanner import Block, Scan, scan
 from finetti.sketching.summary import sketch_summary, summary_columns
+from finetti.sketching.visitors import with_visitors
+from finetti.spec.expression import MAIN
 from finetti.spec.measuring import MeasureSpec
-from finetti.spec.metric import FORMS, Metric
-from finetti.words import folded, listed
+from finetti.spec.reading import ReadSpec
 
-_SUMMARY_FORM = (
-    "A summary table needs the columns n, mean and sd (or variance), or n and successes."
-)
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
-def build_sketch(
-    data: Any,
-    spec: MeasureSpec,
-    *,
-    joint: bool = False,
-    distinct: bool = False,
-    mergeable: bool = False,
-) -> Sketch:
+def build_sketch(data: Any, spec: MeasureSpec, **kept: bool) -> Sketch:
     """Summarise ``data``: rows in any form, a summary table, or sketches and sketch files.
 
-    Parameters
-    ----------
-    joint
-        Also keep the cross-products between metrics.
-    distinct
-        Give one cell for each distinct value or tuple, for resampling.
-    mergeable
-        Keep only what a file can hold, in a form that every shard shares.
+    The keywords are the fields of `Keeping`.
 
     Examples
     --------
@@ -61,120 +43,78 @@ def build_sketch(
     >>> sketch.units, float(sketch.metrics[0].cells("old").zeros.sum())
     ({'new': 2, 'old': 3}, 2.0)
     """
-    request = Request.of(spec).replace(joint=joint, distinct=distinct, mergeable=mergeable)
-    sketch = given_sketch(data)
-    if sketch is not None:
-        return reused(sketch if mergeable else sketch.side_by_side(), request)
-    request.check_combination()
-    if request.events is not None:
-        return sketch_events(data, _with_metrics(request, []))
+    keeping = Keeping(**kept)
+    if (sketch := given_sketch(data)) is not None:
+        is_apart = keeping.mergeable or "experiment" in dict(spec.dimensions())
+        return reused(sketch if is_apart else sketch.side_by_side(), spec, keeping)
+    check_for_rows(spec)
+    sources = {name: _beside(data, source.data, spec) for name, source in spec.events.items()}
+    headers = {
+        name: header_of(source, spec.events[name].unit or str(spec.unit), reading)
+        for name, (source, reading) in sources.items()
+    }
     keys = [str(key) for key in data] if isinstance(data, Mapping) else []
-    is_summary = summary_columns(keys, request) is not None
+    by_keys = summary_columns(keys, spec)
 
     def ask(header: Sequence[str]) -> Wanted:
-        if summary := summary_columns(keys if is_summary else header, request):
-            return summary
-        each = _with_metrics(request, header)
-        return wanted_columns(each, *sources(each.parsed(header)))
+        summary = by_keys or summary_columns(header, spec)
+        return summary or Recipe.of(spec, keeping, {MAIN: header, **headers}).wanted(MAIN)
 
-    def consume(table: Table) -> Sketch:
-        if summary_columns(keys if is_summary else table.header, request):
-            return reused(sketch_summary(table, request), Request(distinct=distinct))
-        asked = _with_metrics(request, table.header).for_table(table)
-        return _not_totals(_sketch_rows(table, asked), request)
-
-    with open_table(data, ask, request) as table:
-        return patiently(consume, table)
-
-
-def _with_metrics(request: Request, header: Sequence[str]) -> Request:
-    if request.metrics:
-        return request
-    if fitting(VALUE, header):
-        return request.replace(metrics=VALUE)
-    columns = f" The columns are {listed(header)}." if header else ""
-    raise OptionError(
-        f"Name what to measure with --metric, as in {FORMS}.{columns} {_SUMMARY_FORM}"
-    )
+    with ExitStack() as stack:
+        main = stack.enter_context(open_table(data, ask, spec))
+        if by_keys or summary_columns(main.header, spec):
+            summary = patiently(lambda table: sketch_summary(table, spec), main)
+            return reused(summary, MeasureSpec(), keeping)
+        is_arm_found = spec.arm is None and ARM in main.frame.collect_schema()
+        asked = spec.replace(arm=ARM) if is_arm_found else spec
+        recipe = Recipe.of(asked, keeping, {MAIN: main.header, **headers})
+        others = [
+            stack.enter_context(open_table(source, recipe.wanted(name), reading))
+            for name, (source, reading) in sources.items()
+        ]
+        recipe.check()
+        return patiently(lambda *tables: _sketch_rows(recipe, tables), main, *others)
 
 
-def _not_totals(sketch: Sketch, request: Request) -> Sketch:
+def _beside(data: Any, events: Any, spec: ReadSpec) -> tuple[Any, ReadSpec]:
+    """Beside a database URL, ``--events`` names a table of it; beside a workbook, a sheet."""
+    first = data[0] if isinstance(data, list | tuple) and data else data
+    if isinstance(events, str) and is_database(first) and not is_url(events):
+        return first, ReadSpec(table=events)
+    if isinstance(events, str) and events == STDIN:
+        raise OptionError("--events cannot be standard input. Pipe the exposures in instead.")
+    reading = ReadSpec(encoding=spec.encoding, decimal=spec.decimal)
+    is_workbook = is_path(first) and str(first).lower().endswith(_WORKBOOKS)
+    if is_workbook and isinstance(events, str) and not is_url(events) and not expand(events):
+        return first, reading.replace(sheet=events)
+    return events, reading
+
+
+def _sketch_rows(recipe: Recipe, read: Sequence[Table]) -> Sketch:
+    with ExitStack() as stack:
+        job, sketch = Job(recipe, stack), None
+        tables = on_one_id(job, dict(zip(recipe.scope.headers, read, strict=True)))
+        tables, clock = with_times(job, tables)
+        tables = restricted(job, tables)
+        if (plain := plain_units(job, tables[MAIN])) is not None:
+            with suppress(NeedsSurveyError):
+                sketch = sketch_units(job, plain)
+        sketch = sketch or sketch_units(job, surveyed_units(job, tables, clock))
+    if recipe.spec.visitors:
+        return with_visitors(sketch, recipe.spec.visitors)
+    return sketch if recipe.events or recipe.keeping.mergeable else _not_totals(sketch, recipe.spec)
+
+
+def _not_totals(sketch: Sketch, spec: MeasureSpec) -> Sketch:
     """Catch each arm's totals given as its rows: with --count they would seem beyond doubt."""
-    if request.mergeable or not sketch.rows.used == len(sketch.units) > 1:
+    if not sketch.rows.used == len(sketch.units) > 1:
         return sketch
     advice = (
         "Each arm has only one row. If the rows hold totals, leave out --metric and --count to "
-        f"read them as a summary table. {_SUMMARY_FORM}"
+        f"read them as a summary table. {SUMMARY_FORM}"
     )
-    for each in sketch.metrics if request.count else ():
+    for each in sketch.metrics if spec.count else ():
         values = {float(cells.moments()[0][0]) for cells in each.groups.values()}
         if len(values) > 1 and not each.is_rate:
             raise DataError(advice)
     return replace(sketch, notes=(*sketch.notes, Note("one_row_each", advice)))
-
-
-def _sketch_rows(table: Table, request: Request) -> Sketch:
-    metrics = request.parsed(table.frame.collect_schema())
-    request.check_covariates(metrics)
-    if sketch := _in_one_pass(table, metrics, request):
-        return sketch
-    ledger = Ledger()
-    return sketch_units(prepare_units(table, metrics, request, ledger), request, ledger)
-
-
-def _in_one_pass(table: Table, metrics: Sequence[Metric], request: Request) -> Sketch | None:
-    """The sketch of rows that are ready to scan as they stand; None if they need a survey first."""
-    is_regrouped = request.unit or request.cluster or request.cap
-    is_plain = all(metric.kind in ("mean", "ratio", "any") for metric in metrics)
-    if is_regrouped or not is_plain or (request.adjust and request.mergeable):
-        return None
-    names = {
-        m: m.columns if m.kind != "any" else (f"finetti_any_{j}",) for j, m in enumerate(metrics)
-    }
-    flags = [_non_zero(m.column).alias(names[m][0]) for m in metrics if m.kind == "any"]
-    blocks = {m: Block((*names[m], *request.adjust), m.kind == "ratio") for m in metrics}
-    joint = joint_block(blocks, request)
-    scanning = list(dict.fromkeys([*blocks.values(), *filter(None, [joint])]))
-    found = scan(
-        replace(table, frame=table.frame.with_columns(*flags)) if flags else table,
-        scanning,
-        arm=request.arm,
-        dimensions={Dimension("segment", request.by): request.by} if request.by else {},
-        count=request.count,
-        missing=request.missing,
-        distinct=request.distinct,
-    )
-    if not _is_regular(found, request):
-        return None
-    missing = {
-        c: found.missing[n] for m in metrics for c, n in zip(m.columns, names[m], strict=True)
-    }
-    refuse_missing(table, missing, request)
-    ledger = Ledger()
-    ledger.enter(table, found.rows)
-    ledger.leave_out(NO_ARM, found.no_arm)
-    ledger.leave_out(NO_VALUE, min(found.dropped))
-    ledger.note_missing(missing, request.missing)
-    ledger.check_rows_remain(table.name)
-    scanned = Scanned.of(scanning, found)
-    sketched = [scanned.metric(metric, block) for metric, block in blocks.items()]
-    return finished(sketched, scanned.sizes, request, ledger, scanned.joint(blocks, joint))
-
-
-def _non_zero(column: str) -> nw.Expr:
-    """1 or 0, except that an empty or infinite cell stays so for the scan to count."""
-    value = nw.col(column).cast(nw.Float64)
-    return nw.when((value != 0) & (value.abs() <= limits.LARGEST_VALUE)).then(1.0).otherwise(value)
-
-
-def _is_regular(found: Scan, request: Request) -> bool:
-    """Whether labels have one spelling, values are finite, and every row is accounted for."""
-    arms = {group.arm for group in found.units}
-    segments = {label for group in found.units for _, label in group.place}
-    return (
-        all(len(labels) == len(set(map(folded, labels))) for labels in (arms, segments))
-        and all(map(arm_text, arms))
-        and not any(found.infinite.values())
-        and not any(found.missing[column] for column in request.adjust)
-        and (len(found.dropped) == 1 or min(found.dropped) == 0 or request.missing is None)
-    )

@@ -5,10 +5,11 @@ dimensions: by country and by platform, say, or by segment and whole where clust
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Literal, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
+
+from finetti.spec.measuring import Role as Role
 
 T = TypeVar("T")
-Role = Literal["segment", "stratum", "day", "experiment"]
 
 ONLY_ARM = "all"
 NULL_SEGMENT = "(missing)"

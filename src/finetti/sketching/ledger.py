@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NoReturn
 
 from finetti.data.table import Table
 from finetti.errors import DataError
@@ -24,6 +25,7 @@ class Ledger:
     left_out: Counter[str] = field(default_factory=Counter)
     notes: list[Note] = field(default_factory=list)
     units_in_two_arms: int = 0
+    mixed_units: Counter[str] = field(default_factory=Counter)
 
     def enter(self, table: Table, rows: int) -> None:
         """Count the ``rows`` of a table as read, with what its reader left out and noted."""
@@ -40,13 +42,6 @@ class Ledger:
         """Add a note."""
         self.notes.append(Note(code, message))
 
-    def note_missing(self, missing: Mapping[str, int], policy: str | None) -> None:
-        """Say what became of the empty cells in each column."""
-        fate = "were left out of its metrics" if policy == "drop" else "count as zero"
-        for column, rows in missing.items():
-            if rows:
-                self.note("missing_values", f"Empty values of {column!r} {fate}: {rows:,} in all.")
-
     def add(self, other: Ledger) -> None:
         """Take in the account of another table."""
         self.read += other.read
@@ -56,10 +51,14 @@ class Ledger:
 
     def check_rows_remain(self, name: str) -> None:
         """Refuse a table of which nothing is left."""
-        if not self.read:
-            raise DataError(f"There are no rows in {name}.")
         if self.read == self.left_out.total():
-            raise DataError(f"Every row of {name} was left out: {_reasons(self.left_out.items())}.")
+            self.refuse_emptied(name, self.read)
+
+    def refuse_emptied(self, name: str, rows: int) -> NoReturn:
+        """Say why none of the ``rows`` that were read from a table can be used."""
+        if not rows:
+            raise DataError(f"There are no rows in {name}.")
+        raise DataError(f"Every row of {name} was left out: {_reasons(self.left_out.items())}.")
 
     def row_count(self) -> RowCount:
         """The account so far."""

@@ -26,6 +26,7 @@ from finetti.sketching.groups import (
 from finetti.sketching.ledger import Ledger
 from finetti.sketching.model import Joint, MetricSketch, Sketch
 from finetti.spec.base import flag
+from finetti.spec.expression import UNNAMED
 from finetti.spec.measuring import MeasureSpec
 from finetti.spec.metric import Metric
 from finetti.words import folded, listed
@@ -43,7 +44,7 @@ def merge_sketches(sketches: Sequence[Sketch], names: Sequence[str]) -> Sketch:
         return sketches[0]
     _check_distinct(sketches, names)
     for sketch, name in zip(sketches, names, strict=True):
-        check_mergeable((sketched.metric for sketched in sketch.metrics), sketch.settings)
+        check_mergeable(each.metric for each in sketch.metrics if each.is_ratio)
         _check_alike(sketches[0], sketch, f"{names[0]} and {name}")
     experiments = sorted({name for sketch in sketches for name in sketch.experiments})
     parts = _with_shared_labels(sketches, apart=len(experiments) > 1)
@@ -58,16 +59,18 @@ def merge_sketches(sketches: Sequence[Sketch], names: Sequence[str]) -> Sketch:
         joint=_merged_joint([part.joint for part in parts]),
         experiments=tuple(experiments),
         shards=tuple(sorted(shard for sketch in sketches for shard in shards_of(sketch))),
+        timed=sketches[0].timed,
+        mixed_units=_mixed_units(sketches) if len(experiments) > 1 else {},
     )
 
 
-def check_mergeable(metrics: Iterable[Metric], settings: Mapping[str, Any]) -> None:
-    """Refuse a quantile over clusters, whose bins say nothing of the clusters."""
-    quantiles = [metric.name for metric in metrics if metric.kind == "quantile"]
-    if quantiles and settings.get("cluster"):
+def check_mergeable(clustered: Iterable[Metric]) -> None:
+    """Refuse a quantile among metrics whose rows come in clusters, of which bins say nothing."""
+    if quantiles := [metric.name for metric in clustered if metric.kind == "quantile"]:
         raise OptionError(
-            f"With --cluster, {listed(quantiles)} needs the rows, so it cannot be saved or merged. "
-            "Leave it out of the sketch, and analyse it from the rows."
+            f"With --cluster, or --unit and several rows to a unit, {listed(quantiles)} needs the "
+            "rows, so it cannot be saved or merged. Leave it out of the sketch, and analyse it "
+            "from the rows. A quantile of units' totals, such as p90(sum(x)), can be saved."
         )
 
 
@@ -110,6 +113,14 @@ def _finest(sketched: MetricSketch) -> Mapping[Group, Cells]:
     return sketched.by(partitions(sketched.groups)[-1]) if sketched.groups else {}
 
 
+def _mixed_units(sketches: Sequence[Sketch]) -> dict[str, int]:
+    mixed: Counter[str] = Counter()
+    for each in sketches:
+        is_one = len(each.experiments) == 1
+        mixed.update({each.experiments[0]: each.units_in_two_arms} if is_one else each.mixed_units)
+    return dict(+mixed)
+
+
 def _check_distinct(sketches: Sequence[Sketch], names: Sequence[str]) -> None:
     seen: dict[str, str] = {}
     for sketch, name in zip(sketches, names, strict=True):
@@ -137,15 +148,27 @@ def _check_alike(first: Sketch, other: Sketch, both: str) -> None:
                 f"{both} have different {'metrics' if option == 'metrics' else flag(option)}: "
                 f"{ours!r} and {theirs!r}. Sketch both with the same options."
             )
+    if first.timed != other.timed:
+        raise DataError(
+            f"In only one of {both} were events before exposure left out, since the other's time "
+            "columns were not found. Sketch both with the same --time."
+        )
 
 
 def setting_key(option: str, value: Any) -> object:
     """What two ways of writing one setting have in common."""
     if option == "events":
-        return value is not None
+        tables = value if isinstance(value, Mapping) else {UNNAMED: ""} if value else {}
+        # Each shard has files of its own.
+        return {
+            name: {k: v for k, v in each.items() if k != "data"} if isinstance(each, dict) else {}
+            for name, each in tables.items()
+        }
+    if option == "by" and isinstance(value, str):
+        value = [value]
     if isinstance(value, list):
         keys = [folded(each) for each in value]
-        return sorted(keys) if option == "metrics" else keys
+        return sorted(keys) if option in ("metrics", "by") else keys
     return folded(value) if isinstance(value, str) else value
 
 
@@ -213,7 +236,7 @@ def _absent(metric: Metric, table: Mapping[str, MetricSketch]) -> MetricSketch:
     for other in table.values():
         if metric.kind == other.metric.kind == "share" and metric.column == other.metric.column:
             groups = {group: _zeroed(cells) for group, cells in other.groups.items()}
-            return MetricSketch(metric, groups, other.is_ratio)
+            return MetricSketch(metric, groups, other.is_ratio, covariates=other.covariates)
     raise DataError(
         f"The sketches have different metrics: only some hold {metric.name!r}. Sketch all with "
         "the same options."

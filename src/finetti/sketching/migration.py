@@ -7,7 +7,8 @@ Content = dict[str, Any]
 
 def _from_version_1(content: Content) -> Content:
     """Version 1 grouped by arm and segment, and spelt one of several experiments into the arm."""
-    by, is_merged = content["settings"].get("by"), len(content["experiments"]) > 1
+    settings = content["settings"]
+    by, is_merged = settings.get("by"), len(content["experiments"]) > 1
 
     def group(arm: str, segment: str | None = None) -> Content:
         place = [] if segment is None else [["segment", by, segment]]
@@ -29,10 +30,17 @@ def _from_version_1(content: Content) -> Content:
             cells = {key: [x for part in parts for x in part[key]] for key in parts[0]}
             whole.append(group(arm) | {"cells": cells})
         uncapped = old["uncapped"] and metric(old["uncapped"])
-        return old | {"groups": groups + whole, "uncapped": uncapped}
+        # Each covariate was followed by the flag of the units that lack it.
+        adjust = [] if old["metric"]["kind"] == "quantile" else settings.get("adjust", [])
+        covariates = [name for name in adjust for _ in range(2)]
+        return old | {"groups": groups + whole, "uncapped": uncapped, "covariates": covariates}
 
     joint = content["joint"]
+    is_found = any(note["code"] == "time_found" for note in content["notes"])
+    is_timed = is_found or settings.get("time", "none").strip().lower() != "none"
     return content | {
+        "timed": ["events"] if is_timed else [],
+        "mixed_units": {},
         "sizes": by_arm(content["units"], "n"),
         "metrics": [metric(each) for each in content["metrics"]],
         "joint": joint and joint | {"groups": by_arm(joint["arms"], "cells")},

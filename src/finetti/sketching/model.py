@@ -42,7 +42,8 @@ class MetricSketch:
     covariates. A mean over clustered rows is a ratio of each cluster's total to its size.
     ``groups`` may hold several partitions of the units. ``ranks`` holds what further passes learnt
     about a quantile; without it, the cells' bins bound the quantile. ``is_binary`` marks a mean of
-    zeros and ones that cluster totals have hidden.
+    zeros and ones that cluster totals have hidden. ``covariates`` names the source of each
+    covariate's column.
     """
 
     metric: Metric
@@ -52,6 +53,13 @@ class MetricSketch:
     uncapped: MetricSketch | None = None
     ranks: Mapping[Group, Ranks] = field(default_factory=dict)
     is_binary: bool = False
+    covariates: tuple[str, ...] = ()
+
+    @property
+    def words(self) -> str:
+        """What the metric is, as in "revenue per user, capped at 480"; empty if that is unknown."""
+        words = self.metric.words
+        return f"{words}, capped at {self.cap:,.10g}" if words and self.cap is not None else words
 
     def cells(self, arm: str, place: Place = ()) -> Cells | None:
         """An arm's cells in one place, or in all; None if it has no units there."""
@@ -125,6 +133,10 @@ class Sketch:
         The experiment's name, if it was given one. Several are a dimension of the groups.
     shards
         A fingerprint of each scan that went into the sketch, so that none is merged twice.
+    timed
+        The tables of events whose times were held against each unit's exposure.
+    mixed_units
+        With a dimension of experiments, each one's ``units_in_two_arms``.
     """
 
     metrics: tuple[MetricSketch, ...]
@@ -136,6 +148,8 @@ class Sketch:
     joint: Joint | None = None
     experiments: tuple[str, ...] = ()
     shards: tuple[str, ...] = ()
+    timed: tuple[str, ...] = ()
+    mixed_units: Mapping[str, int] = field(default_factory=dict)
 
     @cached_property
     def units(self) -> dict[str, int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -14,11 +14,15 @@ from finetti.data.database import is_url
 from finetti.data.paths import expand, is_path
 from finetti.errors import DataError, OptionError
 from finetti.sketching.cells import Cells
+from finetti.sketching.groups import Group
 from finetti.sketching.merge import merge_sketches, setting_key
 from finetti.sketching.model import MetricSketch, Sketch
-from finetti.sketching.request import Request
+from finetti.sketching.options import settings_of
+from finetti.sketching.recipe import Keeping
 from finetti.sketching.store import is_sketch_file, load_sketch
-from finetti.spec.metric import Metric, parse_metric
+from finetti.spec.formula import parse_metric
+from finetti.spec.measuring import MeasureSpec
+from finetti.spec.metric import Definition, Metric, parse_metrics, recorded_metrics
 from finetti.spec.reading import ReadSpec
 from finetti.words import folded, listed
 
@@ -52,9 +56,10 @@ def _files_in(item: Any) -> list[Any]:
     return [item]
 
 
-def reused(sketch: Sketch, request: Request) -> Sketch:
-    """The part of ``sketch`` that ``request`` asks for."""
-    for option, value in request.settings().items():
+def reused(sketch: Sketch, spec: MeasureSpec, keeping: Keeping) -> Sketch:
+    """The part of ``sketch`` that ``spec`` asks for."""
+    sketch = _by_some(sketch, spec.by)
+    for option, value in settings_of(spec).items():
         if option == "metrics" or option in ReadSpec.options():
             continue
         made = sketch.settings.get(option)
@@ -64,8 +69,8 @@ def reused(sketch: Sketch, request: Request) -> Sketch:
                 f"--{option} needs the rows, and this sketch was made {how}. Leave the option "
                 "out, or give the rows."
             )
-    sketch = selected(sketch, request.metrics)
-    if request.distinct and not all(map(_is_distinct, sketch.metrics)):
+    sketch = selected(sketch, spec.metrics)
+    if keeping.distinct and not all(map(_is_distinct, sketch.metrics)):
         raise OptionError(
             "Resampling needs the rows, because a sketch does not keep each distinct value. Use "
             "--method exact, or give the rows."
@@ -73,34 +78,62 @@ def reused(sketch: Sketch, request: Request) -> Sketch:
     return sketch
 
 
-def selected(sketch: Sketch, texts: Sequence[str]) -> Sketch:
-    """The sketch of these metrics alone, in this order; of all its metrics if none is named."""
-    if not texts:
+def _by_some(sketch: Sketch, columns: Sequence[str]) -> Sketch:
+    """Without its other columns of segments, if the sketch has these and more."""
+    held, wanted = sketch.settings.get("by"), set(map(folded, columns))
+    if not (wanted and isinstance(held, list) and wanted < set(map(folded, held))):
         return sketch
-    metrics = {found.metric.name: found for text in texts for found in _find(sketch, text)}
+
+    def kept(group: Group) -> Group | None:
+        names = {folded(name) for role, name in group.dimensions if role == "segment"}
+        return group if names <= wanted else None
+
+    by = columns[0] if len(columns) == 1 else list(columns)
+    return replace(sketch.regrouped(kept), settings={**sketch.settings, "by": by})
+
+
+def selected(sketch: Sketch, asked: Sequence[Definition]) -> Sketch:
+    """The sketch of these metrics alone, in this order; of all its metrics if none is named."""
+    if not asked:
+        return sketch
+    made = {
+        each.name: each for each in parse_metrics(sketch.settings.get("metrics", ()), "--metric")
+    }
+    for each in asked:
+        if not each.is_bare and each != made.get(each.name):
+            raise OptionError(
+                f"--metric {each.name!r} needs the rows, since this sketch was not made with that "
+                "definition of it. Give only its name, or give the rows."
+            )
+    # A metric with options of its own answers only to its name.
+    own = {name for name, each in made.items() if not each.is_bare}
+    metrics = {m.metric.name: m for each in asked for m in _find(sketch, each.name, own)}
     joint = sketch.joint
     if joint is not None:
         kept = [name for name, found in metrics.items() if found.metric.kind != "quantile"]
         columns = {name: joint.columns[name] for name in kept if name in joint.columns}
         joint = replace(joint, columns=columns) if len(columns) == len(kept) > 1 else None
-    settings = {**sketch.settings, "metrics": list(texts)}
+    settings = {**sketch.settings, "metrics": recorded_metrics(made.get(d.name, d) for d in asked)}
     return replace(sketch, metrics=tuple(metrics.values()), joint=joint, settings=settings)
 
 
-def _find(sketch: Sketch, text: str) -> list[MetricSketch]:
-    held = sketch.metrics
-    wanted = parse_metric(text, {column for each in held for column in each.metric.columns})
-    if found := [each for each in held if each.metric.name == text]:
+def _find(sketch: Sketch, text: str, own: set[str]) -> list[MetricSketch]:
+    def is_of(each: MetricSketch, name: str) -> bool:
+        return each.metric.name in (name, f"{name}({each.metric.category})")
+
+    if found := [each for each in sketch.metrics if is_of(each, text)]:
         return found
+    held = [each for each in sketch.metrics if not any(is_of(each, name) for name in own)]
+    wanted = parse_metric(text, {column for each in held for column in each.metric.columns})
     if wanted.kind == "share" and wanted.category is None:
         found = [each for each in held if _meaning(each.metric)[:2] == _meaning(wanted)[:2]]
     else:
         found = [each for each in held if _meaning(each.metric) == _meaning(wanted)][:1]
-    if found := found or _derived(sketch, wanted):
+    if found := found or _derived(held, sketch.settings, wanted):
         return found
     raise OptionError(
         f"--metric {text!r} needs the rows: it is not among the metrics at hand, which are "
-        f"{listed([each.metric.name for each in held])}."
+        f"{listed([each.metric.name for each in sketch.metrics])}."
     )
 
 
@@ -109,9 +142,10 @@ def _meaning(metric: Metric) -> tuple[object, ...]:
     return (metric.kind, *map(folded, names), metric.probability)
 
 
-def _derived(sketch: Sketch, wanted: Metric) -> list[MetricSketch]:
+def _derived(
+    held: Sequence[MetricSketch], settings: Mapping[str, Any], wanted: Metric
+) -> list[MetricSketch]:
     """A column's bins also give its mean and quantiles, and the share of rows that are not zero."""
-    settings = sketch.settings
     allowed = ["quantile"]
     if "cap" not in settings:
         allowed.append("mean")
@@ -119,11 +153,14 @@ def _derived(sketch: Sketch, wanted: Metric) -> list[MetricSketch]:
         allowed.append("any")
     if wanted.kind not in allowed or "adjust" in settings or "cluster" in settings:
         return []
-    for each in sketch.metrics:
+
+    def values(metric: Metric) -> str:
+        is_totalled = "unit" in settings and metric.kind == "mean"
+        return folded(f"sum({metric.column})" if is_totalled else metric.column)
+
+    for each in held:
         metric, groups = each.metric, (each.uncapped or each).groups
-        is_source = (
-            metric.kind in ("mean", "quantile") and _meaning(metric)[1] == _meaning(wanted)[1]
-        )
+        is_source = metric.kind in ("mean", "quantile") and values(metric) == values(wanted)
         if is_source and not any(cells.moments_only for cells in groups.values()):
             if wanted.kind == "any":
                 groups = {group: _non_zero(cells) for group, cells in groups.items()}

@@ -49,6 +49,8 @@ def to_bytes(sketch: Sketch) -> bytes:
         "experiments": sketch.experiments,
         "shards": sketch.shards,
         "settings": sketch.settings,
+        "timed": sketch.timed,
+        "mixed_units": sketch.mixed_units,
         "rows": asdict(sketch.rows),
         "sizes": _groups(sketch.sizes, "n", int),
         "units_in_two_arms": sketch.units_in_two_arms,
@@ -102,6 +104,7 @@ def _metric(sketched: MetricSketch) -> dict[str, Any]:
         "metric": asdict(sketched.metric),
         "is_ratio": sketched.is_ratio,
         "is_binary": sketched.is_binary,
+        "covariates": sketched.covariates,
         "groups": _groups(sketched.groups, "cells", _cells),
         "cap": sketched.cap,
         "uncapped": sketched.uncapped and _metric(sketched.uncapped),
@@ -135,6 +138,8 @@ def _sketch_from(content: dict[str, Any]) -> Sketch:
         joint=joint,
         experiments=tuple(map(str, content["experiments"])),
         shards=tuple(map(str, content["shards"])),
+        timed=tuple(map(str, content["timed"])),
+        mixed_units=_counts_from(content["mixed_units"]),
     )
 
 
@@ -152,6 +157,7 @@ def _metric_from(content: dict[str, Any]) -> MetricSketch:
         groups=groups,
         is_ratio=is_ratio,
         is_binary=bool(content.get("is_binary")),
+        covariates=tuple(map(str, content["covariates"])),
         cap=None if content["cap"] is None else float(content["cap"]),
         uncapped=content["uncapped"] and _metric_from(content["uncapped"]),
     )

@@ -25,10 +25,11 @@ from finetti.sketching.groups import (
 )
 from finetti.sketching.ledger import NO_ARM, NO_VALUE, TOTAL_LINE, Ledger
 from finetti.sketching.model import MetricSketch, Sketch
-from finetti.sketching.prepare.survey import Coding
-from finetti.sketching.request import Request
+from finetti.sketching.prepare.coding import Coding
 from finetti.sketching.reuse import selected
 from finetti.sketching.scan.query import fetch_streamed
+from finetti.spec.formula import parse_metric
+from finetti.spec.measuring import MeasureSpec
 from finetti.spec.metric import Metric
 from finetti.words import folded
 
@@ -41,25 +42,25 @@ _SPELLINGS = {
     "variance": ("variance", "var"),
     "successes": ("successes", "conversions"),
 }
-_NEED_ROWS = ("count", "unit", "cluster", "adjust", "cap")
+_NEED_ROWS = ("count", "unit", "cluster", "adjust", "cap", "where", "window", "until", "visitors")
 
 
-def summary_columns(header: Sequence[str], request: Request) -> Wanted | None:
-    """What to read if ``header`` is a summary table's, and the request is not for its columns."""
-    found = _figures(header)
+def summary_columns(header: Sequence[str], spec: MeasureSpec) -> Wanted | None:
+    """What to read if ``header`` is a summary table's, and the metrics are not its columns."""
+    found = {} if spec.events else _figures(header)
     has_moments = "mean" in found and ("sd" in found or "variance" in found)
     if "n" not in found or not (has_moments or "successes" in found):
         return None
     named = ["metric"] if fitting("metric", header) else []
-    columns = (column for metric in request.parsed(header) for column in metric.columns)
-    if request.metrics and (not named or any(fitting(column, header) for column in columns)):
+    columns = (c for each in spec.metrics for c in parse_metric(each.value, header).columns)
+    if spec.metrics and (not named or any(fitting(column, header) for column in columns)):
         return None
-    arm = request.arm or next((name for name in _ARM_COLUMNS if fitting(name, header)), ARM)
-    labels = (arm, *named, *filter(None, [request.by]))
+    arm = spec.arm or next((name for name in _ARM_COLUMNS if fitting(name, header)), ARM)
+    labels = (arm, *named, *spec.by)
     return Wanted(
         labels,
         numbers=tuple(found.values()),
-        optional=frozenset() if request.arm else frozenset({ARM}),
+        optional=frozenset() if spec.arm else frozenset({ARM}),
     )
 
 
@@ -73,9 +74,10 @@ def _figures(header: Sequence[str]) -> dict[str, str]:
     return found
 
 
-def sketch_summary(table: Table, request: Request) -> Sketch:
+def sketch_summary(table: Table, spec: MeasureSpec) -> Sketch:
     """The sketch of a table for which ``summary_columns`` chose the columns."""
-    _check_options(request)
+    _check_options(spec)
+    by = spec.by[0] if spec.by else None
     frame = fetch_streamed(table.frame.head(limits.RESULT_CELLS.most + 1))
     frame = frame.rename({name: figure for figure, name in _figures(table.wanted.numbers).items()})
     limits.RESULT_CELLS.check(frame.height, "The summary table")
@@ -85,7 +87,7 @@ def sketch_summary(table: Table, request: Request) -> Sketch:
     rows = frame.to_dicts()
     names = _labels(rows, "metric", ledger, "rate" if "mean" not in frame.columns else "mean")
     arms = _labels(rows, arm, ledger, ONLY_ARM, is_arm=True)
-    segments = _labels(rows, request.by, ledger, None)
+    segments = _labels(rows, by, ledger, None)
     total_arms, total_segments = _totals(arms), _totals(segments)
     metrics: dict[str, dict[Group, Cells]] = {}
     sizes: dict[str, dict[Group, int]] = {}
@@ -96,7 +98,7 @@ def sketch_summary(table: Table, request: Request) -> Sketch:
         if label is None or metric is None:
             ledger.leave_out(NO_ARM if label is None else "no metric", 1)
             continue
-        group = Group(label, segment_place(request.by, segment or NULL_SEGMENT))
+        group = Group(label, segment_place(by, segment or NULL_SEGMENT))
         line = _Line.of(row, metric, group, table.name)
         if group in sizes.setdefault(metric, {}):
             raise line.error(
@@ -114,8 +116,8 @@ def sketch_summary(table: Table, request: Request) -> Sketch:
         MetricSketch(Metric(name, "mean", name), dict(sorted(groups.items())))
         for name, groups in metrics.items()
     ]
-    sketch = finished(sketched, _group_sizes(sizes), request.replace(arm=arm, metrics=None), ledger)
-    return selected(sketch, request.metrics)
+    sketch = finished(sketched, _group_sizes(sizes), spec.replace(arm=arm, metrics=None), ledger)
+    return selected(sketch, spec.metrics)
 
 
 @dataclass(frozen=True)
@@ -160,10 +162,12 @@ class _Line:
         return Cells.of_moments(self.n, self.mean, 0.0 if self.n == 1 else variance)
 
 
-def _check_options(request: Request) -> None:
+def _check_options(spec: MeasureSpec) -> None:
     for option in _NEED_ROWS:
-        if getattr(request, option):
+        if getattr(spec, option):
             raise OptionError(f"--{option} needs rows, and this is a summary table. Leave it out.")
+    if len(spec.by) > 1:
+        raise OptionError("A summary table has one column of segments. Give --by once.")
 
 
 def _labels(

@@ -9,6 +9,7 @@ from typing import Any
 from finetti.errors import OptionError
 from finetti.spec.base import Spec, spelling, unknown_option
 from finetti.spec.commands import COMMANDS
+from finetti.spec.inference import VerdictSpec
 from finetti.spec.output import FilePath, PrintSpec
 
 
@@ -25,7 +26,25 @@ def with_config(command: str, typed: Mapping[str, Any]) -> dict[str, Any]:
     tables = {name: content.pop(name) for name in COMMANDS if isinstance(content.get(name), dict)}
     shared = _options(content, _keywords(*COMMANDS.values()), f" in {path}")
     table = _options(tables.get(command, {}), own, f" for {command}, in {path}")
-    return {name: shared[name] for name in shared if name in own.values()} | table | given
+    from_file = {name: shared[name] for name in shared if name in own.values()} | table
+    defined = _defined(shared.get("metrics")) | _defined(table.get("metrics"))
+    return _by_name(from_file | given, defined)
+
+
+def _defined(metrics: Any) -> dict[str, Any]:
+    return metrics if isinstance(metrics, dict) else {}
+
+
+def _by_name(options: dict[str, Any], defined: Mapping[str, Any]) -> dict[str, Any]:
+    """Metrics of the file's that are picked by name, or that guardrails name, keep their specs."""
+    picked = options.get("metrics")
+    if not defined or not isinstance(picked, str | list | tuple):
+        return options
+    rails = VerdictSpec(guardrails=options.get("guardrails")).guardrails
+    names = [picked] if isinstance(picked, str) else list(picked)
+    names += [rail.metric for rail in rails if rail.metric in defined]
+    metrics = [{n: defined[n]} if isinstance(n, str) and n in defined else n for n in names]
+    return options | {"metrics": metrics}
 
 
 def _load(path: FilePath) -> dict[str, Any]:

@@ -1,42 +1,62 @@
 """The options that say what goes into a sketch."""
 
-import math
+import re
+from collections.abc import Mapping, Sequence
+from datetime import date
 from functools import partial
 from typing import Any, Literal
 
 from finetti.errors import OptionError
 from finetti.spec.base import Option
-from finetti.spec.metric import percentile
+from finetti.spec.events import Source, Window, parse_day, parse_events, parse_window
+from finetti.spec.metric import Definition, Missing, parse_cap, parse_metrics
 from finetti.spec.reading import ReadSpec
-from finetti.spec.values import Text, Texts, column, each, one_of, unchanged
+from finetti.spec.values import Text, Texts, column, each, one_of, whole
 
-Missing = Literal["drop", "zero"]
+Role = Literal["segment", "stratum", "day", "experiment"]
 
 _column = partial(Option[Any, Any], column, metavar="COLUMN", shared_by_shards=True)
+_columns = partial(
+    Option[Any, Any],
+    each(column),
+    default=(),
+    metavar="COLUMN",
+    record="parsed",
+    shared_by_shards=True,
+)
+_ARM_SIZE = re.compile(r"(.+?)=\s*([0-9][0-9.e]*)\s*(?:,|$)")
 
 
-def _cap(value: str | float, option: str) -> str | float:
-    if isinstance(value, str) and percentile(value):
-        return value.strip().lower()
-    try:
-        number = float(value)
-    except (TypeError, ValueError):
-        number = math.nan
-    if isinstance(value, bool) or not 0 < number < math.inf:
+def _condition(value: object, option: str) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise OptionError(f"{option} {value!r} must be a condition, as in \"country = 'DE'\".")
+    return value.strip()
+
+
+def _visitors(value: object, option: str) -> dict[object, int]:
+    pairs = list(value.items()) if isinstance(value, Mapping) else _ARM_SIZE.findall(str(value))
+    is_unread = isinstance(value, str) and _ARM_SIZE.sub("", value).strip()
+    # 5,000 would otherwise be read as 5, before an arm called 000.
+    is_grouped = isinstance(value, str) and re.search(r"[0-9],[0-9]{3}\s*(,|$)", value)
+    if is_unread or is_grouped or not pairs or len(dict(pairs)) < len(pairs):
         raise OptionError(
-            f"{option} {value!r} must be a value above 0, such as 500, or a percentile, such as "
-            "p99."
+            f"{option} {value!r} must give each arm one number, as in old=52000,new=51800."
         )
-    return number
+    return {arm: whole()(number, option) for arm, number in pairs}
 
 
 class MeasureSpec(ReadSpec):
     """Which columns mean what."""
 
     arm: Text = _column("The column that names each row's arm.", shared_by_shards=False)
-    metrics: Texts = Option(
-        each(column),
-        "What to measure: revenue, revenue/orders, any(revenue), p90(latency) or share(plan).",
+    where: Text = Option(
+        _condition,
+        "Keep only the rows that meet a condition, such as \"country = 'DE'\".",
+        metavar="CONDITION",
+    )
+    metrics: Option[str | Sequence[str] | Mapping[str, Any], tuple[Definition, ...]] = Option(
+        parse_metrics,
+        "What to measure: revenue, revenue/orders, any(revenue > 100), p90(latency), share(plan).",
         default=(),
         metavar="METRIC",
         record="parsed",
@@ -49,31 +69,51 @@ class MeasureSpec(ReadSpec):
     cluster: Text = _column(
         "Keep the rows, but whole clusters named in this column were randomized."
     )
-    by: Text = _column("The column that names each row's segment.")
-    adjust: Texts = Option(
-        each(column),
-        "A pre-experiment covariate, to reduce variance.",
-        default=(),
-        metavar="COLUMN",
-        record="parsed",
-        shared_by_shards=True,
-    )
+    by: Texts = _columns("A column that names each unit's segment. Each is taken on its own.")
+    adjust: Texts = _columns("A pre-experiment covariate, to reduce variance.")
     cap: Option[str | float, str | float | None] = Option(
-        _cap,
+        parse_cap,
         "Limit outliers to a value, such as 500, or a percentile of non-zero values, such as p99.",
         record="parsed",
         shared_by_shards=True,
     )
-    events: Option[Any, Any] = Option(
-        unchanged,
-        "A table of events, such as orders, to join to the exposures by unit.",
-        metavar="FILE",
+    events: Option[Sequence[str] | Any, Mapping[str, Source]] = Option(
+        parse_events,
+        "A table of events or attributes to join by unit, as orders.csv or orders=orders.csv.",
+        default=dict,
+        metavar="[NAME=]DATA",
         record="never",
         shared_by_shards=True,
     )
     time: Text = _column(
         "The time column of exposures and events, or one of each (exposed_at,ordered_at), or none."
     )
+    window: Option[str, Window | None] = Option(
+        parse_window,
+        "Count events only in this time after exposure, such as 7d or 7d..14d.",
+        metavar="SPAN",
+        record="parsed",
+        shared_by_shards=True,
+    )
+    until: Option[str | date, date | None] = Option(
+        parse_day,
+        "The last day that counts, such as 2026-03-18.",
+        metavar="DAY",
+        record="parsed",
+        shared_by_shards=True,
+    )
+    visitors: Option[str | Mapping[Any, float], Mapping[object, int] | None] = Option(
+        _visitors,
+        "For a table of buyers alone, all the units in each arm, as in old=52000,new=51800.",
+        metavar="ARM=N,...",
+    )
     missing: Option[Missing, Missing | None] = Option(
         one_of(Missing), "What an empty metric cell means.", shared_by_shards=True
     )
+
+    def dimensions(self) -> tuple[tuple[Role, str], ...]:
+        """The role and the column of each way, besides the arm, in which units are told apart.
+
+        Each column of segments is a partition of its own, and the others cut across them all.
+        """
+        return tuple(("segment", name) for name in self.by)

@@ -1,79 +1,73 @@
-"""The text of a metric, such as ``revenue/orders``, read against a table's column names."""
+"""A metric as the user defines it, and as a sketch remembers it."""
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Literal
+from typing import Any, Literal
 
 from finetti.errors import OptionError
-from finetti.words import folded
+from finetti.spec.base import Parser, spelling, unknown_option
+from finetti.spec.events import Window, parse_window
+from finetti.spec.values import column, one_of, switch
 
 FORMS = "revenue, revenue/orders, any(revenue), p90(latency), median(latency) or share(plan)"
 
-_CALL = re.compile(r"\s*([A-Za-z][\w.]*)\s*\((.*)\)\s*", re.DOTALL)
+Kind = Literal["mean", "ratio", "any", "share", "quantile"]
+Missing = Literal["drop", "zero"]
+
 _PERCENTILE = re.compile(r"p([0-9]{1,3}(?:\.[0-9]{1,9})?)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Metric:
-    """What to measure. ``name`` is the text that the user typed."""
+    """What was measured. ``column`` and ``denominator`` are columns' names, or expressions.
+
+    ``words`` says what the metric is, but for any cap.
+    """
 
     name: str
-    kind: Literal["mean", "ratio", "any", "share", "quantile"]
+    kind: Kind
     column: str
     denominator: str | None = None
     category: str | None = None
     probability: float | None = None
+    lower_is_better: bool = field(default=False, compare=False)
+    words: str = field(default="", compare=False)
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """The columns that the metric reads."""
+        """The numerator, and any denominator."""
         return (self.column,) if self.denominator is None else (self.column, self.denominator)
 
 
-def parse_metric(text: str, header: Iterable[str]) -> Metric:
-    """The first reading of ``text`` whose columns are all in ``header``.
+@dataclass(frozen=True)
+class Definition:
+    """A metric's text, with any options of its own. "none" turns off one that all metrics share."""
 
-    A column of exactly that name comes first. If no reading fits, the closest is returned, so that
-    the reader of the table can name the column that it lacks.
+    name: str
+    value: str
+    window: Window | Literal["none"] | None = None
+    cap: str | float | None = None
+    missing: Missing | None = None
+    lower_is_better: bool | None = None
 
-    >>> parse_metric("km/h / trips", ["km/h", "trips"]).columns
-    ('km/h', 'trips')
-    >>> parse_metric("km/h", ["km", "h", "km/h"]).kind
-    'mean'
-    """
-    known = {folded(name) for name in header}
-    whole, *compound = readings(text)
-    if folded(text) in known:
-        return whole
-    closest = max(
-        compound, key=lambda m: sum(folded(name) in known for name in m.columns), default=whole
-    )
-    call = _CALL.fullmatch(text)
-    if call and folded(call[2]) in known and not known.issuperset(map(folded, closest.columns)):
-        raise OptionError(
-            f"--metric {text!r} is neither a column nor a known form. Write one like {FORMS}. "
-            "A percentile lies strictly between p0 and p100."
-        )
-    return closest
+    def __str__(self) -> str:
+        return self.name
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether there is nothing to it but its text."""
+        return self == Definition(self.name, self.name)
 
-def readings(text: str) -> list[Metric]:
-    """Every way to read ``text``, since column names may hold slashes and brackets themselves."""
-    found = [Metric(text, "mean", text)]
-    if (call := _CALL.fullmatch(text)) and (inner := call[2].strip()):
-        function = call[1].lower()
-        if function == "any":
-            found.append(Metric(text, "any", inner))
-        elif function == "share":
-            found.append(Metric(text, "share", inner))
-            found += [Metric(text, "share", a, category=b) for a, b in _splits(inner, "=")]
-        elif probability := percentile("p50" if function == "median" else function):
-            found.append(Metric(text, "quantile", inner, probability=probability))
-    return found + [Metric(text, "ratio", a, denominator=b) for a, b in _splits(text, "/")]
+    def recorded(self) -> str | dict[str, Any]:
+        """As an experiment file would give it."""
+        own = {spelling(key): value for key in _OWN if (value := getattr(self, key)) is not None}
+        own |= {"window": str(self.window)} if self.window else {}
+        return own if len(own) > 1 else self.value
 
 
 def percentile(text: str) -> float | None:
@@ -82,13 +76,67 @@ def percentile(text: str) -> float | None:
     return float(Decimal(match[1]) / 100) if match and 0 < float(match[1]) < 100 else None
 
 
-def share_of(column: str, category: str) -> Metric:
-    """The metric for one category of ``share(column)``."""
-    return Metric(f"share({column}={category})", "share", column, category=category)
+def parse_cap(value: str | float, option: str) -> str | float:
+    """A value above zero, or a percentile."""
+    if isinstance(value, str) and percentile(value):
+        return value.strip().lower()
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if isinstance(value, bool) or not 0 < number < math.inf:
+        raise OptionError(
+            f"{option} {value!r} must be a value above 0, such as 500, or a percentile, such as "
+            "p99."
+        )
+    return number
 
 
-def _splits(text: str, mark: str) -> Iterator[tuple[str, str]]:
-    for match in re.finditer(mark, text):
-        left, right = text[: match.start()].strip(), text[match.end() :].strip()
-        if left and right:
-            yield left, right
+def _or_none(parse: Parser[Any]) -> Parser[Any]:
+    return lambda value, option: "none" if value == "none" else parse(value, option)
+
+
+_OWN: dict[str, Parser[Any]] = {
+    "value": column,
+    "window": _or_none(parse_window),
+    "cap": _or_none(parse_cap),
+    "missing": one_of(Missing),
+    "lower_is_better": switch,
+}
+
+
+def parse_metrics(value: Any, option: str) -> tuple[Definition, ...]:
+    """Metrics from texts, or from a mapping of names to specs. The first of each name is kept.
+
+    >>> (basket,) = parse_metrics({"basket": {"value": "spend/orders", "window": "1w"}}, "--metric")
+    >>> basket.recorded()
+    {'value': 'spend/orders', 'window': '7d'}
+    """
+    several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+    found: dict[str, Definition] = {}
+    for item in value if several else [value]:
+        if isinstance(item, Definition):
+            found.setdefault(item.name, item)
+            continue
+        for name, spec in item.items() if isinstance(item, Mapping) else [(item, item)]:
+            found.setdefault(column(name, option), _definition(name, spec, f"{option} {name!r}"))
+    return tuple(found.values())
+
+
+def recorded_metrics(definitions: Iterable[Definition]) -> list[str] | dict[str, Any]:
+    """What `parse_metrics` would read back: their texts, or if need be their specs by name."""
+    definitions = list(definitions)
+    if all(each.is_bare for each in definitions):
+        return [each.name for each in definitions]
+    return {each.name: each.recorded() for each in definitions}
+
+
+def _definition(name: str, spec: Any, option: str) -> Definition:
+    keywords = {key: own for own in _OWN for key in (own, spelling(own))}
+    options: dict[str, Any] = {"value": name}
+    for key, value in (spec if isinstance(spec, Mapping) else {"value": spec}).items():
+        if key not in keywords:
+            raise unknown_option(str(key), dict.fromkeys(map(spelling, _OWN)), f" for {option}")
+        if value is not None:
+            options[keywords[key]] = _OWN[keywords[key]](value, f"{option}: {key}")
+    return Definition(name, **options)

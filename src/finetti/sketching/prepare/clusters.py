@@ -9,16 +9,16 @@ from operator import and_
 
 import narwhals.stable.v2 as nw
 
-from finetti.sketching.prepare.units import UnitTable, hold
-from finetti.sketching.request import Request
-from finetti.sketching.scan.query import Frame
+from finetti.sketching.groups import Dimension
+from finetti.sketching.prepare.job import Job
+from finetti.sketching.prepare.units import UnitTable
 from finetti.spec.metric import Metric
 
 
-def cluster_totals(units: UnitTable, request: Request) -> UnitTable:
-    """One row for each cluster in each segment. A mean's denominator is the cluster's size."""
+def as_cluster_terms(units: UnitTable) -> UnitTable:
+    """What each unit adds to its cluster's totals. A mean's denominator is the cluster's size."""
     frame, layout = units.table.frame, units.layout
-    weight = nw.col("count").cast(nw.Float64) if request.count else nw.lit(1, nw.Int64)
+    weight = nw.col("count").cast(nw.Float64) if units.count else nw.lit(1, nw.Int64)
     terms = {f"total_{name}": nw.col(name).cast(nw.Float64) * weight for name in layout.covariates}
     terms["total_size"] = weight
 
@@ -32,17 +32,14 @@ def cluster_totals(units: UnitTable, request: Request) -> UnitTable:
         return ratios
 
     layout = replace(layout, metrics=as_ratios(layout.metrics), capped=as_ratios(layout.capped))
-    keys = ["cluster", "arm", *(["segment"] if request.by else [])]
-    rows = (frame.filter(weight > 0) if request.count else frame).select(*keys, **terms)
-    return _summed(replace(units, layout=layout), rows, keys)
+    keys = ["cluster", "arm", *units.dimensions.values()]
+    rows = (frame.filter(weight > 0) if units.count else frame).select(*keys, **terms)
+    return replace(units, table=replace(units.table, frame=rows), layout=layout, count=None)
 
 
-def across_segments(clusters: UnitTable) -> UnitTable:
-    """One row for each cluster, however many segments it spans."""
-    return _summed(clusters, clusters.table.frame, ["cluster", "arm"])
-
-
-def _summed(units: UnitTable, rows: Frame, keys: Sequence[str]) -> UnitTable:
+def cluster_totals(job: Job, units: UnitTable, partition: Sequence[Dimension]) -> UnitTable:
+    """One row for each cluster in each place of a partition, from `as_cluster_terms`."""
+    rows, keys = units.table.frame, ["cluster", "arm", *(units.dimensions[d] for d in partition)]
     names = [name for name in rows.collect_schema() if name.startswith("total_")]
     counts = {f"known_{name}": nw.col(name).count() for name in names}
     sums = rows.group_by(*keys).agg(nw.col(*names).sum(), **counts)
@@ -51,4 +48,4 @@ def _summed(units: UnitTable, rows: Frame, keys: Sequence[str]) -> UnitTable:
     # A covariate's total would carry the cluster's size, which the treatment may have changed.
     for name in units.layout.covariates:
         columns[name] = nw.col(f"total_{name}") / nw.col("total_size")
-    return replace(units, table=hold(units.table, sums.select(*keys, **columns), keys))
+    return replace(units, table=job.hold(units.table, sums.select(*keys, **columns), keys))

@@ -1,126 +1,216 @@
-"""From metrics to the numeric columns that they are means or ratios of."""
+"""From metrics to the numbers that each row gives, and to the formulas of their totals."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
 
 import narwhals.stable.v2 as nw
 
+from finetti import limits
 from finetti.data.labels import match_label
-from finetti.data.table import ARM, Wanted
 from finetti.errors import OptionError
-from finetti.sketching.prepare.survey import Coding, Survey, is_absent
-from finetti.sketching.request import Request
-from finetti.spec.metric import Metric, share_of
+from finetti.sketching.prepare.translate import readings
+from finetti.sketching.recipe import Asked, Recipe
+from finetti.spec.events import Window
+from finetti.spec.expression import (
+    MAIN,
+    Call,
+    Column,
+    Constant,
+    Count,
+    Node,
+    arguments_of,
+    is_call,
+    is_of_rows,
+    rewritten,
+    tables_of,
+)
+from finetti.spec.metric import Metric, Missing
 from finetti.words import listed
+
+How = Literal["sum", "any", "count", "share", "covariate"]
 
 
 @dataclass(frozen=True)
 class Measure:
-    """One number from each row. It is null where ``column`` or its ``partner`` was dropped."""
+    """One number from each row of a table, and how a unit's rows in a window are put together.
 
-    column: str
-    kind: Literal["value", "any", "share", "covariate"] = "value"
+    ``needs`` are the cells that must be filled, and ``missing`` what it means if one is not.
+    """
+
+    value: Node
+    how: How = "sum"
+    window: Window | None = None
+    needs: tuple[Node, ...] = ()
+    missing: Missing | None = None
     category: str | None = None
-    partner: str | None = None
 
-    def of_rows(self, found: Survey, missing: str | None) -> nw.Expr:
-        """The number in each row."""
-        cell = nw.col(self.column)
-        value = cell
-        if self.kind == "any":
-            value = (cell != 0).cast(nw.Int32)
-        elif self.kind == "share":
-            coding = found.categories[self.column]
-            value = (coding.numbered(found.frame) == coding.labels.index(str(self.category))).cast(
-                nw.Int32
-            )
-        for column in (self.column, self.partner):
-            if column is not None and found.missing.get(column):
-                kept = nw.when(~is_absent(found.frame, column)).then(value)
-                is_zero = missing == "zero" and self.kind != "covariate"
-                value = kept.fill_null(0) if is_zero else kept
-        return value
+    @property
+    def table(self) -> str:
+        """The table whose rows it reads."""
+        (table,) = tables_of(self.value)
+        return table
+
+
+class Part(NamedTuple):
+    """A unit's numerator or denominator, as a formula of its measures' working names.
+
+    It is null until the unit's ``window`` has closed, and where the measure ``having`` is zero.
+    """
+
+    formula: Node
+    window: Window | None = None
+    having: str | None = None
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The working name of each measure, and the names that make up each metric.
+    """The working names of measures and parts, and the names that make up each metric.
 
-    ``covariates`` gives what each covariate's working name stands for, and ``capped`` the names
-    that make up each metric that took a cap.
+    Attributes
+    ----------
+    covariates
+        What each covariate's working name stands for.
+    ranked
+        The measure behind each quantile of rows, whose parts are then its sum and its count.
+    capped
+        The names that make up each metric that took a cap.
     """
 
-    names: Mapping[Measure, str]
-    metrics: Mapping[Metric, tuple[str, ...]]
-    covariates: Mapping[str, str]
-    capped: Mapping[Metric, tuple[str, ...]] = field(default_factory=dict)
+    measures: dict[Measure, str] = field(default_factory=dict)
+    parts: dict[Part, str] = field(default_factory=dict)
+    metrics: dict[Metric, tuple[str, ...]] = field(default_factory=dict)
+    asked: dict[Metric, Asked] = field(default_factory=dict)
+    covariates: dict[str, str] = field(default_factory=dict)
+    ranked: dict[Metric, Measure] = field(default_factory=dict)
+    capped: dict[Metric, tuple[str, ...]] = field(default_factory=dict)
 
     @classmethod
-    def of(
-        cls, metrics: Sequence[Metric], categories: Mapping[str, Coding], request: Request
-    ) -> Layout:
-        """Lay out ``metrics``, with each ``share(column)`` spread over its categories."""
-        spread = {each.name: each for metric in metrics for each in _spread(metric, categories)}
-        parts = {metric: _measures(metric, request) for metric in spread.values()}
-        covariates = {column: Measure(column, "covariate") for column in request.adjust}
-        measures = dict.fromkeys(
-            [*(m for part in parts.values() for m in part), *covariates.values()]
+    def of(cls, recipe: Recipe, categories: Mapping[Node, Sequence[str]]) -> Layout:
+        """Lay out the metrics, with each ``share(column)`` spread over its ``categories``."""
+        layout = cls()
+        for whole in recipe.metrics:
+            for name, asked in _spread(whole, categories, recipe):
+                if all(name != metric.name for metric in layout.metrics):
+                    layout._add(name, asked, recipe)
+        for text in recipe.spec.adjust:
+            layout.covariates[layout._name(Measure(Column(recipe.column(text)), "covariate"))] = (
+                text
+            )
+        return layout
+
+    def of_table(self, table: str) -> dict[Measure, str]:
+        """The measures of one table's rows."""
+        return {measure: name for measure, name in self.measures.items() if measure.table == table}
+
+    def _add(self, name: str, asked: Asked, recipe: Recipe) -> None:
+        formula, unit = asked.formula, recipe.spec.unit
+        nodes = [recipe.in_main(part) for part in formula.parts]
+
+        def measure(value: Node, how: How) -> Measure:
+            own = tuple(needed(value)) if how != "share" else (value,)
+            if asked.missing == "drop" and how != "share":
+                own = tuple(n for n in needed(*nodes) if tables_of(n) == tables_of(value))
+            window = None if tables_of(value) == {MAIN} else asked.window
+            return Measure(
+                value, how, window, own, asked.missing if own else None, formula.category
+            )
+
+        # Beside events, the main table has one value for each unit, however often it is repeated.
+        is_ranked = formula.kind == "quantile" and unit is not None and is_of_rows(nodes[0])
+        is_ranked = is_ranked and not (recipe.events and tables_of(nodes[0]) == {MAIN})
+        words = formula.words(unit, of_rows=is_ranked)
+        metric = replace(
+            formula.metric(name),
+            lower_is_better=bool(asked.definition.lower_is_better),
+            words=f"{words}, {asked.window.words}" if asked.window else words,
         )
-        names = {measure: f"m{place}" for place, measure in enumerate(measures)}
-        return cls(
-            names,
-            {metric: tuple(names[m] for m in part) for metric, part in parts.items()},
-            {names[measure]: column for column, measure in covariates.items()},
-        )
+        if is_ranked:
+            self.ranked[metric] = measure(nodes[0], "sum")
+            total, rows = (self._name(measure(nodes[0], how)) for how in ("sum", "count"))
+            parts = [Part(Column(each), asked.window, rows) for each in (total, rows)]
+        else:
+            how: How = "share" if formula.kind == "share" else "sum"
+            formulas = (_of_totals(n, how, lambda *m: self._name(measure(*m))) for n in nodes)
+            parts = [Part(each, asked.window) for each in formulas]
+        self.metrics[metric], self.asked[metric] = tuple(map(self._part, parts)), asked
+
+    def _name(self, measure: Measure) -> str:
+        return self.measures.setdefault(measure, f"finetti_m{len(self.measures)}")
+
+    def _part(self, part: Part) -> str:
+        if isinstance(part.formula, Column) and part == Part(part.formula):
+            return part.formula.name
+        return self.parts.setdefault(part, f"finetti_p{len(self.parts)}")
 
 
-def sources(metrics: Iterable[Metric]) -> tuple[list[str], list[str]]:
-    """The columns that the metrics read as numbers, and those that they read as categories."""
-    found: dict[bool, dict[str, None]] = {False: {}, True: {}}
-    for metric in metrics:
-        found[metric.kind == "share"] |= dict.fromkeys(metric.columns)
-    return list(found[False]), list(found[True])
+def _of_totals(node: Node, how: How, name: Callable[[Node, How], str]) -> Node:
+    """``node`` with the name of a measure for each largest piece that one table's rows can give."""
+
+    def totalled(piece: Node) -> Node | None:
+        if isinstance(piece, Count) or is_of_rows(piece):
+            return Column(name(piece, how))
+        if not is_call(piece, "sum", "any"):
+            return None
+        (inner,) = arguments_of(piece)
+        if is_call(piece, "sum"):
+            return rewritten(inner, totalled)
+        if is_of_rows(inner):
+            return Column(name(inner, "any"))
+        return Call("<>", (rewritten(inner, totalled), Constant(0)))
+
+    return rewritten(node, totalled)
 
 
-def wanted_columns(
-    request: Request, numbers: Sequence[str], categories: Sequence[str], times: Sequence[str] = ()
-) -> Wanted:
-    """What to read. Without ``--arm``, the arm is a column, file or key of that name, if any."""
-    return Wanted(
-        labels=_named(request.arm or ARM, request.by, *categories),
-        ids=_named(request.unit, request.cluster),
-        numbers=_named(*numbers, *request.adjust, request.count),
-        times=tuple(times),
-        optional=frozenset() if request.arm else frozenset({ARM}),
-        counted=request.count is not None,
-    )
+def needed(*nodes: Node) -> list[Node]:
+    """The columns, quotients and cases whose emptiness the expressions do not provide for."""
+
+    def within(node: Node) -> Iterator[Node]:
+        arguments = arguments_of(node)
+        if isinstance(node, Column):
+            yield node
+        elif is_call(node, "coalesce"):
+            yield from within(arguments[-1])
+        elif is_call(node, "case") and is_of_rows(node):
+            yield node
+        elif not is_call(node, "is null"):
+            numbers = {
+                column for column, reading in readings(node, "numbers") if reading == "numbers"
+            }
+            for argument in arguments:
+                if not isinstance(argument, Column) or argument in numbers:
+                    yield from within(argument)
+            if is_call(node, "/") and is_of_rows(node) and tables_of(arguments[1]):
+                yield node
+
+    return list(dict.fromkeys(each for node in nodes for each in within(node)))
 
 
-def _named(*columns: str | None) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(column for column in columns if column is not None))
+def non_zero(value: nw.Expr) -> nw.Expr:
+    """1 or 0, except that an empty or infinite value stays so, to be counted."""
+    return nw.when((value != 0) & (value.abs() <= limits.LARGEST_VALUE)).then(1.0).otherwise(value)
 
 
-def _spread(metric: Metric, categories: Mapping[str, Coding]) -> list[Metric]:
-    if metric.kind != "share":
-        return [metric]
-    labels = categories[metric.column].labels
-    if metric.category is None and labels:
-        return [share_of(metric.column, label) for label in labels]
-    if (label := match_label(metric.category, labels)) is None:
+def _spread(
+    asked: Asked, categories: Mapping[Node, Sequence[str]], recipe: Recipe
+) -> list[tuple[str, Asked]]:
+    name, formula = asked.definition.name, asked.formula
+    if formula.kind != "share":
+        return [(name, asked)]
+
+    def one(label: str) -> Asked:
+        return replace(asked, formula=replace(formula, category=label))
+
+    (column,) = formula.parts
+    labels = categories[recipe.in_main(column)]
+    if formula.category is None and labels:
+        is_named = name != asked.definition.value
+        return [(f"{name}({x})" if is_named else f"share({column}={x})", one(x)) for x in labels]
+    if (label := match_label(formula.category, labels)) is None:
         raise OptionError(
-            f"--metric {metric.name!r} names no category of column {metric.column!r}, which holds "
+            f"--metric {name!r} names no category of column {str(column)!r}, which holds "
             f"{listed(labels) or 'none'}."
         )
-    return [Metric(metric.name, "share", metric.column, category=label)]
-
-
-def _measures(metric: Metric, request: Request) -> list[Measure]:
-    if metric.kind == "any" or metric.kind == "share":
-        return [Measure(metric.column, metric.kind, metric.category)]
-    if metric.denominator is None or request.missing != "drop":
-        return [Measure(column) for column in metric.columns]
-    top, bottom = metric.columns
-    return [Measure(top, partner=bottom), Measure(bottom, partner=top)]
+    return [(name, one(label))]

@@ -1,141 +1,124 @@
-"""A first look at the rows: their labels, and every cell that is empty or unusable."""
+"""A first look at a table's rows: their labels, and every cell that is empty or unusable."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import polars as pl
 
 from finetti import limits
-from finetti.data.labels import arm_text, fold_spellings, label_text
+from finetti.data.labels import ROUNDED_ID, arm_text
 from finetti.data.table import Table
 from finetti.errors import DataError
-from finetti.sketching.groups import NULL_SEGMENT, ONLY_ARM, Dimension
-from finetti.sketching.ledger import NO_ARM, Ledger
-from finetti.sketching.request import Request
+from finetti.sketching.groups import ONLY_ARM, Dimension
+from finetti.sketching.ledger import NO_ARM
+from finetti.sketching.prepare.coding import Coding
+from finetti.sketching.prepare.job import Job
+from finetti.sketching.prepare.measures import Measure, needed, non_zero
+from finetti.sketching.prepare.translate import Translator, as_number, is_absent, readings
+from finetti.sketching.recipe import Asked
 from finetti.sketching.scan import bins, query
-from finetti.sketching.scan.dialects import looked_up, with_looked_up
 from finetti.sketching.scan.query import Frame, fetch_streamed
 from finetti.sketching.scan.scanner import bad_counts
 from finetti.sketching.scan.tally import check_groups, labels_of
+from finetti.spec.expression import MAIN, Call, Column, Constant, Node, rewritten, tables_of
 
-# What Excel saves in place of an id of 12 or more digits.
-_ROUNDED_ID = r"^[1-9][.,][0-9]{1,5}E\+[0-9]{2}$"
 _LEAST_RELATIVE_RANGE = 1e-9
-_NO_NUMBER = nw.lit(None, nw.Int32)
-
-
-@dataclass(frozen=True)
-class Coding:
-    """A column's labels, one spelling each, and the position among them of each raw value."""
-
-    column: str | None
-    labels: tuple[str, ...]
-    codes: Mapping[Any, int]
-
-    @classmethod
-    def of(
-        cls,
-        column: str,
-        rows: Mapping[Any, int],
-        ledger: Ledger,
-        spell: Callable[[object], str | None] = label_text,
-    ) -> Coding:
-        """Fold the spellings of raw values that each fill so many ``rows``."""
-        texts = {raw: text for raw in rows if (text := spell(raw)) is not None}
-        sizes: Counter[str] = Counter()
-        for raw, text in texts.items():
-            sizes[text] += rows[raw]
-        kept, notes = fold_spellings(sizes)
-        ledger.notes += notes
-        places = {label: place for place, label in enumerate(sorted(set(kept.values())))}
-        return cls(column, tuple(places), {raw: places[kept[t]] for raw, t in texts.items()})
-
-    def numbered(self, frame: Frame) -> nw.Expr:
-        """Each row's position among the labels; null where it has none."""
-        if self.column is None or not self.codes:
-            return nw.lit(0 if self.labels else None, nw.Int32)
-        return looked_up(frame, self._key(self.column), self.codes, _NO_NUMBER, nw.Int32)
-
-    def with_numbers(self, frame: Frame, name: str) -> Frame:
-        """Add ``numbered`` as a column, which suits thousands of labels."""
-        if self.column is None or not self.codes:
-            return frame.with_columns(self.numbered(frame).alias(name))
-        key = self._key(self.column)
-        return with_looked_up(frame, key, {name: self.codes}, _NO_NUMBER, nw.Int32)
-
-    def _key(self, column: str) -> nw.Expr:
-        is_text = isinstance(next(iter(self.codes)), str)
-        return nw.col(column).cast(nw.String) if is_text else nw.col(column)
 
 
 @dataclass(frozen=True)
 class Survey:
-    """What one pass found. ``frame`` holds the rows that have an arm and every id and time."""
+    """What one pass found. ``table`` holds the rows that have an arm and are not unusable."""
 
-    frame: Frame
+    table: Table
     arms: Coding
-    segments: Coding
-    categories: Mapping[str, Coding]
-    missing: Mapping[str, int]
+    labels: Mapping[Dimension, Coding]
+    categories: Mapping[Node, Coding]
+    missing: Mapping[Node, int]
+
+    def values(self, measure: Measure) -> nw.Expr:
+        """The measure in each row: null where a cell that it needs was dropped."""
+        frame, node = self.table.frame, measure.value
+        empty = [cell for cell in measure.needs if self.missing.get(cell)]
+        if measure.how == "share":
+            coding = self.categories[node]
+            value = as_number(coding.numbered(frame) == coding.labels.index(str(measure.category)))
+            return value.fill_null(0.0) if measure.missing == "zero" else value
+        value = self._number(node, empty if measure.missing == "zero" else [])
+        if measure.how in ("any", "count"):
+            value = value.cast(nw.Float64)
+            value = non_zero(value) if measure.how == "any" else value * 0 + 1
+        if measure.missing == "drop" and empty:
+            value = nw.when(~reduce(or_, (_is_empty(frame, cell) for cell in empty))).then(value)
+        return value
+
+    def _number(self, node: Node, zeroed: Sequence[Node]) -> nw.Expr:
+        frame = self.table.frame
+        # An integer stays one, since the scan can keep more of its digits than a float has.
+        if isinstance(node, Column):
+            cell = nw.col(node.name)
+            if self.missing.get(node) == 0 or frame.collect_schema()[node.name].is_integer():
+                return cell.fill_null(0) if zeroed else cell
+        filled = {cell: Call("coalesce", (cell, Constant(0))) for cell in zeroed}
+        return Translator(frame).number(rewritten(node, filled.get))
 
 
-def survey(
-    table: Table,
-    request: Request,
-    ledger: Ledger,
-    *,
-    numbers: Sequence[str],
-    categories: Sequence[str],
-    required: Mapping[str, str],
-    ranked: Sequence[str] = (),
-) -> Survey:
-    """Count the rows, and refuse values that cannot be used.
+def survey(job: Job, name: str, table: Table, unusable: Mapping[str, nw.Expr]) -> Survey:
+    """Count the rows of the table called ``name``, and refuse values that cannot be used.
 
-    ``numbers`` and ``categories`` are the metrics' columns. ``required`` maps the reason for
-    leaving a row out to the column that must not be empty. ``ranked`` have quantiles taken.
+    ``unusable`` maps each reason for leaving a row out to its condition, which is never null.
     """
-    frame, checked = table.frame, list(dict.fromkeys([*numbers, *request.adjust]))
-    absent = [is_absent(frame, column) for column in required.values()]
-    found = _counts(table, request, checked, absent)
-    _refuse_rounded_ids(table, found, request)
-    ledger.enter(table, int(found["rows"].sum()))
-    found, arms, segments = _labelled(found, request, ledger)
-    for place, reason in enumerate(required):
-        ledger.leave_out(reason, int(found.filter(f"absent{place}")["rows"].sum()))
-        found, frame = found.filter(~pl.col(f"absent{place}")), frame.filter(~absent[place])
-    ledger.check_rows_remain(table.name)
-    if request.arm is not None and NO_ARM in ledger.left_out:
-        frame = frame.filter(~arms.numbered(frame).is_null())
-    if request.count is not None and (bad := int(found["bad_counts"].sum())):
-        raise bad_counts(table, request.count, bad)
-    # Only the scan keeps a huge integer whole, and totals, caps and ranks come before it.
-    rounded = numbers if request.unit or request.cluster or request.cap else ranked
-    missing = {}
-    for j, column in enumerate(checked):
-        _refuse_infinite(table, column, int(found[f"infinite{j}"].sum()))
-        missing[column] = int(found[f"missing{j}"].sum())
-        if found[f"huge{j}"].sum() and column in rounded:
-            _refuse_lost_digits(frame, column)
+    ledger, is_main = job.ledger, name == MAIN
+    roles = (
+        bins.Roles(job.spec.arm, job.recipe.dimensions, job.spec.count) if is_main else bins.Roles()
+    )
+    cells, columns, categories = _looked_at(job, name)
+    found = _counts(table, roles, list(unusable.values()), _flags(job, name, table, cells, columns))
+    ledger.enter(table, rows := int(found["rows"].sum()))
+    _refuse_rounded_ids(table, found)
+    found, frame, arms = _with_an_arm(job, found, table.frame, roles)
+    for place, (reason, flag) in enumerate(unusable.items()):
+        if left_out := int(found.filter(f"unusable{place}")["rows"].sum()):
+            ledger.leave_out(reason, left_out)
+            found, frame = found.filter(~pl.col(f"unusable{place}")), frame.filter(~flag)
+    usable = replace(table, frame=frame, size=int(found["rows"].sum()))
+    if not usable.size and (is_main or not rows):
+        ledger.refuse_emptied(table.name, rows)
+    _refuse_bad_values(job, usable, found, columns)
+    missing = {cell: int(found[f"missing{j}"].sum()) for j, cell in enumerate(cells)}
     codings = {}
     for column in categories:
-        codings[column], missing[column] = _categories(frame, column, ledger)
-    empty = {column: missing[column] for column in (*numbers, *categories)}
-    refuse_missing(table, empty, request)
-    ledger.note_missing(empty, request.missing)
-    return Survey(frame, arms, segments, codings, missing)
+        codings[column], missing[column] = _categories(frame, column, job)
+    settle_missing(job, table, missing)
+    labels = {
+        dimension: Coding.of(column, _rows_of(found, f"label{at}"), ledger)
+        for at, (dimension, column) in enumerate(roles.dimensions.items(), 1)
+    }
+    return Survey(usable, arms, labels, codings, missing)
 
 
-def is_absent(frame: Frame, column: str) -> nw.Expr:
-    """Whether a cell is null, NaN or empty text."""
-    dtype, cell = frame.collect_schema()[column], nw.col(column)
-    if dtype.is_float():
-        return cell.is_nan().fill_null(True)
-    return (cell == "").fill_null(True) if dtype == nw.String else cell.is_null()
+def settle_missing(job: Job, table: Table, missing: Mapping[Node, int]) -> None:
+    """Say what becomes of the metrics' empty cells, or stop if the user has not said."""
+    fates: dict[str | None, dict[str, int]] = {}
+    for asked in job.recipe.metrics:
+        for cell in _cells_of(asked, job):
+            if missing.get(cell):
+                fates.setdefault(asked.missing, {})[str(cell)] = missing[cell]
+    if unexplained := fates.get(None):
+        empty = ", ".join(f"{rows:,} in column {name!r}" for name, rows in unexplained.items())
+        raise DataError(
+            f"There are empty, NA or NaN cells in {table.name}: {empty}. Give --missing zero if "
+            "they mean that nothing happened, or --missing drop if they are unknown."
+        )
+    for policy, cells in fates.items():
+        fate = "were left out of its metrics" if policy == "drop" else "count as zero"
+        for name, rows in cells.items():
+            job.ledger.note("missing_values", f"Empty values of {name!r} {fate}: {rows:,} in all.")
 
 
 def is_binary(frame: Frame, column: str) -> bool:
@@ -146,65 +129,93 @@ def is_binary(frame: Frame, column: str) -> bool:
     ).is_empty()
 
 
-def refuse_missing(table: Table, missing: Mapping[str, int], request: Request) -> None:
-    """Stop at empty metric cells, unless the user has said what they mean."""
-    empty = [f"{rows:,} in column {column!r}" for column, rows in missing.items() if rows]
-    if empty and request.missing is None:
-        raise DataError(
-            f"There are empty, NA or NaN cells in {table.name}: {', '.join(empty)}. Give --missing "
-            "zero if they mean that nothing happened, or --missing drop if they are unknown."
-        )
+def _cells_of(asked: Asked, job: Job) -> list[Node]:
+    parts = [job.recipe.in_main(part) for part in asked.formula.parts]
+    return parts if asked.formula.kind == "share" else needed(*parts)
+
+
+def _looked_at(job: Job, table: str) -> tuple[list[Node], list[str], list[Node]]:
+    """One table's cells that must be filled, its columns of numbers, and those of categories."""
+    recipe = job.recipe
+    shares = [asked for asked in recipe.metrics if asked.formula.kind == "share"]
+    parts = [recipe.in_main(p) for m in recipe.metrics if m not in shares for p in m.formula.parts]
+    parts += [Column(recipe.column(name)) for name in job.spec.adjust]
+    numbers = (
+        c for part in parts for c, reading in readings(part, "numbers") if reading == "numbers"
+    )
+    categories = dict.fromkeys(cell for asked in shares for cell in _cells_of(asked, job))
+    return (
+        [cell for cell in needed(*parts) if tables_of(cell) == {table}],
+        list(dict.fromkeys(column.name for column in numbers if column.table == table)),
+        [column for column in categories if tables_of(column) == {table}],
+    )
+
+
+def _is_empty(frame: Frame, cell: Node) -> nw.Expr:
+    if isinstance(cell, Column):
+        return is_absent(frame, cell.name)
+    return Translator(frame).number(cell).is_null()
+
+
+def _flags(
+    job: Job, name: str, table: Table, cells: Sequence[Node], columns: Sequence[str]
+) -> dict[str, nw.Expr]:
+    schema, spec = table.frame.collect_schema(), job.spec
+    flags = {f"missing{j}": _is_empty(table.frame, cell) for j, cell in enumerate(cells)}
+    for j, column in enumerate(columns):
+        if schema[column].is_integer():
+            flags[f"huge{j}"] = nw.col(column).cast(nw.Float64).abs() > float(limits.EXACT_INTEGERS)
+        else:
+            flags[f"infinite{j}"] = _is_infinite(column)
+    for ids in (spec.unit, job.recipe.cluster) if table.local else ():
+        if ids and schema.get(ids) == nw.String:
+            flags[f"rounded {ids}"] = nw.col(ids).str.contains(ROUNDED_ID).fill_null(False)
+    if name == MAIN and spec.count is not None:
+        flags["bad_counts"] = query.whole_count(nw.col(spec.count).cast(nw.Float64)) < 0
+    return flags
 
 
 def _counts(
-    table: Table, request: Request, numbers: Sequence[str], absent: Sequence[nw.Expr]
+    table: Table, roles: bins.Roles, unusable: Sequence[nw.Expr], flags: Mapping[str, nw.Expr]
 ) -> pl.DataFrame:
-    by = {Dimension("segment", request.by): request.by} if request.by else {}
-    roles = bins.Roles(request.arm, by)
+    """The rows, and the sum of each flag, for each combination of labels and of ``unusable``."""
     query.probe_groups(table.frame, roles)
     keys = query.label_columns(roles)
-    keys |= {f"absent{place}": flag for place, flag in enumerate(absent)}
-    flags = {}
-    for j, column in enumerate(numbers):
-        flags[f"missing{j}"] = is_absent(table.frame, column)
-        flags[f"infinite{j}"] = _is_infinite(column)
-        flags[f"huge{j}"] = nw.col(column).cast(nw.Float64).abs() > float(limits.EXACT_INTEGERS)
-    for j, column in enumerate(_text_ids(table, request)):
-        flags[f"rounded{j}"] = nw.col(column).str.contains(_ROUNDED_ID).fill_null(False)
-    if request.count is not None:
-        flags["bad_counts"] = query.whole_count(nw.col(request.count).cast(nw.Float64)) < 0
+    keys |= {f"unusable{place}": flag for place, flag in enumerate(unusable)}
     columns = keys | {name: flag.cast(nw.Int32).cast(nw.Int64) for name, flag in flags.items()}
     rows = table.frame.select(**columns) if columns else table.frame
     sums = [nw.len().alias("rows"), *(nw.col(name).sum() for name in flags)]
     counted = rows.group_by(*keys).agg(*sums) if keys else rows.select(*sums)
-    found = fetch_streamed(counted.head(limits.RESULT_CELLS.most + 1))
+    found = fetch_streamed(counted.head(limits.GROUPS.most + 1))
+    limits.GROUPS.check(found.height, "The analysis")
     check_groups(list(set(query.result_labels(found, roles))), roles)
     return found.with_columns(pl.col("rows", *flags).cast(pl.Int64).fill_null(0))
 
 
-def _labelled(
-    found: pl.DataFrame, request: Request, ledger: Ledger
-) -> tuple[pl.DataFrame, Coding, Coding]:
-    """The counts of rows that have an arm, then the arms and the segments."""
-    arms, segments = Coding(None, (ONLY_ARM,), {}), Coding(None, (NULL_SEGMENT,), {})
-    if request.arm is not None:
-        arms = Coding.of(request.arm, _rows_of(found, "arm"), ledger, arm_text)
-        has_arm = pl.Series(
-            [raw in arms.codes for (raw,) in labels_of(found, ["arm"])], dtype=pl.Boolean
-        )
-        ledger.leave_out(NO_ARM, int(found.filter(~has_arm)["rows"].sum()))
+def _with_an_arm(
+    job: Job, found: pl.DataFrame, frame: Frame, roles: bins.Roles
+) -> tuple[pl.DataFrame, Frame, Coding]:
+    """The counts and the rows that have an arm, and the arms."""
+    if roles.arm is None:
+        return found, frame, Coding(None, (ONLY_ARM,), {})
+    arms = Coding.of(roles.arm, _rows_of(found, "arm"), job.ledger, arm_text)
+    has_arm = pl.Series(
+        [raw in arms.codes for (raw,) in labels_of(found, ["arm"])], dtype=pl.Boolean
+    )
+    if not has_arm.all():
+        job.ledger.leave_out(NO_ARM, int(found.filter(~has_arm)["rows"].sum()))
         found = found.filter(has_arm)
-    if request.by is not None:
-        segments = Coding.of(request.by, _rows_of(found, "label1"), ledger)
-    return found, arms, segments
+        frame = frame.filter(~arms.numbered(frame).is_null()) if arms.codes else frame
+    return found, frame, arms
 
 
-def _categories(frame: Frame, column: str, ledger: Ledger) -> tuple[Coding, int]:
+def _categories(frame: Frame, cell: Node, job: Job) -> tuple[Coding, int]:
     """A column's categories, and how many rows have none."""
+    column = cell.name if isinstance(cell, Column) else ""
     counted = frame.select(label=nw.col(column)).group_by("label").agg(rows=nw.len())
     found = fetch_streamed(counted.head(limits.RESULT_CELLS.most))
     rows = _rows_of(found, "label")
-    coding = Coding.of(column, rows, ledger)
+    coding = Coding.of(column, rows, job.ledger)
     limits.CATEGORIES.check(len(coding.labels), f"Column {column!r}")
     return coding, sum(n for raw, n in rows.items() if raw not in coding.codes)
 
@@ -216,21 +227,32 @@ def _rows_of(found: pl.DataFrame, label: str) -> dict[Any, int]:
     return rows
 
 
-def _text_ids(table: Table, request: Request) -> list[str]:
-    schema = table.frame.collect_schema() if table.local else {}
-    return [
-        name for name in (request.unit, request.cluster) if name and schema.get(name) == nw.String
-    ]
-
-
-def _refuse_rounded_ids(table: Table, found: pl.DataFrame, request: Request) -> None:
-    for j, column in enumerate(_text_ids(table, request)):
-        if found[f"rounded{j}"].sum():
-            where = table.locate(column, nw.col(column).str.contains(_ROUNDED_ID))
+def _refuse_rounded_ids(table: Table, found: pl.DataFrame) -> None:
+    for flag in found.columns:
+        if (column := flag.removeprefix("rounded ")) != flag and found[flag].sum():
+            where = table.locate(column, nw.col(column).str.contains(ROUNDED_ID))
             raise DataError(
                 f"Column {column!r} has {where}. A spreadsheet has rounded its ids, so different "
                 "ones now look the same. Export them again, as text."
             )
+
+
+def _refuse_bad_values(job: Job, table: Table, found: pl.DataFrame, columns: Sequence[str]) -> None:
+    totals, spec = found.select(pl.selectors.by_dtype(pl.Int64).sum()).row(0, named=True), job.spec
+    if bad := totals.get("bad_counts"):
+        raise bad_counts(table, str(spec.count), bad)
+    # Only the scan keeps a huge integer whole, and totals, caps and ranks come before it.
+    rounded = {
+        column.name
+        for asked in job.recipe.metrics
+        if spec.unit or spec.cluster or asked.cap or asked.formula.kind == "quantile"
+        for part in asked.formula.parts
+        for column, _ in readings(job.recipe.in_main(part), "numbers")
+    }
+    for j, column in enumerate(columns):
+        _refuse_infinite(table, column, totals.get(f"infinite{j}", 0))
+        if totals.get(f"huge{j}") and column in rounded:
+            _refuse_lost_digits(table.frame, column)
 
 
 def _is_infinite(column: str) -> nw.Expr:
@@ -239,8 +261,6 @@ def _is_infinite(column: str) -> nw.Expr:
 
 
 def _refuse_lost_digits(frame: Frame, column: str) -> None:
-    if not frame.collect_schema()[column].is_integer():
-        return
     low, high = fetch_streamed(
         frame.select(low=nw.col(column).min(), high=nw.col(column).max())
     ).row(0)

@@ -1,252 +1,274 @@
-"""Rows to units: coded labels, per-unit totals, and the units that cannot be used."""
+"""Rows to units, by one road: survey, clean, total, join, screen. A plain table skips them all."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import narwhals.stable.v2 as nw
-import polars as pl
 
 from finetti.data.table import Table
 from finetti.sketching.groups import (
+    EXPERIMENT,
     NULL_SEGMENT,
     SEVERAL_SEGMENTS,
+    Dimension,
     Group,
-    Place,
-    segment_place,
 )
-from finetti.sketching.ledger import NO_VALUE, Ledger
-from finetti.sketching.prepare.measures import Layout, Measure, sources
+from finetti.sketching.ledger import NO_VALUE
+from finetti.sketching.prepare.clock import TIME, Clock, untimely
+from finetti.sketching.prepare.events import ROWS, CleanRows, note_times, with_events
+from finetti.sketching.prepare.job import Job, rows_in
+from finetti.sketching.prepare.measures import Layout, Measure, Part, non_zero
+from finetti.sketching.prepare.screen import clusters_in_one_arm, count_open_windows, in_one_place
 from finetti.sketching.prepare.survey import Survey, survey
-from finetti.sketching.request import Request
-from finetti.sketching.scan.query import Frame, fetch, fetch_streamed
+from finetti.sketching.prepare.totals import Total, Totals
+from finetti.sketching.prepare.translate import Translator, as_number, is_absent
+from finetti.sketching.scan.query import Frame
+from finetti.sketching.scan.ranks import Coded
+from finetti.spec.expression import MAIN, Column, walk
 from finetti.spec.metric import Metric
-
-# Up to this many rows, totals are added in row order, so that a seeded run repeats to the last bit.
-_IN_ORDER_ROWS = 5_000_000
-# Totalling rows in no order takes about 35 bytes for each, so larger tables take several passes.
-_ROWS_PER_PASS = 50_000_000
-
-ROWS = nw.col("rows")
 
 
 @dataclass(frozen=True)
 class UnitTable:
-    """One row for each unit, under working names.
+    """One row for each unit, with the layout's columns, and ``cluster`` if it was asked for.
 
-    ``table`` has the layout's columns; ``arm`` and ``segment`` as positions in ``arms`` and
-    ``segments``; ``rows``, the rows read that each stands for; and ``count`` and ``cluster`` if
-    they were asked for.
+    Attributes
+    ----------
+    arm, dimensions, count
+        The columns that group and weigh the units.
+    labels
+        For each of those columns that holds positions, the labels. A plain table has none.
+    ranked
+        For each quantile of rows, those rows: with ``value``, their unit's labels and ``cluster``.
     """
 
     table: Table
     layout: Layout
-    arms: tuple[str, ...]
-    segments: tuple[Place, ...]
+    arm: str | None
+    dimensions: Mapping[Dimension, str]
+    count: str | None
+    labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    ranked: Mapping[Metric, Table] = field(default_factory=dict)
 
-    def group(self, numbered: Group) -> Group:
-        """The group whose labels' positions are those of ``numbered``."""
-        place = (pair for _, at in numbered.place for pair in self.segments[int(at)])
-        return Group(self.arms[int(numbered.arm)], tuple(place))
+    @property
+    def is_surveyed(self) -> bool:
+        """Whether every row is known to be usable, and is accounted for."""
+        return bool(self.labels)
+
+    def coded(self, column: str | None) -> Coded:
+        """A column of positions, with its labels."""
+        return Coded(str(column), self.labels[str(column)])
+
+    def group(self, scanned: Group) -> Group:
+        """The group, under its own labels, that the scan calls ``scanned``."""
+        if not self.is_surveyed:
+            return scanned
+        place = tuple((d, self.labels[self.dimensions[d]][int(at)]) for d, at in scanned.place)
+        return Group(self.labels["arm"][int(scanned.arm)], place)
 
     def with_columns(self, columns: Mapping[str, nw.Expr], layout: Layout) -> UnitTable:
         """The same units with more columns, and the layout that says what they are."""
-        frame = self.table.frame.with_columns(ROWS, **columns)
+        frame = self.table.frame.with_columns(**columns) if columns else self.table.frame
         return replace(self, table=replace(self.table, frame=frame), layout=layout)
 
 
-def prepare_units(
-    table: Table, metrics: Sequence[Metric], request: Request, ledger: Ledger
-) -> UnitTable:
-    """The units of one table: its rows, or with ``--unit`` their totals."""
-    numbers, categories = sources(metrics)
-    found = survey(
-        table,
-        request,
-        ledger,
-        numbers=numbers,
-        categories=categories,
-        required=ids_of(request),
-        ranked=[metric.column for metric in metrics if metric.kind == "quantile"],
+def plain_units(job: Job, table: Table) -> UnitTable | None:
+    """The rows as they stand, if the scan alone may be able to account for them."""
+    spec, metrics = job.spec, job.recipe.metrics
+    if spec.unit or spec.cluster or spec.until or (spec.adjust and job.recipe.keeping.mergeable):
+        return None
+    if any(m.formula.kind in ("share", "quantile") or m.missing != spec.missing for m in metrics):
+        return None
+    layout = Layout.of(job.recipe, {})
+    columns = {m: m.value.name for m in layout.measures if isinstance(m.value, Column)}
+    if layout.parts or len(columns) < len(layout.measures):
+        return None
+    flagged = {layout.measures[m]: c for m, c in columns.items() if m.how == "any"}
+    own = {name: name if name in flagged else columns[m] for m, name in layout.measures.items()}
+    layout = replace(
+        layout,
+        measures={measure: own[name] for measure, name in layout.measures.items()},
+        metrics={metric: tuple(map(own.__getitem__, n)) for metric, n in layout.metrics.items()},
+        covariates={own[name]: text for name, text in layout.covariates.items()},
     )
-    layout = Layout.of(metrics, found.categories, request)
-    rows = count_valued(clean_rows(found, layout.names, request), found, layout, request, ledger)
-    table = replace(table, frame=rows)
-    if request.unit is not None:
-        table = hold(table, totals(rows, layout.names, request))
-    return screen(table, found, layout, request, ledger)
+    flags = {name: non_zero(nw.col(column).cast(nw.Float64)) for name, column in flagged.items()}
+    units = UnitTable(table, layout, spec.arm, job.recipe.dimensions, spec.count)
+    return units.with_columns(flags, layout)
 
 
-def ids_of(request: Request) -> dict[str, str]:
-    """The id columns, each under the reason for leaving out a row that lacks it."""
-    ids = {"no unit id": request.unit, "no cluster id": request.cluster}
-    return {reason: column for reason, column in ids.items() if column is not None}
-
-
-def clean_rows(
-    found: Survey, measures: Mapping[Measure, str], request: Request, time: str | None = None
-) -> Frame:
-    """The surveyed rows under working names."""
-    kept = {"unit": request.unit, "cluster": request.cluster, "count": request.count, "time": time}
-    return found.segments.with_numbers(found.frame, "finetti_segment").select(
-        **{name: nw.col(column) for name, column in kept.items() if column is not None},
-        **{name: measure.of_rows(found, request.missing) for measure, name in measures.items()},
-        arm=found.arms.numbered(found.frame),
-        segment=nw.col("finetti_segment"),
-        rows=nw.lit(1, nw.Int64),
-    )
-
-
-def count_valued(
-    rows: Frame, found: Survey, layout: Layout, request: Request, ledger: Ledger
-) -> Frame:
-    """Count the rows that ``--missing drop`` leaves in no metric, and let them stand for no row.
-
-    They stay in the frame, since their units were randomized all the same.
-    """
-    if request.missing != "drop" or not all(
-        any(found.missing.get(column) for column in metric.columns) for metric in layout.metrics
-    ):
-        return rows
-    present = set(rows.collect_schema())
-    numbers = [name for names in layout.metrics.values() for name in names if name in present]
-    valued = nw.any_horizontal((~nw.col(name).is_null() for name in numbers), ignore_nulls=True)
-    rows = rows.with_columns(rows=valued.cast(nw.Int32).cast(nw.Int64))
-    ledger.leave_out(NO_VALUE, fetch_streamed(rows.filter(ROWS == 0).select(nw.len())).item())
-    return rows
-
-
-def totals(
-    rows: Frame,
-    measures: Mapping[Measure, str],
-    request: Request,
-    *,
-    keys: Sequence[str] = ("unit",),
-    repeats: bool = False,
-) -> Frame:
-    """One row for each unit, with the least and the greatest of each label that it bears.
-
-    Values are summed, unless the rows are ``repeats`` of one another. A covariate or a category
-    describes the unit, so it is averaged.
-    """
-    labels = [
-        "arm",
-        *(["segment"] if request.by else []),
-        *(["cluster"] if request.cluster else []),
-    ]
-    columns = {"rows": ROWS.sum()}
-    for label in labels:
-        columns |= {label: nw.col(label).min(), f"last_{label}": nw.col(label).max()}
-    if "time" in rows.collect_schema():
-        columns["time"] = nw.col("time").min()
-    known = {}
-    for measure, name in measures.items():
-        value = nw.col(name)
-        if measure.kind == "covariate":
-            columns |= {f"first_{name}": value.min(), f"last_{name}": value.max()}
-        if measure.kind == "any":
-            columns[name] = value.max()
-        elif measure.kind != "value" or repeats:
-            columns[name] = value.mean()
-        else:
-            columns[name] = value.sum()
-            if request.missing == "drop":
-                columns[f"known_{name}"] = value.count()
-                known[name] = nw.when(nw.col(f"known_{name}") > 0).then(value)
-    floats = {name: nw.col(name).cast(nw.Float64) for name in measures.values()}
-    totalled = rows.with_columns(ROWS, **floats).group_by(*keys).agg(**columns)
-    return totalled.with_columns(ROWS, **known)
-
-
-def hold(table: Table, totalled: Frame, keys: Sequence[str] = ("unit",)) -> Table:
-    """A table of totals, computed now if it is local, because several passes will read it."""
-    if not table.local:
-        return replace(table, frame=totalled)
-    if table.size is not None and table.size <= _IN_ORDER_ROWS:
-        held = fetch(totalled.sort(*keys))
-    elif table.size is not None and table.size > _ROWS_PER_PASS and "unit" in keys:
-        passes, rows = math.ceil(table.size / _ROWS_PER_PASS), totalled.to_native()
-        # Polars moves each filter ahead of the GROUP BY, so a pass holds only its own units' rows.
-        parts = (rows.filter(pl.col("unit").hash() % passes == each) for each in range(passes))
-        held = pl.concat([fetch_streamed(nw.from_native(part)) for part in parts])
-    else:
-        held = fetch_streamed(totalled)
-    return replace(table, frame=nw.from_native(held.lazy()), size=held.height)
-
-
-def screen(
-    table: Table, found: Survey, layout: Layout, request: Request, ledger: Ledger
-) -> UnitTable:
-    """Leave out and count what was not randomized to one arm, and settle each unit's segment."""
-    segments = tuple(dict.fromkeys([*found.segments.labels, NULL_SEGMENT, SEVERAL_SEGMENTS]))
-    frame = table.frame
-    if request.unit is not None:
-        frame = _in_one_place(frame, request, ledger, segments.index(SEVERAL_SEGMENTS))
-        _note_varying_covariates(frame, layout, ledger)
-    if request.cluster is not None:
-        frame = _clusters_in_one_arm(frame, ledger)
-    if request.by is not None:
-        frame = frame.with_columns(nw.col("segment").fill_null(segments.index(NULL_SEGMENT)))
-    ledger.check_rows_remain(table.name)
-    places = tuple(segment_place(request.by, label) for label in segments)
-    return UnitTable(replace(table, frame=frame), layout, found.arms.labels, places)
-
-
-def _in_one_place(frame: Frame, request: Request, ledger: Ledger, several: int) -> Frame:
-    for label in ["arm", *(["cluster"] if request.cluster else [])]:
-        count, rows = _tally(frame.filter(_varies(label)))
-        if count:
-            frame = frame.filter(~_varies(label))
-            _leave_out(ledger, "unit", label, count, rows)
-            ledger.units_in_two_arms += 0 if request.cluster else count
-    if request.by is not None and (count := _tally(frame.filter(_varies("segment")))[0]):
-        ledger.note(
-            "units_in_two_segments",
-            f"Units with more than one value of {request.by!r} form the segment "
-            f"{SEVERAL_SEGMENTS!r}: {count:,} in all. A treatment that moves units between "
-            "segments biases each segment's result.",
+def surveyed_units(job: Job, tables: Mapping[str, Table], clock: Clock) -> UnitTable:
+    """The units of the main table, with the totals of their events, and every row accounted for."""
+    note_times(job)
+    found = {n: survey(job, n, t, _unusable(job, n, t.frame, clock)) for n, t in tables.items()}
+    categories = {c: coding.labels for s in found.values() for c, coding in s.categories.items()}
+    layout, main = Layout.of(job.recipe, categories), found[MAIN]
+    labels = {
+        dimension: Coded(
+            f"label{at}", tuple(dict.fromkeys([*c.labels, NULL_SEGMENT, SEVERAL_SEGMENTS]))
         )
-        segment = nw.when(_varies("segment")).then(several).otherwise(nw.col("segment"))
-        frame = frame.with_columns(segment=segment)
-    return frame
+        for at, (dimension, c) in enumerate(main.labels.items())
+    }
+    rows = {name: _clean(job, name, each, layout, labels, clock) for name, each in found.items()}
+    apart = [labels[EXPERIMENT].column] if EXPERIMENT in labels else []
+    table = rows[MAIN].table
+    if job.spec.unit is not None:
+        table, layout = _totalled(job, rows, [*apart, "unit"], labels, layout)
+    frame = table.frame
+    if job.spec.cluster is not None:
+        frame = clusters_in_one_arm(job, frame, labels.get(EXPERIMENT))
+    count_open_windows(job, frame, layout, clock)
+    job.ledger.check_rows_remain(table.name)
+    nameless = (nw.col(c).fill_null(names.index(NULL_SEGMENT)) for c, names in labels.values())
+    parts = {name: _value_of(part, frame, clock) for part, name in layout.parts.items()}
+    units = UnitTable(
+        replace(table, frame=frame.with_columns(ROWS, *nameless, **parts)),
+        layout,
+        "arm",
+        {dimension: coded.column for dimension, coded in labels.items()},
+        job.spec.count and "count",
+        {"arm": main.arms.labels, **dict(labels.values())},
+    )
+    ranked = {
+        m: _ranked_rows(job, units, m, rows[s.table], apart) for m, s in layout.ranked.items()
+    }
+    return replace(units, ranked=ranked)
 
 
-def _note_varying_covariates(frame: Frame, layout: Layout, ledger: Ledger) -> None:
-    for name, column in layout.covariates.items():
-        if count := _tally(frame.filter(nw.col(f"first_{name}") != nw.col(f"last_{name}")))[0]:
-            ledger.note(
-                "covariate_varies",
-                f"Units whose rows differ in {column!r} take its mean: {count:,} in all. If the "
-                "treatment changes how many rows a unit has, give each unit one value instead.",
+def _unusable(job: Job, name: str, frame: Frame, clock: Clock) -> dict[str, nw.Expr]:
+    ids = {"no unit id": job.spec.unit, "no cluster id": name == MAIN and job.recipe.cluster}
+    absent = {reason: is_absent(frame, column) for reason, column in ids.items() if column}
+    return absent | untimely(job, frame, clock)
+
+
+def _clean(
+    job: Job,
+    name: str,
+    found: Survey,
+    layout: Layout,
+    labels: Mapping[Dimension, Coded],
+    clock: Clock,
+) -> CleanRows:
+    """The surveyed rows under working names. ``rows`` is 0 for one that is in no metric."""
+    frame, spec, measures = found.table.frame, job.spec, layout.of_table(name)
+    kept = {"unit": spec.unit, "time": TIME if TIME in frame.collect_schema() else None}
+    columns = {working: found.values(measure) for measure, working in measures.items()}
+    if name != MAIN:
+        columns = {working: value.cast(nw.Float64) for working, value in columns.items()}
+    if name == MAIN:
+        kept |= {"cluster": job.recipe.cluster, "count": spec.count}
+        columns["arm"] = found.arms.numbered(frame)
+        for dimension, (column, names) in labels.items():
+            frame = found.labels[dimension].with_numbers(frame, f"finetti_{column}")
+            code = nw.col(f"finetti_{column}")
+            is_key = dimension == EXPERIMENT
+            columns[column] = code.fill_null(names.index(NULL_SEGMENT)) if is_key else code
+    columns |= {working: nw.col(column) for working, column in kept.items() if column}
+    frame, rows = frame.select(**columns, rows=nw.lit(1, nw.Int64)), found.table.size or 0
+    numbers = {m: working for m, working in measures.items() if m.how != "covariate"}
+    may_lack = all(m.missing == "drop" and any(map(found.missing.get, m.needs)) for m in numbers)
+    # Such rows stay in the frame, since their units were randomized all the same.
+    if numbers and may_lack and not (name == MAIN and job.recipe.events):
+        filled = (~nw.col(working).is_null() for working in numbers.values())
+        valued = nw.any_horizontal(filled, ignore_nulls=True)
+        frame = frame.with_columns(rows=valued.cast(nw.Int32).cast(nw.Int64))
+        job.ledger.leave_out(NO_VALUE, empty := rows_in(frame.filter(ROWS == 0)))
+        rows -= empty
+    return CleanRows(name, replace(found.table, frame=frame), rows, measures, clock)
+
+
+def _totalled(
+    job: Job,
+    rows: Mapping[str, CleanRows],
+    keys: Sequence[str],
+    labels: Mapping[Dimension, Coded],
+    layout: Layout,
+) -> tuple[Table, Layout]:
+    """One row for each unit that has one arm, and the layout less any needless ranking of rows."""
+    changing = [coded.column for coded in labels.values() if coded.column not in keys]
+    units = _own_totals(job, rows[MAIN], keys, changing)
+    repeats = rows[MAIN].rows - rows_in(units.table.frame.filter(ROWS > 0))
+    if job.recipe.events:
+        job.ledger.leave_out("repeated exposure", repeats)
+        once = units.table.frame.with_columns(rows=nw.lit(1, nw.Int64))
+        units = replace(units, table=replace(units.table, frame=once))
+    for name in job.recipe.events:
+        units = with_events(job, units, rows[name])
+    if not repeats:
+        lone = [metric for metric, measure in layout.ranked.items() if measure.table == MAIN]
+        layout = replace(
+            layout,
+            metrics=layout.metrics | {metric: layout.metrics[metric][:1] for metric in lone},
+            ranked={m: measure for m, measure in layout.ranked.items() if m not in lone},
+        )
+    shares = {n: _mean(n).fill_null(0.0) for name in job.recipe.events for n in rows[name].shares}
+    frame = in_one_place(job, units.table.frame.with_columns(ROWS, **shares), labels, layout)
+    return replace(units.table, frame=frame), layout
+
+
+def _own_totals(job: Job, main: CleanRows, keys: Sequence[str], labels: Sequence[str]) -> Totals:
+    """Each unit's totals in the main table, with the least and the most of each of its labels.
+
+    Values are summed, unless the rows are repeated exposures. A covariate or a category describes
+    the unit, so it is averaged.
+    """
+    ranged = ["arm", *labels, *(["cluster"] if job.spec.cluster else [])]
+    totals = {"rows": Total("rows")} | ({"start": Total("time", "min")} if main.is_timed else {})
+    before, after = {}, {name: nw.col(f"least_{name}") for name in ranged}
+    for measure, name in main.measures.items():
+        before[name] = nw.col(name).cast(nw.Float64)
+        totals[name] = Total(name, "max" if measure.how == "any" else "sum")
+        is_mean = measure.how in ("share", "covariate") or bool(job.recipe.events)
+        if measure.how != "any" and (is_mean or measure.missing == "drop"):
+            before[f"known_{name}"] = as_number(~nw.col(name).is_null())
+            totals[f"known_{name}"] = Total(f"known_{name}")
+            after[name] = (
+                _mean(name) if is_mean else nw.when(nw.col(f"known_{name}") > 0).then(name)
             )
+        ranged += [name] if measure.how == "covariate" else []
+    for name in ranged:
+        totals |= {f"least_{name}": Total(name, "min"), f"most_{name}": Total(name, "max")}
+    rows = replace(main.table, frame=main.table.frame.with_columns(ROWS, **before))
+    units = Totals.of(job, rows, keys, totals)
+    return replace(units, table=replace(units.table, frame=units.table.frame.with_columns(**after)))
 
 
-def _clusters_in_one_arm(frame: Frame, ledger: Ledger) -> Frame:
-    arm = nw.col("arm")
-    spans = frame.group_by("cluster").agg(ROWS.sum(), arm=arm.min(), last_arm=arm.max())
-    mixed = spans.filter(_varies("arm"))
-    count, rows = _tally(mixed)
-    if not count:
-        return frame
-    _leave_out(ledger, "cluster", "arm", count, rows)
-    ledger.units_in_two_arms += count
-    return frame.join(mixed.select("cluster"), on="cluster", how="anti")
+def _mean(name: str) -> nw.Expr:
+    known = nw.col(f"known_{name}")
+    return nw.col(name) / nw.when(known > 0).then(known)
 
 
-def _varies(label: str) -> nw.Expr:
-    return nw.col(label) != nw.col(f"last_{label}")
+def _value_of(part: Part, frame: Frame, clock: Clock) -> nw.Expr:
+    value = Translator(frame).number(part.formula)
+    conditions = [~nw.col(c.name).is_null() for c in walk(part.formula) if isinstance(c, Column)]
+    conditions += [clock.has_closed(part.window, nw.col("start"))] if part.window else []
+    conditions += [nw.col(part.having) > 0] if part.having else []
+    return nw.when(*conditions).then(value) if conditions else value
 
 
-def _tally(frame: Frame) -> tuple[int, int]:
-    count, rows = fetch_streamed(frame.select(nw.len(), ROWS.sum())).row(0)
-    return int(count), int(rows or 0)
-
-
-def _leave_out(ledger: Ledger, what: str, label: str, count: int, rows: int) -> None:
-    ledger.leave_out(f"{what} in two {label}s", rows)
-    ledger.note(
-        f"{what}s_in_two_{label}s",
-        f"{what.capitalize()}s in more than one {label} were left out: {count:,} in all.",
+def _ranked_rows(
+    job: Job, units: UnitTable, metric: Metric, source: CleanRows, apart: Sequence[str]
+) -> Table:
+    """The rows behind a quantile, from the units that are in it."""
+    measure: Measure = units.layout.ranked[metric]
+    kept = units.table.frame.filter(~nw.col(units.layout.metrics[metric][0]).is_null())
+    if job.spec.cluster is None:
+        is_local = units.table.local
+        kept = (
+            nw.from_native(kept.to_native().with_row_index("cluster"))
+            if is_local
+            else kept.with_columns(cluster=nw.col("unit"))
+        )
+    is_timed = measure.table != MAIN and source.is_timed
+    kept = kept.select("unit", "cluster", "arm", *units.dimensions.values(), *["start"] * is_timed)
+    keys = [*(apart if measure.table == MAIN else ()), "unit"]
+    value = nw.col(source.measures[measure])
+    rows = source.table.frame.filter(~value.is_null()).select(
+        *keys, *["time"] * is_timed, value=value
+    )
+    rows = rows.join(kept, on=keys, how="inner")
+    rows = rows.filter(source.counts(measure.window)) if is_timed else rows
+    return replace(
+        source.table, frame=rows.select("value", "cluster", "arm", *units.dimensions.values())
     )

@@ -1,0 +1,58 @@
+"""The sketch options: checked against each other before any row is read, and recorded."""
+
+import os
+from typing import Any
+
+from finetti.data.paths import is_path
+from finetti.data.urls import is_url
+from finetti.errors import OptionError
+from finetti.sketching.recipe import not_a_covariate
+from finetti.spec.events import Source
+from finetti.spec.expression import UNNAMED
+from finetti.spec.measuring import MeasureSpec
+from finetti.spec.metric import recorded_metrics
+
+
+def check_for_rows(spec: MeasureSpec) -> None:
+    """Refuse options that cannot both hold for rows."""
+    if spec.events and spec.unit is None:
+        raise OptionError("--events needs --unit, the id column that joins the two tables.")
+    if spec.time is not None and not (spec.events or spec.until):
+        raise OptionError("--time orders events and exposures, so it needs --events or --until.")
+    if spec.count is not None and spec.unit is not None:
+        raise OptionError(
+            "--count makes each row many units, and --unit makes many rows one unit. Give one "
+            "of them; --cluster works with either."
+        )
+    if spec.visitors and (spec.events or spec.dimensions() or spec.adjust or spec.cluster):
+        raise OptionError(
+            "--visitors says nothing of the other units but their number, so it cannot go with "
+            "--by, --adjust, --cluster or --events. Give a table of all units, with --events."
+        )
+    if spec.arm in spec.adjust:
+        raise not_a_covariate(str(spec.arm), "the arm")
+    others = {"by": spec.by, "unit": [spec.unit], "cluster": [spec.cluster], "count": [spec.count]}
+    for option, names in others.items():
+        if spec.arm is not None and spec.arm in names:
+            raise OptionError(f"--arm and --{option} both name {spec.arm!r}. Change one.")
+
+
+def settings_of(spec: MeasureSpec) -> dict[str, Any]:
+    """The options that shape a sketch and were given, as JSON values."""
+    settings = MeasureSpec.of(spec).recorded()
+    if spec.metrics:
+        settings["metrics"] = recorded_metrics(spec.metrics)
+    if len(spec.by) == 1:
+        settings["by"] = spec.by[0]
+    if events := {name: _recorded(source) for name, source in spec.events.items()}:
+        is_bare = list(events) == [UNNAMED] and isinstance(events[UNNAMED], str)
+        settings["events"] = events[UNNAMED] if is_bare else events
+    return settings
+
+
+def _recorded(source: Source) -> str | dict[str, str]:
+    # A URL may hold a password.
+    is_named = is_path(source.data) and not is_url(source.data)
+    data = os.fspath(source.data) if is_named else "a table"
+    own = {key: value for key, value in vars(source).items() if key != "data" and value}
+    return {"data": data, **own} if own else data

@@ -1,0 +1,61 @@
+"""A column's labels as small numbers."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+
+from finetti.data.labels import fold_spellings, label_text
+from finetti.sketching.ledger import Ledger
+from finetti.sketching.scan.dialects import looked_up, with_looked_up
+from finetti.sketching.scan.query import Frame
+
+_NO_NUMBER = nw.lit(None, nw.Int32)
+
+
+@dataclass(frozen=True)
+class Coding:
+    """A column's labels, one spelling each, and the position among them of each raw value."""
+
+    column: str | None
+    labels: tuple[str, ...]
+    codes: Mapping[Any, int]
+
+    @classmethod
+    def of(
+        cls,
+        column: str,
+        rows: Mapping[Any, int],
+        ledger: Ledger,
+        spell: Callable[[object], str | None] = label_text,
+    ) -> Coding:
+        """Fold the spellings of raw values that each fill so many ``rows``."""
+        texts = {raw: text for raw in rows if (text := spell(raw)) is not None}
+        sizes: Counter[str] = Counter()
+        for raw, text in texts.items():
+            sizes[text] += rows[raw]
+        kept, notes = fold_spellings(sizes)
+        ledger.notes += notes
+        places = {label: place for place, label in enumerate(sorted(set(kept.values())))}
+        return cls(column, tuple(places), {raw: places[kept[t]] for raw, t in texts.items()})
+
+    def numbered(self, frame: Frame) -> nw.Expr:
+        """Each row's position among the labels; null where it has none."""
+        if self.column is None or not self.codes:
+            return nw.lit(0 if self.labels else None, nw.Int32)
+        return looked_up(frame, self._key(self.column), self.codes, _NO_NUMBER, nw.Int32)
+
+    def with_numbers(self, frame: Frame, name: str) -> Frame:
+        """Add ``numbered`` as a column, which suits thousands of labels."""
+        if self.column is None or not self.codes:
+            return frame.with_columns(self.numbered(frame).alias(name))
+        key = self._key(self.column)
+        return with_looked_up(frame, key, {name: self.codes}, _NO_NUMBER, nw.Int32)
+
+    def _key(self, column: str) -> nw.Expr:
+        is_text = isinstance(next(iter(self.codes)), str)
+        return nw.col(column).cast(nw.String) if is_text else nw.col(column)

@@ -1,0 +1,59 @@
+"""What every step from rows to a sketch has at hand."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+
+import narwhals.stable.v2 as nw
+
+from finetti.data.table import Table
+from finetti.sketching.ledger import Ledger
+from finetti.sketching.recipe import Recipe
+from finetti.sketching.scan.query import Frame, fetch, fetch_streamed
+from finetti.spec.measuring import MeasureSpec
+
+# Up to this many rows, totals are added in row order, so that a seeded run repeats to the last bit.
+_IN_ORDER_ROWS = 5_000_000
+
+
+@dataclass(frozen=True)
+class Job:
+    """The recipe, the account of the rows so far, and what must be freed at the end."""
+
+    recipe: Recipe
+    stack: ExitStack
+    ledger: Ledger = field(default_factory=Ledger)
+
+    @property
+    def spec(self) -> MeasureSpec:
+        """The options."""
+        return self.recipe.spec
+
+    def hold(self, source: Table, frame: Frame, order: Sequence[str] = ()) -> Table:
+        """``frame``, which is made from ``source``, computed now for the passes that follow."""
+        if not source.local:
+            return replace(source, frame=frame)
+        if source.size is not None and source.size <= _IN_ORDER_ROWS:
+            rows = fetch(frame.sort(*order) if order else frame)
+        else:
+            rows = fetch_streamed(frame)
+        return replace(source, frame=nw.from_native(rows.lazy()), size=rows.height)
+
+
+def sums_of(frame: Frame, **columns: nw.Expr) -> dict[str, int]:
+    """The total of each column of whole numbers or flags, from one query."""
+    if not columns:
+        return {}
+    whole = frame.select(**columns)
+    flags = [name for name, dtype in whole.collect_schema().items() if dtype == nw.Boolean]
+    if flags and not frame.implementation.is_polars():
+        whole = whole.with_columns(nw.col(*flags).cast(nw.Int32))
+    found = fetch_streamed(whole.select(nw.all().sum())).row(0, named=True)
+    return {name: int(total or 0) for name, total in found.items()}
+
+
+def rows_in(frame: Frame) -> int:
+    """The number of rows."""
+    return int(fetch_streamed(frame.select(nw.len())).item())

@@ -1,0 +1,64 @@
+"""The rows that are to be analysed: joined to their units' attributes, and filtered."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import narwhals.stable.v2 as nw
+
+from finetti.data.table import Table
+from finetti.errors import DataError
+from finetti.sketching.prepare.job import Job, rows_in, sums_of
+from finetti.sketching.prepare.translate import Translator, is_absent
+from finetti.sketching.recipe import name_in_main
+from finetti.spec.expression import MAIN, Column
+
+
+def restricted(job: Job, tables: Mapping[str, Table]) -> dict[str, Table]:
+    """The main table and the tables of events, each with only the rows that meet its condition."""
+    main = tables[MAIN]
+    for name in sorted(job.recipe.attributes):
+        main = _with_attributes(job, main, name, _filtered(job, name, tables[name]))
+    kept = {MAIN: main} | {name: tables[name] for name in job.recipe.events}
+    return {name: _filtered(job, name, table) for name, table in kept.items()}
+
+
+def _filtered(job: Job, name: str, table: Table) -> Table:
+    if (condition := job.recipe.conditions.get(name)) is None:
+        return table
+    node = job.recipe.in_main(condition) if name == MAIN else condition
+    holds = Translator(table.frame).condition(node).fill_null(False)
+    found = sums_of(table.frame, kept=holds, dropped=~holds)
+    if found["dropped"] and not found["kept"]:
+        raise DataError(
+            f"None of the {found['dropped']:,} rows of {table.name} meets {condition}. "
+            "Check its values: text must match exactly, in upper and lower case too."
+        )
+    job.ledger.read += found["dropped"]
+    job.ledger.leave_out("filtered out", found["dropped"])
+    return replace(table, frame=table.frame.filter(holds), size=found["kept"])
+
+
+def _with_attributes(job: Job, main: Table, name: str, table: Table) -> Table:
+    unit, ledger = str(job.spec.unit), job.ledger
+    columns = {name_in_main(Column(c, name)): nw.col(c) for c in table.wanted.names}
+    named = table.frame.filter(~is_absent(table.frame, unit)).select(unit, **columns)
+    rows, with_ids = rows_in(table.frame), rows_in(named)
+    distinct = job.hold(table, named.unique()).frame
+    copies = distinct.group_by(unit).agg(finetti_copies=nw.len())
+    units = rows_in(copies)
+    if units < rows_in(distinct):
+        raise DataError(
+            f"{table.name} has rows that differ for one {unit}, so it holds events, and cannot "
+            "supply a segment, covariate, cluster or --where. Those need one row for each unit, "
+            "from before the experiment."
+        )
+    strangers = rows_in(distinct.select(unit).join(main.frame.select(unit), on=unit, how="anti"))
+    ledger.enter(table, rows)
+    ledger.leave_out("no unit id", rows - with_ids)
+    ledger.leave_out("repeated attributes", with_ids - units)
+    ledger.leave_out("attributes of an unexposed unit", strangers)
+    if strangers == units:
+        ledger.refuse_emptied(table.name, rows)
+    return job.hold(main, main.frame.join(distinct, on=unit, how="left"))
