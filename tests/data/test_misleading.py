@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -52,6 +53,14 @@ def test_a_fault_below_a_subtotal_is_on_its_own_line(tmp_path):
     rows = "1,a,1,0\n2,a,2,0\nTotal,a,3,0\n3,b,4,oops\nTotal,b,4,0\n"
     with pytest.raises(DataError, match="'oops' in line 5"):
         rows_of(saved(tmp_path, "user,arm,x,y\n" + rows), Wanted(("arm",), numbers=("x", "y")))
+
+
+def sheet(tmp_path, cells):
+    options = {"default_date_format": "[h]:mm:ss"}
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx", options) as book:
+        (page := book.add_worksheet()).write_column(0, 0, ["arm", *"a" * len(cells)])
+        page.write_column(0, 1, ["value", *cells])
+    return tmp_path / "book.xlsx"
 
 
 def column(tmp_path, cells, **options):
@@ -104,6 +113,13 @@ def test_the_point_of_a_json_number_is_decimal(tmp_path):
     assert rows_of(path) == [("a", 1.234), ("a", 950)]
 
 
+def test_a_workbooks_text_is_not_taken_for_its_number(tmp_path):
+    with pytest.raises(DataError, match="--decimal"):
+        rows_of(sheet(tmp_path, ["1.200", 950]))
+    assert rows_of(sheet(tmp_path, ["1.200", 950]), decimal=",") == [("a", 1200), ("a", 950)]
+    assert rows_of(sheet(tmp_path, [1.234, 950])) == [("a", 1.234), ("a", 950)]
+
+
 def test_a_summarys_sizes_may_be_grouped(tmp_path):
     path = saved(tmp_path, "arm,n,mean,sd\ncontrol,10.000,5.2,3\nnew,12.000,5.3,3\n")
     with pytest.raises(DataError, match="--decimal"):
@@ -117,7 +133,7 @@ def users(first, dtype):
     return pl.DataFrame({"user": ids, "arm": ["control"] * 20 + ["new"] * 20, "x": range(40)})
 
 
-@pytest.mark.parametrize("form", ["frame", "parquet", "excel"])
+@pytest.mark.parametrize("form", ["frame", "parquet", "excel", "csv"])
 def test_ids_that_were_rounded_are_refused(tmp_path, form):
     def saved_as(frame):
         if form != "frame":
@@ -156,6 +172,11 @@ def test_durations_of_every_type_are_seconds_with_a_note(values):
         assert [note.code for note in table.notes] == ["durations_as_seconds"]
 
 
+def test_a_workbooks_durations_are_seconds_too(tmp_path):
+    spans = [timedelta(seconds=3), timedelta(hours=30), timedelta(days=100)]
+    assert rows_of(sheet(tmp_path, spans)) == [("a", span.total_seconds()) for span in spans]
+
+
 EVENING = datetime(2025, 3, 2, 18, tzinfo=timezone(timedelta(hours=-8)))
 
 
@@ -173,11 +194,3 @@ def test_a_time_keeps_the_date_of_its_own_zone(values):
         (row,) = table.frame.collect().rows(named=True)
     assert row["at"] == datetime(2025, 3, 3, 2)
     assert row[day_column("at")].date() == date(2025, 3, 2)
-
-
-@pytest.mark.parametrize("dates", [["28022025", "01032025"], [2282025, 3012025, 0]])
-def test_dates_as_numbers_must_have_the_year_first(dates):
-    with pytest.raises(DataError, match="year first"):
-        rows_of({"at": dates}, Wanted(times=("at",)))
-    for numbers in ([20250228, 20250301], [28022025, 28022026.5, 77], [0, 0]):
-        assert len(rows_of({"at": numbers}, Wanted(times=("at",)))) == len(numbers)

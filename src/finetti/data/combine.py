@@ -9,7 +9,7 @@ from finetti.data.labels import NULL_IDS
 from finetti.data.numbers import read_numbers
 from finetti.data.part import Part
 from finetti.data.table import Origin, Table, Wanted, seconds_note
-from finetti.data.times import local_days, read_times, refuse_day_first
+from finetti.data.times import local_days, read_times
 from finetti.errors import DataError
 
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
@@ -49,10 +49,7 @@ def combine(parts: Sequence[Part], name: str, decimal: str | None) -> Table:
 
 def _check_times(origins: Sequence[Origin], wanted: Wanted, name: str) -> None:
     for column in wanted.times:
-        types = {origin.rows.collect_schema().get(column) for origin in origins}
-        if pl.Datetime("us") not in types and None not in types:
-            refuse_day_first(column, origins)
-        elif len(types) > 1:
+        if len({o.rows.collect_schema().get(column) == pl.Datetime for o in origins}) > 1:
             raise DataError(
                 f"Column {column!r} holds times in part of {name}, numbers in the rest."
             )

@@ -11,7 +11,6 @@ from typing import Any
 from urllib.parse import unquote, unquote_plus
 
 from finetti.data.urls import FILE_SCHEMES, public_url, with_public_urls
-from finetti.data.urls import is_url as is_url
 from finetti.errors import DataError, FinettiError, MissingExtraError, OptionError
 
 # SQLAlchemy adds its driver to the scheme, and Java a prefix. Ibis takes neither.

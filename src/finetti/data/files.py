@@ -20,7 +20,6 @@ from narwhals.exceptions import NarwhalsError
 from finetti.data.archives import unpacked
 from finetti.data.delimited import delimited_part
 from finetti.data.formats import PACKED, first_bytes, format_of
-from finetti.data.formats import SKETCH_MAGIC as SKETCH_MAGIC
 from finetti.data.header import match_header
 from finetti.data.json_lines import json_lines_part
 from finetti.data.lakes import delta_rows

@@ -9,7 +9,6 @@ from finetti.data.table import Origin, day_column
 from finetti.errors import DataError
 
 _CLOCKS = ("", "T%H:%M", "T%H:%M:%S%.f", "T%H:%M%#z", "T%H:%M:%S%.f%#z")
-_DAY_OR_MONTH_FIRST = ("%d%m%Y", "%m%d%Y")
 
 
 def read_times(name: str, origins: Sequence[Origin]) -> pl.Expr:
@@ -47,23 +46,3 @@ def local_days(name: str, dtype: pl.DataType) -> pl.Expr:
         written = times.cast(pl.String).str.extract(r"^\s*([0-9]{4}[-/][0-9]+[-/][0-9]+)")
         days = written.str.replace_all("/", "-").str.to_date("%Y-%m-%d", strict=False)
     return days.cast(pl.Datetime("us")).alias(day_column(name))
-
-
-def refuse_day_first(name: str, origins: Sequence[Origin]) -> None:
-    """Stop if numbers that stand for times are dates such as 28022025, which sort wrongly."""
-    number = pl.col(name).cast(pl.Float64).fill_nan(None)
-    digits = number.cast(pl.Int64, strict=False).cast(pl.String).str.zfill(8)
-    is_date = number.is_between(1e6, 4e7) & (number % 10_000).is_between(1970, 2099)
-    is_date &= pl.any_horizontal(
-        digits.str.to_date(form, strict=False).is_not_null() for form in _DAY_OR_MONTH_FIRST
-    )
-    # The first rows clear nearly every column, and a placeholder such as 0 clears none.
-    for rows in (origins[0].rows.head(1000), pl.concat(o.rows.select(number) for o in origins)):
-        if not rows.select(is_date.filter(number > 0).all()).collect().item():
-            return
-    for origin in origins:
-        if found := origin.locate(name, is_date):
-            raise DataError(
-                f"Column {name!r} has {found}, which seems to be a date with the day or the month "
-                "first. Write its dates with the year first, as in 2025-02-28."
-            )

@@ -3,8 +3,11 @@
 import io
 import re
 import zipfile
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from typing import Literal
 
 import fastexcel
 import polars as pl
@@ -12,7 +15,7 @@ import polars as pl
 from finetti.data.header import HEADER_ROWS, MissingColumnError, find_header
 from finetti.data.labels import match_label
 from finetti.data.part import Part, pick, row_number
-from finetti.data.table import Ask
+from finetti.data.table import Ask, seconds_note
 from finetti.data.totals import without_totals
 from finetti.data.urls import public_name
 from finetti.errors import DataError
@@ -20,8 +23,12 @@ from finetti.notes import Note
 from finetti.spec.reading import ReadSpec
 from finetti.words import listed
 
+_Reading = Literal["string", "float", "boolean", "duration"]
+
 # Error cells newer than the reader, such as #SPILL! and #CALC!, stop it. They mean what #N/A does.
 _ERROR_CELL = re.compile(rb"(<(?:\w+:)?v>)#[A-Z_]+!?(?=</)")
+# A duration is a time in the first years of the workbook's calendar.
+_SPAN = r"^(1899|190[0-4])-[0-9]{2}-[0-9]{2} "
 # A cell keeps 15 digits of what is typed into it, and a float keeps 53 bits.
 _TYPED_DIGITS, _FLOAT_BITS = 1e15, 2.0**53
 
@@ -73,7 +80,7 @@ def _fitting_sheets(
     parts, hidden = _in_view(book, parts)
     whole = {sheet: part for sheet, part in parts.items() if not _lacks_arm(part)}
     if len(whole or parts) == 1:
-        return [replace(part, notes=hidden) for part in (whole or parts).values()]
+        return [replace(part, notes=part.notes + hidden) for part in (whole or parts).values()]
     if whole:
         # They may be the raw and the cleaned copy of the same rows.
         raise DataError(
@@ -82,7 +89,10 @@ def _fitting_sheets(
         )
     reasons = (why.replace(name, public_name(name)) for why in errors.values())
     notes = hidden + tuple(Note("sheet_left_out", f"A sheet was left out. {r}") for r in reasons)
-    return [replace(part, label=sheet.strip(), notes=notes) for sheet, part in parts.items()]
+    return [
+        replace(part, label=sheet.strip(), notes=part.notes + notes)
+        for sheet, part in parts.items()
+    ]
 
 
 def _in_view(
@@ -103,45 +113,56 @@ def _sheet_part(
     book: fastexcel.ExcelReader, sheet: str, file: str, ask: Ask, decimal: str | None
 ) -> Part:
     name = f"sheet {sheet!r} of {file}"
-    text = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
+
+    @cache
+    def read_as(kind: _Reading) -> pl.DataFrame:
+        return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind).to_polars()
+
+    text, notes = read_as("string"), []
     first_rows = text.head(HEADER_ROWS).fill_null("").iter_rows()
     top, header = find_header(enumerate(first_rows), ask, name)
-    # As text, numbers come rounded, so they are fetched again as numbers.
-    exact = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
     filled = pl.any_horizontal(pl.all().str.strip_chars() != "")
     kept = text.select(filled.arg_true()).to_series()
     kept = kept.filter(kept > top)
     for each, at in header.positions.items():
         if each in header.wanted.numbers:
-            text = text.with_columns(_in_full(text[:, at], exact[:, at]))
-        elif each in header.wanted.ids:
-            text = text.with_columns(_showing_rounding(text[:, at], exact[:, at]))
+            exact = _numbers(read_as, at)
+            if (is_span := text[:, at].str.contains(_SPAN).fill_null(False)).any():
+                seconds = read_as("duration")[:, at].dt.total_seconds(fractional=True)
+                exact = seconds.zip_with(is_span, exact)
+                notes.append(seconds_note(each))
+            text = text.with_columns(_in_full(text[:, at], exact))
+        elif each in header.wanted.ids and text[:, at].str.contains("^-?[0-9]{16}").any():
+            text = text.with_columns(_showing_rounding(text[:, at], _numbers(read_as, at)))
     cells = text[kept]
     rows = pick(cells.lazy(), header)
     part = Part(name, header, rows, cells.height, lambda row: row_number(kept[row]))
+    part = replace(part, notes=tuple(notes))
     last = cells.tail(1).fill_null("").rows()
     return without_totals(part, cells.lazy(), last[0] if last else (), decimal)
 
 
+def _numbers(read_as: Callable[[_Reading], pl.DataFrame], at: int) -> pl.Series:
+    """The cells of a column that are numbers, in full, which as text they are not."""
+    # Text that looks like a number comes as a float too, but not as a Boolean.
+    is_number = read_as("boolean")[:, at].is_not_null()
+    is_number &= ~read_as("string")[:, at].is_in(["true", "false"]).fill_null(True)
+    return read_as("float")[:, at].set(~is_number, None)
+
+
 def _showing_rounding(text: pl.Series, exact: pl.Series) -> pl.Series:
     """Ids, with those that lost digits as numbers spelt as the sheet shows them, to be refused."""
-    long = exact.filter(exact.abs() >= _TYPED_DIGITS)
-    if long.is_empty():
+    is_long = (exact.abs() >= _TYPED_DIGITS).fill_null(False)
+    long = exact.filter(is_long)
+    if long.is_empty() or ((long.abs() < _FLOAT_BITS).all() and (long % 10 != 0).any()):
         return text
-    # The float reading also takes in text cells. Their digits are whole, and differ from it.
-    spelt = pl.Series([None if value is None else f"{value:.0f}" for value in exact])
-    is_lossy = (long.abs() >= _FLOAT_BITS).any() or (long % 10 == 0).all()
-    if not is_lossy or not (spelt == text).filter(exact.abs() >= _TYPED_DIGITS).all():
-        return text
-    shown = pl.Series([None if value is None else f"{value:.5E}" for value in exact])
-    return shown.zip_with((exact.abs() >= _TYPED_DIGITS).fill_null(False), text).alias(text.name)
+    return text.clone().scatter(is_long.arg_true(), [f"{value:.5E}" for value in long])
 
 
 def _in_full(text: pl.Series, exact: pl.Series) -> pl.Series:
     """The cells as text in which each number has all its digits, and no point can mean 1,000."""
-    is_number = exact.is_not_null() & text.cast(pl.Float64, strict=False).is_not_null()
     digits = exact.cast(pl.String).str.strip_suffix(".0").str.replace(r"\.[0-9]{3}$", "${0}0")
-    return digits.zip_with(is_number, text).alias(text.name)
+    return digits.zip_with(exact.is_not_null(), text).alias(text.name)
 
 
 def _lacks_arm(part: Part) -> bool:

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from finetti.data.database import is_url
 from finetti.data.paths import expand, is_path
+from finetti.data.urls import is_url
 from finetti.errors import DataError, OptionError
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import Group

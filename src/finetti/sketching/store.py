@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from finetti.data.files import SKETCH_MAGIC
+from finetti.data.formats import SKETCH_MAGIC
 from finetti.errors import DataError
 from finetti.notes import Note
 from finetti.sketching.cells import Cells
