@@ -98,3 +98,14 @@ def test_a_mistyped_database_file_is_not_made(tmp_path, clients, scheme):
 def test_a_page_names_a_database_file_without_its_folder():
     assert public_name("duckdb:///home/ana/shop.db") == "shop.db"
     assert public_name("postgresql://ana:x@db:5432/shop") == "postgresql://db:5432/shop"
+
+
+@pytest.mark.parametrize("form", [str, Path, lambda path: {"orders": {"data": str(path)}}])
+def test_no_folder_of_an_input_is_in_a_page_or_a_sketch(tmp_path, form):
+    users = saved(tmp_path, "user,arm\n1,control\n2,control\n3,new\n4,new\n", "merger/users.csv")
+    orders = saved(tmp_path, "user,x\n1,2\n3,5\n", "merger/orders.csv")
+    options = {"events": form(orders), "unit": "user", "metrics": "x"}
+    finetti.sketch(users, output=tmp_path / "a.sketch", **options)
+    page = finetti.compare(users, **options).to_markdown()
+    for text in (page, (tmp_path / "a.sketch").read_text()):
+        assert "orders.csv" in text and "merger" not in text

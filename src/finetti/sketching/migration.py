@@ -2,12 +2,16 @@
 
 from typing import Any
 
+from finetti.data.urls import public_name
+
 Content = dict[str, Any]
 
 
 def _from_version_1(content: Content) -> Content:
     """Version 1 grouped by arm and segment, and spelt one of several experiments into the arm."""
-    settings = content["settings"]
+    settings = dict(content["settings"])
+    if "events" in settings:
+        settings["events"] = public_name(settings["events"])
     by, is_merged = settings.get("by"), len(content["experiments"]) > 1
 
     def group(arm: str, segment: str | None = None) -> Content:
@@ -39,6 +43,7 @@ def _from_version_1(content: Content) -> Content:
     is_found = any(note["code"] == "time_found" for note in content["notes"])
     is_timed = is_found or settings.get("time", "none").strip().lower() != "none"
     return content | {
+        "settings": settings,
         "timed": ["events"] if is_timed else [],
         "mixed_units": {},
         "sizes": by_arm(content["units"], "n"),

@@ -1,10 +1,9 @@
 """The sketch options: checked against each other before any row is read, and recorded."""
 
-import os
 from typing import Any
 
 from finetti.data.paths import is_path
-from finetti.data.urls import is_url
+from finetti.data.urls import public_name
 from finetti.errors import OptionError
 from finetti.sketching.recipe import not_a_covariate
 from finetti.spec.events import Source
@@ -51,8 +50,6 @@ def settings_of(spec: MeasureSpec) -> dict[str, Any]:
 
 
 def _recorded(source: Source) -> str | dict[str, str]:
-    # A URL may hold a password.
-    is_named = is_path(source.data) and not is_url(source.data)
-    data = os.fspath(source.data) if is_named else "a table"
+    data = public_name(source.data) if is_path(source.data) else "a table"
     own = {key: value for key, value in vars(source).items() if key != "data" and value}
     return {"data": data, **own} if own else data
