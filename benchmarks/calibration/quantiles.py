@@ -51,9 +51,9 @@ CLUSTERED = {"cluster": "cluster"}
 SCENARIOS = [
     Scenario("Lognormal", LATENCY, 300, 300, "p50(x)"),
     Scenario("Lognormal", LATENCY, 900, 100, "p90(x)"),
-    Scenario("Lognormal", LATENCY, 50, 50, "p99(x)"),
-    Scenario("Lognormal", LATENCY, 980, 20, "p95(x)"),
-    Scenario("Lognormal", LATENCY, 970, 30, "p99(x)"),
+    Scenario("Lognormal", LATENCY, 400, 400, "p99(x)"),
+    Scenario("Lognormal", LATENCY, 920, 80, "p95(x)"),
+    Scenario("Lognormal", LATENCY, 1600, 400, "p99(x)"),
     Scenario("Ratings, median on a step", RATINGS, 500, 500, "p50(x)"),
     Scenario("5% at a timeout", TIMEOUT, 500, 500, "p95(x)"),
     Scenario("Poisson(20)", COUNTS, 500, 500, "p90(x)"),

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
+from finetti import describe
 from finetti.commands.compare import compare
 from finetti.errors import OptionError
 from finetti.inference.quantiles import quantile_arms
@@ -22,8 +23,8 @@ from finetti.sketching.scan.ranks import Rows, pooled_percentile
 from finetti.spec.inference import VerdictSpec
 from finetti.spec.metric import Metric
 from finetti.stats.dirichlet.contour import log_odds_positive
-from finetti.stats.dirichlet.prior import end_masses
 from finetti.stats.dirichlet.quantile import Ranks, quantile_posterior
+from tests import row_by_row
 from tests.scanning import use
 from tests.sketches import build_sketch
 
@@ -90,7 +91,7 @@ def clustered(rng, sizes, first=0):
         (lambda rng, n: rng.lognormal(size=n), 0.9, (200, 200)),
         (lambda rng, n: rng.integers(1, 6, n).astype(float), 0.6, (150, 150)),
         (lambda rng, n: np.minimum(rng.exponential(size=n), 2.3), 0.9, (100, 300)),
-        (lambda rng, n: rng.standard_cauchy(n), 0.99, (30, 270)),
+        (lambda rng, n: rng.standard_cauchy(n), 0.99, (400, 3600)),
     ],
     ids=["continuous", "ratings", "timeout", "extreme and lopsided"],
 )
@@ -98,11 +99,13 @@ def test_the_default_posterior_matches_dirichlet_draws(draw, p, sizes):
     rng = np.random.default_rng(1)
     a, b = (draw(rng, n) for n in sizes)
     found = effect(table(a=a, b=b), f"p{p * 100:g}(x)")
-    ends = [min(*a, *b), max(*a, *b)]
+    (ends, _), _ = row_by_row.default_prior([np.c_[x, np.ones(len(x))] for x in (a, b)])
     draws = []
     for values, posterior in (a, found.posterior_control), (b, found.posterior):
-        masses = np.array([np.append(np.ones(len(values)), row) for row in end_masses(*sizes)])
-        points = np.append(values, ends)
+        masses = np.array(
+            [np.append(np.ones(len(values)), row) for row in row_by_row.prior_masses(*sizes)]
+        )
+        points = np.append(values, ends[:, 0])
         draws.append(drawn_quantiles(points, np.arange(len(points)), masses, p, rng))
         assert distance(posterior, draws[-1]) < TOLERANCE
     ties = np.mean(draws[0] == draws[1])
@@ -145,7 +148,7 @@ def test_the_clustered_prior_is_the_most_extreme_clusters_of_both_arms():
     points = both["x"].sort().to_numpy()
     excess = np.array([np.bincount(both["school"], (both["x"] <= v) - 0.5) for v in points])
     atoms = np.column_stack([excess[:, :10], excess.max(axis=1), excess.min(axis=1)])
-    masses = np.column_stack([np.ones((2, 10)), end_masses(10, 30)])
+    masses = np.column_stack([np.ones((2, 10)), row_by_row.prior_masses(10, 30)])
     reached = rng.gamma(masses[rng.integers(2, size=DRAWS)]) @ atoms.T >= 0
     assert np.abs(found.posterior.cdf(points) - reached.mean(axis=0)).max() < TOLERANCE
 
@@ -284,10 +287,22 @@ def test_a_certain_tie_is_neither_a_win_nor_a_loss():
 
 def test_a_third_arm_changes_nothing():
     rng = np.random.default_rng(10)
-    a, b = rng.lognormal(size=(2, 50))
+    a, b = rng.lognormal(size=(2, 400))
     alone, beside = (effect(table(a=a, b=b, **more), "p99(x)") for more in ({}, {"c": a * 1e9}))
     assert (beside.difference, beside.p_better) == (alone.difference, alone.p_better)
-    assert "extreme_quantile" in codes(alone)
+    assert alone.difference
+
+
+@pytest.mark.parametrize(("metric", "needed"), [("p99(x)", 368), ("p1(x)", 368), ("p50(x)", 6)])
+def test_too_few_values_for_a_quantile_give_no_estimate(metric, needed):
+    a, b = np.random.default_rng(12).lognormal(size=(2, needed))
+    assert effect(table(a=a, b=b), metric).difference
+    few = table(a=a, b=b[1:])
+    found = effect(few, metric)
+    assert (found.difference, found.p_better, codes(found)) == (None, None, {"extreme_quantile"})
+    assert found.observed in b
+    described = describe(few, arm="arm", metrics=metric).arms
+    assert {each.arm: each.posterior is None for each in described} == {"a": False, "b": True}
 
 
 @pytest.mark.parametrize("p", [50, 90, 99])

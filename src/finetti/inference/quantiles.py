@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,7 +17,8 @@ from finetti.sketching.groups import (
 from finetti.sketching.model import MetricSketch
 from finetti.sketching.scan.ranks import ranks_of
 from finetti.spec.inference import VerdictSpec
-from finetti.stats.dirichlet.prior import Prior, end_masses
+from finetti.stats.dirichlet.atoms import Atoms
+from finetti.stats.dirichlet.prior import DefaultPrior, Prior, end_masses
 from finetti.stats.dirichlet.quantile import (
     QuantilePosterior,
     Ranks,
@@ -24,22 +26,27 @@ from finetti.stats.dirichlet.quantile import (
     quantile_posterior,
     with_ties,
 )
+from finetti.stats.dirichlet.units import CountedUnits
 from finetti.stats.distributions.distribution import Distribution
 
 # A CDF known this closely is as good as exact.
 _RESOLVED = 0.01
-# With fewer units than this beyond a quantile, its interval runs to the end of the range seen.
-_FEWEST_BEYOND = 4
+# With more chance than this of lying beyond every value, a quantile has no 95% bound there.
+_OUT_OF_SIGHT = 0.025
 
 
 @dataclass(frozen=True)
 class QuantileArm:
-    """One arm's quantile: ``n`` counts its randomized units."""
+    """One arm's quantile: ``n`` counts its randomized units.
+
+    ``obstacle`` says why its posterior gives no estimate, if so.
+    """
 
     n: int
     observed: float
     posterior: Distribution
     notes: tuple[Note, ...]
+    obstacle: Note | None
 
 
 def quantile_arms(
@@ -47,18 +54,19 @@ def quantile_arms(
 ) -> list[QuantileArm] | None:
     """The posterior of each of ``arms``, or None if one has no units in ``place``.
 
-    The default prior takes its range from these arms alone.
+    The default prior takes its points from these arms alone.
     """
     probability, compared = metric.metric.probability, _ranks(metric, arms, place)
     assert probability is not None
     if compared is None:
         return None
     found = []
-    for ranks in compared:
-        posterior = _posterior(ranks, compared, probability, spec.prior)
-        notes = _notes(ranks, probability, posterior, spec)
-        observed = ranks.observed(probability)
-        found.append(QuantileArm(ranks.units, observed, posterior.distribution, notes))
+    each = zip(arms, compared, _posteriors(compared, probability, spec.prior), strict=True)
+    for arm, ranks, posterior in each:
+        notes, observed = _notes(posterior, spec), ranks.observed(probability)
+        # A stated prior may know what lies beyond the values.
+        obstacle = _too_few(arm, ranks, probability) if isinstance(spec.prior, str) else None
+        found.append(QuantileArm(ranks.units, observed, posterior.distribution, notes, obstacle))
     return found
 
 
@@ -73,26 +81,45 @@ def _ranks(metric: MetricSketch, arms: Sequence[str], place: Place) -> list[Rank
     return with_ties([ranks_of(known) for known in cells], origin)
 
 
-def _posterior(
-    ranks: Ranks, compared: Sequence[Ranks], probability: float, prior: Prior
-) -> QuantilePosterior:
-    sizes = [arm.units for arm in compared]
-    masses = end_masses(min(sizes), max(sizes)) if prior == "default" else np.zeros((1, 2))
-    if ranks.excesses:
+def _posteriors(
+    compared: Sequence[Ranks], probability: float, prior: Prior
+) -> list[QuantilePosterior]:
+    if compared[0].excesses:
         refuse_explicit(prior)
-        return clustered_quantile_posterior(
-            ranks, probability, compared=compared, end_masses=masses
-        )
-    values = np.array([min(a.low.min() for a in compared), max(a.high.max() for a in compared)])
-    if not isinstance(prior, str):
-        atoms = prior.atoms()
-        values, masses = atoms.values, atoms.components
-    return quantile_posterior(ranks, probability, prior_values=values, prior_masses=masses)
+        sizes = [arm.units for arm in compared]
+        masses = end_masses(min(sizes), max(sizes)) * (prior == "default")
+        return [
+            clustered_quantile_posterior(ranks, probability, compared=compared, end_masses=masses)
+            for ranks in compared
+        ]
+    return [
+        quantile_posterior(ranks, probability, prior_values=a.values, prior_masses=a.components)
+        for ranks, a in zip(compared, _prior_atoms(compared, prior), strict=True)
+    ]
 
 
-def _notes(
-    ranks: Ranks, probability: float, posterior: QuantilePosterior, spec: VerdictSpec
-) -> tuple[Note, ...]:
+def _prior_atoms(compared: Sequence[Ranks], prior: Prior) -> list[Atoms]:
+    if prior == "none":
+        return [Atoms(np.zeros(0), np.zeros(0))] * len(compared)
+    if prior != "default":
+        return [prior.atoms()] * len(compared)
+    # Only a bin's ends are known, so half of its rows stand at each.
+    default = DefaultPrior.of(
+        [CountedUnits.each(np.r_[a.low, a.high], np.tile(a.count / 2, 2)) for a in compared]
+    )
+    return [default.atoms(arm) for arm in range(len(compared))]
+
+
+def _too_few(arm: str, ranks: Ranks, probability: float) -> Note | None:
+    needed = math.ceil(math.log(_OUT_OF_SIGHT) / math.log(max(probability, 1 - probability)))
+    message = (
+        f"Arm {arm!r} has too few values for this quantile, which may lie beyond all of them: "
+        f"{ranks.rows:,.0f}, where it takes {needed:,}. Add units, or ask for a milder quantile."
+    )
+    return Note("extreme_quantile", message) if ranks.rows < needed else None
+
+
+def _notes(posterior: QuantilePosterior, spec: VerdictSpec) -> tuple[Note, ...]:
     notes = []
     if posterior.doubt > _RESOLVED:
         message = (
@@ -101,12 +128,6 @@ def _notes(
             "exact answer."
         )
         notes.append(Note("quantile_bounds", message))
-    if ranks.rows * min(probability, 1 - probability) < _FEWEST_BEYOND:
-        message = (
-            f"Fewer than {_FEWEST_BEYOND} values of an arm lie beyond this quantile, so its "
-            "interval stops at the most extreme value seen, and the truth may lie further out."
-        )
-        notes.append(Note("extreme_quantile", message))
     if spec.method != "exact":
         message = f"Quantiles use their closed form, not --method {spec.method}."
         notes.append(Note("quantile_method", message))

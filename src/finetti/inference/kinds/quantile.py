@@ -57,6 +57,8 @@ class Quantile(Kind):
         summary = replace(summary, observed=arm.observed)
         if arm.n < remarks.FEWEST_UNITS or summary.sd == 0:
             return summary
+        if arm.obstacle:
+            return replace(summary, notes=(*summary.notes, arm.obstacle))
         posterior = Estimate.of(arm.posterior, spec.level)
         return replace(summary, posterior=posterior, notes=summary.notes + arm.notes)
 
@@ -78,6 +80,8 @@ class Quantile(Kind):
         assert arm and control
         if not evidence_in(metric, labels, blank.place).varies:
             return replace(effect, notes=(remarks.NO_VARIATION,))
+        if obstacle := control.obstacle or arm.obstacle:
+            return replace(effect, notes=(obstacle,))
         contrast = Contrast(arm.posterior, control.posterior)
         notes = tuple(dict.fromkeys(arm.notes + control.notes))
         effect = replace(effect, p_equal=contrast.p_equal, notes=notes)
