@@ -1,5 +1,6 @@
 """The posterior the slow way: a Gamma weight for every row, in every draw."""
 
+import itertools
 import math
 
 import numpy as np
@@ -25,33 +26,39 @@ def prior_masses(n, m):
     return np.array([[u, 1 - u], [1 - u, u]]) + margin
 
 
-def prior_points(arms, sign):
-    """Two arms' prior units at the bottom (-1) or the top (1), from the same page."""
+def outward(units, of, sign):
+    """The units' residuals about the ratio ``of`` some units, toward the bottom (-1) or top (1)."""
+    return sign * (units @ [1, -of[:, 0].sum() / of[:, 1].sum()])
 
-    def residual(units, of):
-        return sign * (units @ [1, -of[:, 0].sum() / of[:, 1].sum()])
 
+def shared_point(arms, sign):
+    """At one end: the point, which arm falls short, and whether that is beyond chance."""
     everyone = np.concatenate(arms)
-    short = min(arms, key=lambda arm: residual(arm, everyone).max())
-    beyond = everyone[residual(everyone, everyone) > residual(short, everyone).max()]
-    if not len(beyond):
-        return [everyone[residual(everyone, everyone).argmax()]] * 2
-    point, others, k = beyond.mean(axis=0), len(everyone) - len(short), len(beyond)
+    residuals = outward(everyone, everyone, sign)
+    reaches = [outward(arm, everyone, sign).max() for arm in arms]
+    short, beyond = np.argmin(reaches), everyone[residuals > min(reaches)]
+    point = (beyond.sum(axis=0) + everyone[residuals.argmax()] / 2) / (len(beyond) + 0.5)
+    others, k = len(arms[1 - short]), len(beyond)
     chance = math.comb(others, k) / math.comb(len(everyone), k)
-    unalike = chance < 0.001 or (k == others and len(everyone) >= 8)
-    reach = residual(short, short).max()
-    if not unalike or reach < 1e-12 or residual(point, short) <= 3 * reach:
-        return [point] * 2
-    share = 2 * reach / (residual(point, short) - reach)
-    own = [arm[residual(arm, arm).argmax()] for arm in arms]
-    return [unit + share * (point - unit) for unit in own]
+    return point, short, chance < 0.001 or (k == others and len(everyone) >= 8)
 
 
 def default_prior(arms):
     """For each of two arms of units, the default prior's two units and their masses."""
-    masses = prior_masses(*map(len, arms))
-    ends = zip(prior_points(arms, -1), prior_points(arms, 1), strict=True)
-    return [(np.array(units), masses) for units in ends]
+    ends = {sign: shared_point(arms, sign) for sign in (-1, 1)}
+    found = [], []
+    for sign, (point, short, _) in ends.items():
+        own = [arm[outward(arm, arm, sign).argmax()] for arm in arms]
+        shares = [1.0, 1.0]
+        for index, way in itertools.product((0, 1), (-1, 1)):
+            arm = arms[index]
+            start, wanted = outward(np.array([own[index], point]), arm, way)
+            limit = 3 * outward(arm, arm, way).max()
+            if ends[way][2] and 1e-12 < limit < wanted:
+                shares[index] = (limit - start) / (wanted - start)
+        for units, unit, share in zip(found, own, shares, strict=True):
+            units.append(unit + min(share, shares[short]) * (point - unit))
+    return [(np.array(units), prior_masses(*map(len, arms))) for units in found]
 
 
 def pair(treatment, control, *, prior="default", rng):

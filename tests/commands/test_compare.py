@@ -218,7 +218,7 @@ def test_a_covariate_that_one_arm_lacks_adjusts_nothing(kept):
     x = before + np.random.default_rng(7).normal(0, 9, 800)
     before[1 + 2 * kept :: 2] = np.nan
     effect = adjusted(x, before, adjust="before")
-    assert (codes(effect), effect.variance_reduction) == (["not_adjusted"], 0)
+    assert (codes(effect), effect.variance_reduction) == (["covariate_set_aside"], 0)
     assert ends(effect.difference) == pytest.approx(ends(adjusted(x, before).difference), abs=0.01)
 
 

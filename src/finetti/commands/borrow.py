@@ -184,15 +184,10 @@ def _own_experiment(experiment: Experiment, treatment: str) -> tuple[Experiment,
 def _effect(alone: Effect, fit: BorrowingModel) -> Effect:
     """The unborrowed effect, with the control's posterior replaced."""
     controls = fit.controls
-    treatment, own = controls.treatment, controls.own
-    contrast = Contrast(treatment.posterior, fit.control, controls.evidence.origin)
-    # As in compare, gains centre on the data and not on the default prior's pull.
-    moved = fit.control.tabulated.mean - own.estimate
-    centre = treatment.sample.estimate - own.sample.estimate - moved
+    contrast = Contrast(controls.treatment.posterior, fit.control, controls.evidence.origin)
     about_data = tuple(n for n in alone.notes if n.code not in ("no_lift", "gaussian_disagrees"))
     blank = replace(alone, notes=about_data, gaussian_lift=None, gaussian_difference=None)
-    default = controls.spec.prior == "default"
-    return with_contrast(blank, contrast, controls.spec.level, centre=centre if default else None)
+    return with_contrast(blank, contrast, controls.spec.level)
 
 
 def _held(effect: Effect, spec: VerdictSpec) -> Effect:

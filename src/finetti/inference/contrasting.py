@@ -11,17 +11,15 @@ from finetti.stats.distributions.contrast import Contrast
 from finetti.stats.distributions.distribution import Affine, Distribution
 
 
-def with_contrast(
-    effect: Effect, contrast: Contrast, level: float, *, centre: float | None = None
-) -> Effect:
+def with_contrast(effect: Effect, contrast: Contrast, level: float) -> Effect:
     """``effect`` with all that follows from the two arms' posteriors.
 
-    Expected losses take the difference to have mean ``centre``, if that is given.
+    Expected losses leave out the effect's ``pulls``.
     """
     lift = contrast.lift if effect.observed_control != 0 else None
     p_better = 1 - contrast.p_greater if effect.lower_is_better else contrast.p_greater
     gain = contrast.treatment.tabulated.mean - contrast.control.tabulated.mean
-    shift = 0.0 if centre is None else centre - gain
+    shift = effect.pulls[1] - effect.pulls[0]
     below = contrast.shortfall(shift)
     above = max(below + gain + shift, 0.0)
     return replace(

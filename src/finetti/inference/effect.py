@@ -51,6 +51,9 @@ class Effect:
         The standard error of ``p_better`` under a resampling method.
     place
         Which units these are, as the sketch groups them.
+    pulls
+        How far the default prior moved the arm's posterior mean, and the control's. Expected
+        losses and gains leave that out.
     posterior, posterior_control
         Each arm's own metric.
     gaussian_lift, gaussian_difference
@@ -82,6 +85,7 @@ class Effect:
     shrunk: Shrunk | None = None
     notes: tuple[Note, ...] = ()
     place: Place = field(default=(), repr=False)
+    pulls: tuple[float, float] = field(default=(0.0, 0.0), repr=False)
     posterior: Distribution | None = field(default=None, repr=False, compare=False)
     posterior_control: Distribution | None = field(default=None, repr=False, compare=False)
     gaussian_lift: Distribution | None = field(default=None, repr=False, compare=False)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from finetti.inference.adjustment import Adjustment, fit_adjustment
+from finetti.inference.balance import unbalanced
 from finetti.inference.sample import Sample, raw_estimate
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import Place
@@ -74,13 +75,19 @@ class Evidence:
         return bool(high - low > noise) and not self.explained
 
 
-def gather_evidence(metric: MetricSketch, *arms: Cells) -> Evidence:
-    """Put the arms' cells, less any covariates, on one scale. Only these arms affect the result."""
-    adjustment = fit_adjustment(arms, is_ratio=metric.is_ratio)
+def gather_evidence(metric: MetricSketch, *arms: Cells, whole: Sequence[Cells] = ()) -> Evidence:
+    """Put the arms' cells, less any covariates, on one scale. Only these arms affect the result.
+
+    If they are part of ``whole`` arms, a covariate must be balanced there too.
+    """
+    names = metric.covariates if arms[0].width > 1 + metric.is_ratio else ()
+    set_aside = unbalanced(arms, names) | unbalanced(whole, names)
+    adjustment = fit_adjustment(arms, names, set_aside, is_ratio=metric.is_ratio)
     if metric.is_ratio:
         return _ratios(arms, adjustment)
     weights = [1.0, *-adjustment.slopes]
     residuals = [cells.combine(weights) if cells.width > 1 else cells for cells in arms]
+    residuals = list(map(_stretched, residuals, adjustment.stretches))
     origin = _nearest_zero(residuals, adjustment.level)
     shift = adjustment.level - origin
     samples = (Sample.of(*pair, shift) for pair in zip(arms, residuals, strict=True))
@@ -89,12 +96,27 @@ def gather_evidence(metric: MetricSketch, *arms: Cells) -> Evidence:
 
 def evidence_in(metric: MetricSketch, arms: Sequence[str], place: Place) -> Evidence:
     """The evidence of those of ``arms`` that have units in ``place``."""
-    return gather_evidence(metric, *filter(None, (metric.cells(arm, place) for arm in arms)))
+
+    def cells(place: Place) -> list[Cells]:
+        return [found for arm in arms if (found := metric.cells(arm, place))]
+
+    # A segment alone may be too small to show that the treatment moves a covariate.
+    wider = tuple((dimension, label) for dimension, label in place if dimension.role != "segment")
+    whole = cells(wider) if metric.covariates and wider != place else ()
+    return gather_evidence(metric, *cells(place), whole=whole)
 
 
 def observed_value(metric: MetricSketch, cells: Cells) -> float | None:
     """The mean or ratio in the data; None for a ratio with nothing to divide by."""
     return raw_estimate(cells, metric.is_ratio)[0]
+
+
+def _stretched(residuals: Cells, factor: float) -> Cells:
+    """The first column spread about its mean by this factor."""
+    if factor == 1:
+        return residuals
+    wider = residuals.combine(np.diag([factor, 1.0][: residuals.width]))
+    return replace(wider, origin=wider.origin - (factor - 1) * residuals.moments()[0][0])
 
 
 def _nearest_zero(arms: Sequence[Cells], level: float) -> float:
@@ -115,6 +137,7 @@ def _ratios(arms: Sequence[Cells], adjustment: Adjustment) -> Evidence:
         cells.combine([[1, -ratio, *-adjustment.slopes], [0, 1, *0 * adjustment.slopes]])
         for cells, ratio in zip(arms, ratios, strict=True)
     ]
+    residuals = list(map(_stretched, residuals, adjustment.stretches))
     cells = Cells.merge(residuals)
     reach = np.abs(np.array([cells.low, cells.high]) + cells.origin + level).max(axis=0)
     room = 1e-3 * abs(pooled) - (max(ratios) - min(ratios))

@@ -18,7 +18,7 @@ from finetti.stats.distributions.contrast import Contrast, GaussianContrast
 from finetti.stats.distributions.distribution import CdfTable, Distribution, Normal
 
 
-def prior_atoms(evidence: Evidence, prior: Prior, arm: int = 0) -> Atoms | None:
+def prior_atoms(evidence: Evidence, prior: Prior, arm: int) -> Atoms | None:
     """What the prior adds to one of the arms, measured from the evidence's origin."""
     if prior == "none":
         return None

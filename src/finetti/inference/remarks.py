@@ -82,9 +82,19 @@ def about_data(effect: Effect, evidence: Evidence, metric: MetricSketch) -> list
     if evidence.moments_only:
         return [_MOMENTS_ONLY]
     notes = _few_events(effect, evidence, metric) or _one_value_dominates(effect, evidence)
+    notes += [_set_aside(*each) for each in evidence.adjustment.set_aside.items()]
     if refusal := evidence.adjustment.refusal:
         notes.append(Note("not_adjusted", f"Nothing is adjusted here, because {refusal}."))
     return notes
+
+
+def _set_aside(covariate: str, errors: float) -> Note:
+    message = (
+        f"The covariate {covariate!r} is set aside: it differs between the arms by {errors:,.1f} "
+        "standard errors, which is beyond chance. The treatment may have changed it, or the arms "
+        "were not randomized alike. Check that it was measured before exposure."
+    )
+    return Note("covariate_set_aside", message)
 
 
 def _few_events(effect: Effect, evidence: Evidence, metric: MetricSketch) -> list[Note]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from finetti.inference.effect import Effect
-from finetti.inference.evidence import Evidence, gather_evidence
+from finetti.inference.evidence import Evidence, evidence_in, gather_evidence
 from finetti.sketching.model import MetricSketch
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.distributions.distribution import Affine, Distribution
@@ -15,8 +15,7 @@ from finetti.stats.distributions.distribution import Affine, Distribution
 class ArmMean:
     """One arm's metric, measured from ``origin``.
 
-    ``expected`` is the posterior's mean, less any pull of the default prior: that raises a small
-    arm's mean, which must not pass for a gain.
+    ``expected`` is the posterior's mean, less any pull of the default prior.
     """
 
     origin: float
@@ -31,12 +30,11 @@ class ArmMean:
 
 def evidence_for(metric: MetricSketch, effect: Effect, *, adjusted: bool = True) -> Evidence:
     """The evidence of an effect's arm and control, both of which must have units."""
-    arms = [
-        cells for arm in (effect.arm, effect.control) if (cells := metric.cells(arm, effect.place))
-    ]
-    if not adjusted:
-        arms = [metric.without_covariates(cells) for cells in arms]
-    return gather_evidence(metric, *arms)
+    arms = effect.arm, effect.control
+    if adjusted:
+        return evidence_in(metric, arms, effect.place)
+    cells = filter(None, (metric.cells(arm, effect.place) for arm in arms))
+    return gather_evidence(metric, *map(metric.without_covariates, cells))
 
 
 def arm_means(
@@ -48,17 +46,10 @@ def arm_means(
     posteriors = [effect.posterior, effect.posterior_control]
     evidence = evidence or evidence_for(metric, effect)
     arm, control = (_measured_from(evidence.origin, posterior) for posterior in posteriors)
-    expected = _mean(arm), _mean(control)
-    if spec.prior == "default":
-        # The two expected losses differ by the centred gain, also where the control was borrowed.
-        gain = (effect.expected_loss_control or 0.0) - (effect.expected_loss or 0.0)
-        observed = evidence.samples[0].estimate
-        expected = observed, observed + (gain if effect.lower_is_better else -gain)
-    return [ArmMean(evidence.origin, *each) for each in zip((arm, control), expected, strict=True)]
-
-
-def _mean(posterior: Distribution) -> float:
-    return posterior.tabulated.mean if posterior.mean is None else posterior.mean
+    return [
+        ArmMean(evidence.origin, posterior, posterior.tabulated.mean - pull)
+        for posterior, pull in zip((arm, control), effect.pulls, strict=True)
+    ]
 
 
 def _measured_from(origin: float, posterior: Distribution) -> Distribution:

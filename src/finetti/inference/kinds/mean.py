@@ -11,11 +11,17 @@ from finetti.inference import remarks
 from finetti.inference.contrasting import with_contrast
 from finetti.inference.effect import Effect
 from finetti.inference.estimate import Estimate
-from finetti.inference.evidence import Evidence, evidence_in, gather_evidence, observed_value
+from finetti.inference.evidence import Evidence, evidence_in, observed_value
 from finetti.inference.forecast.arm_means import ArmMean, arm_means
 from finetti.inference.forecast.prediction import Total, predicted_total
 from finetti.inference.kinds.base import Kind
-from finetti.inference.posterior import contrasts, gaussian_contrast, is_gaussian, posteriors
+from finetti.inference.posterior import (
+    contrasts,
+    gaussian_contrast,
+    is_gaussian,
+    posteriors,
+    prior_pulls,
+)
 from finetti.inference.simulation.baseline import Baseline, baseline_of
 from finetti.inference.summaries import CONSTANT, ArmSummary, summarise
 from finetti.notes import Note
@@ -85,7 +91,9 @@ class Mean(Kind):
 def _observe(metric: MetricSketch, blank: Effect) -> tuple[Effect, Evidence | None]:
     """What the data show, and the evidence if they allow any inference."""
     arm, control = (metric.cells(label, blank.place) for label in (blank.arm, blank.control))
-    evidence = gather_evidence(metric, arm, control) if arm and control else None
+    evidence = (
+        evidence_in(metric, (blank.arm, blank.control), blank.place) if arm and control else None
+    )
     if evidence:
         values = [sample.observed for sample in evidence.samples]
     else:
@@ -106,10 +114,8 @@ def _observe(metric: MetricSketch, blank: Effect) -> tuple[Effect, Evidence | No
 def _inferred(
     metric: MetricSketch, effect: Effect, evidence: Evidence, contrast: Contrast, spec: VerdictSpec
 ) -> Effect:
-    arm, control = evidence.samples
-    # The default prior raises a small arm's posterior mean, which must not pass for a gain.
-    centre = arm.estimate - control.estimate if spec.prior == "default" else None
-    effect = with_contrast(effect, contrast, spec.level, centre=centre)
+    effect = replace(effect, pulls=prior_pulls(evidence, contrast, spec.prior))
+    effect = with_contrast(effect, contrast, spec.level)
     gaussian = gaussian_contrast(evidence)
     notes = remarks.about_data(effect, evidence, metric)
     if is_gaussian(evidence, spec):

@@ -20,8 +20,10 @@ _AS_GOOD_AS_HALF = 0.495
 _UNALIKE = 1e-3
 # Among fewer units than this, arms that do not overlap are a common accident.
 _FEWEST_APART = 8
-# An unalike arm's point lies past its extreme by at most this many times the extreme's residual.
-_STRETCH = 2.0
+# An unalike arm's points lie at most this many times as far from its mean as its own extreme.
+_REACH = 3.0
+# The furthest unit counts this much extra, or rare purchases would give 6.7% false alarms.
+_MARGIN = 0.5
 
 
 @runtime_checkable
@@ -80,7 +82,7 @@ class DefaultPrior:
     >>> from finetti.stats.dirichlet.units import CountedUnits
     >>> arms = [CountedUnits.each(values) for values in ([0, 1, 5], [0, 2, 10, 30])]
     >>> DefaultPrior.of(arms).atoms(0).values.tolist()
-    [0.0, 20.0]
+    [0.0, 22.0]
     """
 
     values: Floats
@@ -108,8 +110,10 @@ def _points(arms: Sequence[Units], slope: Floats, ends: Floats) -> Floats:
     # Equal units of two arms may differ by rounding, and are not beyond each other.
     slack = 1e-11 * (abs(numerator) + abs(slope * size)) + 1e-15 * abs(ends[0]).max(axis=(0, 1))
     beyond = np.add.reduce([arm.beyond(slope, residual * OUTWARD + slack) for arm in arms])
-    count, tied = beyond[0], (short[1:] + ranked[1:, -1:]) / 2
-    shared = np.divide(beyond[1:], count, out=tied, where=count > 0)
+    count, furthest = beyond[0], ranked[1:, -1:]
+    mean = (beyond[1:] + _MARGIN * furthest) / (count + _MARGIN)
+    # Units that tie in their residuals may still differ, and neither arm's should come first.
+    shared = np.where(count > 0, mean, (short[1:] + furthest) / 2)
     # Which short arm's point each arm takes.
     rank = np.minimum(order.argsort(axis=0), len(arms) - 2)[None]
     points = np.take_along_axis(shared, rank, axis=1)
@@ -117,9 +121,10 @@ def _points(arms: Sequence[Units], slope: Floats, ends: Floats) -> Floats:
     unalike = _unalike(count, units[order[:-1]], units.sum())
     if not unalike.any():
         return points
-    own, shares = _within_reach(arms, points)
-    shares = np.where(unalike, np.take_along_axis(shares, order[:-1], axis=0), 1.0)
-    shares = np.take_along_axis(shares[None], rank, axis=1)
+    own, shares = _within_reach(arms, points, np.take_along_axis(unalike, rank[0], axis=0))
+    # The furthest arm parts from the shared point as far as the runner-up does.
+    of_short = np.take_along_axis(shares, order[:-1], axis=0)
+    shares = np.minimum(shares, np.take_along_axis(of_short, rank[0], axis=0))
     return np.asarray(shares * points + (1 - shares) * own)
 
 
@@ -133,15 +138,18 @@ def _unalike(count: Floats, n: Floats, total: float) -> NDArray[np.bool_]:
     return np.asarray((log_chance < np.log(_UNALIKE)) | apart)
 
 
-def _within_reach(arms: Sequence[Units], points: Floats) -> tuple[Floats, Floats]:
-    """Each arm's own extremes, and what share of the way to its ``points`` it can stretch."""
+def _within_reach(
+    arms: Sequence[Units], points: Floats, unalike: NDArray[np.bool_]
+) -> tuple[Floats, Floats]:
+    """Each arm's own extremes, and what share of the way from them to its ``points`` it may go."""
     ratios = np.array([np.atleast_1d(arm.estimate) for arm in arms])
     own = np.stack([arm.extremes(ratio) for arm, ratio in zip(arms, ratios, strict=True)], axis=1)
-    way = (points[0] - ratios[:, None] * points[1] - own[0]) * OUTWARD
-    reach = _STRETCH * abs(own[0])
+    wanted = points[0] - ratios[:, None] * points[1]
     # An arm with no events says nothing of how large an event is.
-    limited = differ(own)[:, None] & (way > reach)
-    return own[1:], np.divide(reach, way, out=np.ones(way.shape), where=limited)
+    limits = np.where(unalike & differ(own)[:, None], _REACH * own[0], np.inf * OUTWARD)
+    allowed = wanted.clip(limits[:, :1], limits[:, 1:])
+    ones = np.ones(wanted.shape)
+    return own[1:], np.divide(allowed - own[0], wanted - own[0], ones, where=allowed != wanted)
 
 
 def differ(extremes: Floats) -> NDArray[np.bool_]:

@@ -1,0 +1,115 @@
+"""The default prior, against its rule worked out from the rows."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import finetti
+from finetti.stats.dirichlet.prior import DefaultPrior
+from finetti.stats.dirichlet.units import CountedUnits
+from tests import row_by_row
+from tests.commands.test_accuracy import effect_of, frame, orders
+
+SHAPES = {
+    "normal": lambda rng, n: rng.normal(10, 2, n),
+    "counts": lambda rng, n: 1.0 * rng.poisson(20, n),
+    "ratings": lambda rng, n: 1.0 * rng.binomial(7, 0.5, n),
+    "revenue": lambda rng, n: rng.lognormal(3, 2, n) * (rng.random(n) < 0.3),
+}
+
+
+def units(values):
+    return np.column_stack([values, np.ones(len(values))]).astype(float)
+
+
+def posterior_means(*arms):
+    priors = row_by_row.default_prior([units(arm) for arm in arms])
+    return [
+        (arm.sum() + masses.mean(axis=0) @ points[:, 0]) / (len(arm) + masses[0].sum())
+        for arm, (points, masses) in zip(arms, priors, strict=True)
+    ]
+
+
+def test_a_small_arm_is_granted_the_mean_beyond_its_extreme():
+    small, large = np.tile([0.0, 4.0], 250), np.r_[np.tile([0.0, 4.0], 2248), 10, 20, 30, 100]
+    # Half an observation at (10 + 20 + 30 + 1.5 * 100) / 4.5, and half at zero.
+    expected = (1000 + 0.5 * 210 / 4.5) / 501
+    assert effect_of(frame(small, large)).posterior.mean == pytest.approx(expected)
+
+
+values = st.lists(st.integers(-50, 50), min_size=2, max_size=6)
+
+
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(values, values, st.sampled_from([0, 7, 1000]))
+def test_the_points_follow_the_rule(first, second, gap):
+    arms = np.array(first), np.array(second) + gap
+    found = DefaultPrior.of([CountedUnits.each(arm) for arm in arms])
+    for arm, (points, masses) in enumerate(row_by_row.default_prior([units(a) for a in arms])):
+        assert found.atoms(arm).values == pytest.approx(points[:, 0])
+        assert found.masses.mean(axis=0) == pytest.approx(masses.mean(axis=0))
+
+
+def test_each_of_several_arms_gets_the_mean_beyond_its_own_extreme():
+    arms = [CountedUnits.each(arm) for arm in ([0, 1, 40], [0, 2], [0, 3, 10])]
+    tops = DefaultPrior.of(arms).values[:, 0, 1]
+    assert tops == pytest.approx([40, (3 + 10 + 1.5 * 40) / 3.5, 40])
+
+
+@pytest.mark.parametrize("shards", [1, 4])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_bin_that_straddles_the_extreme_moves_the_mean_by_little(shape, shards):
+    # A bin that holds many whole numbers cannot tell how many of its units tie with the extreme.
+    sds = 0.02 if shape == "counts" else 0.005
+    rng = np.random.default_rng(0)
+    for _ in range(5):
+        small, large = SHAPES[shape](rng, 40), SHAPES[shape](rng, 4000)
+        parts = [frame(small[i::shards], large[i::shards]) for i in range(shards)]
+        sketches = [finetti.sketch(part, arm="arm", metrics="x") for part in parts]
+        found = finetti.compare(sketches).effects[0].posterior
+        assert found.mean == pytest.approx(posterior_means(small, large)[0], abs=sds * found.sd)
+
+
+@pytest.mark.parametrize("sizes", [(4, 4), (30, 30), (2000, 2000), (50, 950), (950, 50)])
+@pytest.mark.parametrize("means", [(1e6, 10), (10, 1e6)])
+def test_arms_that_do_not_overlap_keep_their_observed_lift(sizes, means):
+    rng = np.random.default_rng(1)
+    t, c = (rng.normal(mean, 1, n) for mean, n in zip(means, sizes, strict=True))
+    effect = effect_of(frame(t, c))
+    assert effect.lift.lower < t.mean() / c.mean() - 1 < effect.lift.upper
+    assert effect.difference.lower < t.mean() - c.mean() < effect.difference.upper
+
+
+def test_ratios_that_are_far_apart_keep_their_observed_lift():
+    rng = np.random.default_rng(2)
+    for _ in range(30):
+        t, c = np.array(orders(rng, 200), float), np.array(orders(rng, 200), float)
+        effect = effect_of(frame(t * [[1e5], [1]], c, "xy"), "x/y")
+        assert effect.lift.lower < effect.observed / effect.observed_control - 1 < effect.lift.upper
+
+
+def test_an_arm_with_no_events_is_granted_the_other_arms():
+    none, some = np.zeros(1000), np.r_[np.zeros(950), np.full(50, 80.0)]
+    assert effect_of(frame(none, some)).posterior.mean == pytest.approx(40 / 1001)
+
+
+def test_expected_gains_leave_out_the_priors_pull():
+    rng = np.random.default_rng(3)
+    small, large = SHAPES["revenue"](rng, 100), SHAPES["revenue"](rng, 5000)
+    effect, gain = effect_of(frame(small, large)), small.mean() - large.mean()
+    assert effect.difference.mean > gain + 1
+    assert effect.expected_loss_control - effect.expected_loss == pytest.approx(gain)
+
+
+def test_a_small_holdout_on_revenue_can_be_shown_to_lose(public_data):
+    result = finetti.check(
+        public_data("hillstrom.csv"),
+        metrics="spend",
+        split="control=2,new=98",
+        lift="200%",
+        seed=0,
+    )
+    default = result.checks[0]
+    assert default.power.rate >= 0.55
+    assert default.false_alarms.rate <= 0.065
