@@ -1,5 +1,6 @@
 """What the calibration topics share: simulated experiments, rates with limits, and tables."""
 
+import itertools
 import math
 import os
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from scipy import stats
 
 import finetti
 
@@ -15,6 +17,7 @@ FALSE_ALARMS = 0.065
 FALSE_ALARMS_A_SIDE = 0.045
 _ROWS_AT_ONCE = 4_000_000
 _RUNS_AT_ONCE = 500
+_PERMUTATIONS = 399
 
 missed = []
 
@@ -91,5 +94,65 @@ def sides(effects):
 
 def false_alarms(signs):
     """The two cells for A/A results: the rate overall, and on the worse side."""
-    worse = max(np.mean(signs > 0), np.mean(signs < 0))
+    worse = worse_side(signs)
     return percent(np.mean(signs != 0), most=FALSE_ALARMS), percent(worse, most=FALSE_ALARMS_A_SIDE)
+
+
+def permutation_signs(runs, n, rng):
+    """The permutation test of a difference at 2.5% a side: 1, -1 or 0 for each run.
+
+    Each run is a (2, N) array of numerators and denominators, with the arm's ``n`` units first.
+    One matrix of relabellings serves all runs, each of which meets it at a random offset.
+    """
+    signs, labels = [], None
+    for batch in itertools.batched(runs, 100):
+        size = batch[0].shape[1]
+        if labels is None:
+            labels = np.zeros((_PERMUTATIONS, size), np.float32)
+            for row in labels:
+                row[rng.choice(size, n, replace=False, shuffle=False)] = 1
+        rolled = np.array([np.roll(run, rng.integers(size), 1) for run in batch], np.float32)
+        own, whole = (np.array([run[:, :k].sum(axis=1) for run in batch]) for k in (n, size))
+        drawn = (rolled.reshape(-1, size) @ labels.T).reshape(len(batch), 2, -1)
+        arm = np.concatenate([own[..., None], drawn], axis=2)
+        rest = whole[..., None] - arm
+        gaps = arm[:, 0] / arm[:, 1] - rest[:, 0] / rest[:, 1]
+        ties = 1e-5 * gaps.std(axis=1, keepdims=True)
+        tails = [np.mean(side * (gaps - gaps[:, :1]) >= -ties, axis=1) for side in (1, -1)]
+        signs += list(1 * (tails[0] <= 0.025) - (tails[1] <= 0.025))
+    return np.array(signs)
+
+
+def chance_signs(chances):
+    """1, -1 or 0 for each posterior chance of a rise, as the 95% interval would call it."""
+    return 1 * (np.asarray(chances) > 0.975) - (np.asarray(chances) < 0.025)
+
+
+def welch_signs(gap, variances, sizes):
+    """Welch's test, from each run's difference and the (2, R) variances of the arms' estimates."""
+    total = np.maximum(np.sum(variances, axis=0), 1e-150)
+    parts = (variances / total) ** 2 / (np.array(sizes)[:, None] - 1)
+    return chance_signs(stats.t.cdf(gap / np.sqrt(total), 1 / (parts.sum(axis=0) + 1e-12)))
+
+
+def worse_side(signs):
+    return max(np.mean(signs > 0), np.mean(signs < 0))
+
+
+class Yardstick:
+    """The default's power on uneven splits, beside the permutation test's."""
+
+    def __init__(self):
+        self.rows = []
+
+    def cells(self, default, permutation, *, uneven):
+        """The two powers as text. On an uneven split the first must be half of the second."""
+        self.rows += [(default, permutation)] * uneven
+        return percent(default, least=permutation / 2 if uneven else None), percent(permutation)
+
+    def print_mean(self):
+        default, permutation = np.mean(self.rows, axis=0)
+        print(
+            f"\nOver the {len(self.rows)} uneven rows, mean power is {default:.1%}, which is "
+            f"{percent(default / permutation, least=0.85)} of the permutation test's."
+        )

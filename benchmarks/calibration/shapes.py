@@ -3,24 +3,35 @@
 import numpy as np
 
 
-def normal(rng, n, lift):
-    return {"x": rng.normal(10 * (1 + lift), 2, n)}
+def normal(rng, n, lift, sd=2):
+    return {"x": rng.normal(10 * (1 + lift), sd, n)}
+
+
+def exponential(rng, n, lift):
+    return {"x": rng.exponential(1 + lift, n)}
 
 
 def conversions(rate):
     return lambda rng, n, lift: {"x": (rng.random(n) < rate * (1 + lift)).astype(float)}
 
 
-def revenue(rng, n, lift):
-    """70% zeros and a lognormal tail as heavy as that of the notes' E2."""
-    values = np.zeros(n)
-    buyers = rng.binomial(n, 0.3)
-    values[:buyers] = rng.lognormal(5, 2.44, buyers) * (1 + lift)
-    return {"x": rng.permutation(values)}
+def purchases(buyers, sigma):
+    """A share of ``buyers``, whose spending is lognormal."""
+
+    def draw(rng, n, lift):
+        values, buys = np.zeros(n), rng.random(n) < buyers
+        values[buys] = rng.lognormal(5, sigma, buys.sum()) * (1 + lift)
+        return {"x": values}
+
+    return draw
 
 
-def lognormal(rng, n, lift):
-    return {"x": rng.lognormal(0, 1, n) * (1 + lift)}
+# A tail as heavy as that of the notes' E2.
+revenue = purchases(0.3, 2.44)
+
+
+def lognormal(rng, n, lift, sigma=1):
+    return {"x": rng.lognormal(0, sigma, n) * (1 + lift)}
 
 
 def pareto(rng, n, lift):
@@ -54,6 +65,31 @@ def with_history(rng, n, lift):
     before = np.where(rng.random(n) < 0.2, np.nan, habit * rng.gamma(4, 0.25, n))
     visits = 1.0 + rng.poisson(2, n)
     return {"x": habit * rng.gamma(4, 0.25, n) * (1 + lift), "y": visits, "before": before}
+
+
+def persistent_whales(rng, n, lift):
+    """Heavy-tailed spending by 30% of users, most of whom spent alike before."""
+    habit = rng.lognormal(0, 1.5, n)
+    before, after = habit * rng.gamma(4, 0.25, (2, n)) * (rng.random(n) < 0.3)
+    return {"x": after * (1 + lift), "before": before}
+
+
+def many_covariates(count, strength):
+    """Skewed spending, and ``count`` noisy and correlated measures of a habit that drives it."""
+
+    def draw(rng, n, lift):
+        habit = rng.lognormal(0, 0.8, n)
+        measures = {f"c{i}": habit * rng.gamma(2, 0.5, n) for i in range(count)}
+        return {"x": habit**strength * rng.gamma(4, 0.25, n) * (1 + lift)} | measures
+
+    return draw
+
+
+def unlike_slopes(rng, n, lift):
+    """The covariate predicts the metric, one way in small arms and the other in large ones."""
+    before = rng.normal(size=n)
+    slope = 1 if n < 1000 else -1
+    return {"x": 10 * (1 + lift) + slope * before + rng.normal(size=n), "before": before}
 
 
 def clusters(sizes):
