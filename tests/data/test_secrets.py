@@ -26,6 +26,7 @@ ADDRESSES = [
     f"'postgresql://ana:{SECRET}@127.0.0.1/shop'",
     f"ana:{SECRET}@127.0.0.1/shop",
     f"host=127.0.0.1 user=ana password='a {SECRET}'",
+    f"password={SECRET} host=127.0.0.1",
     f"Server=127.0.0.1;Uid=ana;Pwd={SECRET};",
     f"duckdb://absent.db?motherduck_token={SECRET}",
     f"https://127.0.0.1/a.csv?X-Amz-Credential=a&X-Amz-Signature={SECRET}",
@@ -68,7 +69,11 @@ def test_no_traceback_shows_a_secret(tmp_path, address):
 
 @pytest.mark.parametrize("address", ADDRESSES)
 def test_no_usage_message_shows_a_secret(capsys, address):
-    for arguments in ([address], ["demo", address], ["compare", "a.csv", f"--level={address}"]):
+    for arguments in (
+        [address],
+        ["demo", f"orders={address}"],
+        ["compare", "a.csv", f"--level={address}"],
+    ):
         assert main(arguments) == 2
         assert SECRET not in capsys.readouterr().err
 
@@ -109,3 +114,8 @@ def test_no_folder_of_an_input_is_in_a_page_or_a_sketch(tmp_path, form):
     page = finetti.compare(users, **options).to_markdown()
     for text in (page, (tmp_path / "a.sketch").read_text()):
         assert "orders.csv" in text and "merger" not in text
+
+
+def test_a_page_does_not_list_a_columns_cells_as_files():
+    columns = {"user": ["ana", "bo", "cy", "di"], "arm": ["control", "new"] * 2, "x": [1, 2, 3, 5]}
+    assert "- data:" not in finetti.compare(columns, metrics="x").to_markdown()

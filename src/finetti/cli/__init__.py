@@ -56,10 +56,11 @@ def _spare_address_space() -> None:
 
 
 def _without_secrets(message: str, arguments: Sequence[str]) -> str:
-    """A message may quote any argument, or the value after an option's "=", that is misplaced."""
+    """A message may quote any argument, or its part after an "=", that is misplaced."""
     from finetti.data.urls import is_url, public_url
 
-    words = (word.partition("=")[2] if word.startswith("-") else word for word in arguments)
+    words = [word for word in arguments if not word.startswith("-")]
+    words += (word.partition("=")[2] for word in arguments)
     for url in sorted(filter(is_url, words), key=len, reverse=True):
         for spelling in (url, repr(url)[1:-1]):
             message = message.replace(spelling, public_url(url))

@@ -79,7 +79,8 @@ def _documented(answer: Callable[..., Any], spec: type[Spec]) -> str:
 def _files(source: object) -> tuple[Any, ...]:
     """The files and URLs among a call's data, without any password."""
     if isinstance(source, Mapping):
-        source = list(source.values())
+        # Its other values are columns, whose cells are no paths.
+        source = list(filter(is_path, source.values()))
     if isinstance(source, list | tuple):
         nested = (item for item in source if isinstance(item, _NAMES_FILES))
         return tuple(file for item in nested for file in _files(item))

@@ -119,7 +119,9 @@ def data_in(events: Any) -> list[Any]:
 def _named(item: object) -> tuple[str, str] | None:
     """A folder may itself be called day=1."""
     name, mark, data = item.partition("=") if isinstance(item, str) else ("", "", "")
-    return (name, data) if mark and _NAME.fullmatch(name) and not _exists(item) else None
+    # A connection string that lost this word would no longer be known for a secret.
+    is_name = _NAME.fullmatch(name) and name.lower() not in ("password", "pwd")
+    return (name, data) if mark and is_name and not _exists(item) else None
 
 
 def _exists(path: object) -> bool:
