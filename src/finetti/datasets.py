@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 import polars as pl
 
-from finetti.stats.arrays import Floats, Seed
+from finetti.stats.arrays import Floats, Ints, Seed
 
+_LAST_DAY = 28
 _IHGA = {
     "control": (138, 77, 46, 12, 8, 4, 0, 2),
     "treatment": (147, 83, 37, 13, 3, 1, 1, 0),
@@ -56,6 +57,80 @@ def shop(n: int = 40_000, *, lift: float = 0.15, rng: Seed = 0) -> pl.DataFrame:
         "revenue_before": np.where(random.random(n) < 0.15, np.nan, before),
     }
     return pl.DataFrame(columns, nan_to_null=True)
+
+
+def shop_tables(n: int = 40_000, *, lift: float = 0.15, rng: Seed = 0) -> dict[str, pl.DataFrame]:
+    """A simulated shop experiment with ``n`` users, as the raw tables that a warehouse holds.
+
+    Users are exposed from 1 to 14 March 2026, a tenth of them twice, and the data end on 28 March.
+    ``orders`` go back to January. From a user's exposure on, the ``new`` variant raises orders by
+    ``lift``. It leaves ``visits`` and their latency alone.
+
+    >>> for name, table in shop_tables(100).items():
+    ...     print(name, table.columns)
+    exposures ['user', 'variant', 'exposed_at']
+    users ['user', 'country', 'platform']
+    orders ['user', 'ordered_at', 'amount', 'cost', 'status']
+    visits ['user', 'visited_at', 'page', 'latency']
+    """
+    random = np.random.default_rng(rng)
+    user, new, start = np.arange(n), random.random(n) < 0.5, random.uniform(0, 14, n)
+    country = random.choice(4, n, p=[0.45, 0.25, 0.2, 0.1])
+    appetite = random.gamma(0.3, 0.15, n) * np.array([1.2, 0.9, 1.0, 0.4])[country]
+
+    def happenings(daily: Floats, first: Floats) -> tuple[Ints, Floats]:
+        who = user.repeat(random.poisson(daily * (_LAST_DAY - first)))
+        return who, random.uniform(first[who], _LAST_DAY)
+
+    def chosen(size: int, **shares: float) -> pl.Series:
+        return pl.Series(list(shares)).gather(
+            random.choice(len(shares), size, p=[*shares.values()])
+        )
+
+    # Orders are drawn at the higher of the two rates, then thinned to each one's own.
+    buyer, day = happenings(appetite * max(1 + lift, 1), np.full(n, -59.0))
+    is_kept = random.random(len(day)) * max(1 + lift, 1) < 1 + lift * (
+        new[buyer] & (day >= start[buyer])
+    )
+    buyer, day = buyer[is_kept], day[is_kept]
+    amount = random.lognormal(3.0, 0.9, n)[buyer] * random.lognormal(0, 0.5, len(day))
+    visitor, visited = happenings(0.05 + 3 * appetite, start)
+    latency = random.lognormal(5.3, 0.3, n)[visitor] * random.lognormal(0, 0.35, len(visitor))
+    seen = np.r_[user, user[::10]]
+    variant = pl.Series(["old", "new"]).gather(new[seen].astype(np.uint32))
+    return {
+        "exposures": _log(
+            seen, "exposed_at", np.r_[start, start[::10] + 1], variant=variant
+        ).select("user", "variant", "exposed_at"),
+        "users": pl.DataFrame(
+            {
+                "user": user + 1,
+                "country": pl.Series(["US", "DE", "JP", "BR"]).gather(country),
+                "platform": chosen(n, ios=0.35, android=0.4, web=0.25),
+            }
+        ),
+        "orders": _log(
+            buyer,
+            "ordered_at",
+            day,
+            amount=amount.round(2),
+            cost=(amount * random.uniform(0.5, 0.8, len(day))).round(2),
+            status=chosen(len(day), paid=0.95, cancelled=0.05),
+        ),
+        "visits": _log(
+            visitor,
+            "visited_at",
+            visited,
+            page=chosen(len(visitor), home=0.35, product=0.3, cart=0.35),
+            latency=latency.round(1),
+        ),
+    }
+
+
+def _log(user: Ints, time: str, day: Floats, **columns: object) -> pl.DataFrame:
+    """Rows in the order of their times, which are given in days from 1 March 2026."""
+    moments = np.datetime64("2026-03-01", "us") + (day * 86_400).astype("timedelta64[s]")
+    return pl.DataFrame({"user": user + 1, time: moments, **columns}).sort(time, "user")
 
 
 def e1(n: int = 24_465_793, *, rng: Seed = 0) -> pl.DataFrame:

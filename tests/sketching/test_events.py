@@ -1,3 +1,4 @@
+import uuid
 from datetime import date, datetime
 
 import polars as pl
@@ -6,6 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from finetti.errors import DataError, OptionError
+from finetti.sketching import build
+from finetti.sketching.prepare import totals
+from finetti.spec.measuring import MeasureSpec
 from tests.sketches import build_sketch
 from tests.sketching.by_hand import assert_moments, codes, grouped, in_one_arm
 
@@ -149,3 +153,70 @@ def test_a_column_of_the_same_name_is_the_metric_in_events_and_the_covariate_in_
 def test_a_column_in_neither_table_is_named(joined):
     with pytest.raises(DataError, match=r"'revenu'.*Did you mean 'revenue'"):
         joined(metrics="revenu")
+
+
+def test_one_clock_time_does_not_change_how_bare_dates_count(joined):
+    orders = "user,ordered_at,revenue\n1,2025-03-02,10\n2,2025-03-03,20\n2,2025-03-02 09:00,40\n"
+    assert_moments(joined(orders=orders).metrics[0].cells("old"), [10, 20])
+
+
+def test_a_bare_date_meets_the_exposures_own_local_date(joined):
+    seen = "user,exposed_at\n1,2025-03-02T22:00-08:00\n2,2025-03-03T01:00+09:00\n"
+    orders = "user,date,revenue\n1,2025-03-02,10\n2,2025-03-02,20\n2,2025-03-03,40\n"
+    assert_moments(joined(seen, orders).metrics[0].cells("all"), [10, 40])
+
+
+def test_one_zero_does_not_hide_seconds_against_milliseconds(joined):
+    with pytest.raises(DataError, match="seconds and milliseconds"):
+        joined("user,ts\n1,1740900000\n", "user,ts,revenue\n1,0,1\n1,1640900000000,1\n")
+
+
+def test_a_generic_name_never_wins_over_another_column_of_times(joined):
+    seen = "user,created_at,randomized_at\n1,2024-01-01,2025-03-04\n"
+    assert_moments(joined(seen).metrics[0].cells("all"), [30])
+    with pytest.raises(OptionError, match="'created_at', 'seen_at'"):
+        joined(seen.replace("randomized", "seen"))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("007", "7"), ("7", "007"), ("ab", "AB"), ("100000", "1e+05")]
+)
+def test_ids_that_would_match_in_another_spelling_are_refused(joined, ours, theirs):
+    with pytest.raises(DataError, match="leading zeros, case or notation"):
+        joined(f"user\n{ours}\n4\n", f"user,revenue\n{theirs},1\n4,1\n")
+
+
+def test_decimal_and_uuid_ids_meet_integers_and_text():
+    ids = [uuid.UUID(int=n * 7**40) for n in (1, 2)]
+    for ours, theirs in [
+        (pl.Series([70, 8]), pl.Series([70]).cast(pl.Decimal(18, 2))),
+        (pl.Series([each.bytes for each in ids]), pl.Series([str(ids[0])])),
+    ]:
+        options = {"unit": "user", "metrics": "x", "events": {"user": theirs, "x": [5]}}
+        assert_moments(build_sketch({"user": ours}, options).metrics[0].cells("all"), [5, 0])
+
+
+class ByExperiment(MeasureSpec):
+    def dimensions(self):
+        return (*super().dimensions(), ("experiment", "test"))
+
+
+@pytest.mark.parametrize("roster_rows", [0, totals.ROSTER_ROWS])
+def test_a_user_is_a_unit_of_its_own_in_each_experiment(monkeypatch, roster_rows):
+    monkeypatch.setattr(totals, "ROSTER_ROWS", roster_rows)
+    seen = {
+        "test": list("ppqqq"),
+        "user": [1, 2, 1, 2, 2],
+        "arm": list("abbab"),
+        "time": [0, 0, 5, 0, 0],
+    }
+    events = {"user": [1, 1, 3], "time": [3, 7, 7], "x": [1, 2, 4]}
+    sketch = build.build_sketch(seen, ByExperiment(unit="user", metrics="x", events=events))
+    (metric,) = sketch.side_by_side().metrics
+    assert {arm: metric.cells(arm).moments()[0][0] for arm in sketch.arms} == {
+        "p/a": 3,
+        "p/b": 0,
+        "q/b": 2,
+    }
+    assert sketch.mixed_units == {"q": 1}
+    assert sketch.rows.left_out["event of an unexposed unit"] == 1

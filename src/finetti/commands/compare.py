@@ -34,7 +34,7 @@ class Comparison(Result):
     effects
         For each metric, the overall effects and then each segment's.
     heterogeneity
-        With segments, the evidence that each effect differs between them.
+        With segments, the evidence that each effect differs between those of each column.
     """
 
     command = "compare"
@@ -105,8 +105,12 @@ def _metric_effects(
     segments = ((), *experiment.sketch.segments)
     effects = estimate_effects(metric, arms, experiment.control, segments, spec)
     heterogeneity = []
-    for index in range(len(arms)):
-        own = slice(len(arms) + index, None, len(arms))
-        effects[own], evidence = shrink_segments(effects[index], effects[own], spec.level)
+    columns: dict[tuple[str | None, int], list[int]] = {}
+    for at in range(len(arms), len(effects)):
+        columns.setdefault((effects[at].by, at % len(arms)), []).append(at)
+    for (_, arm), own in columns.items():
+        shrunk, evidence = shrink_segments(effects[arm], [effects[at] for at in own], spec.level)
+        for at, effect in zip(own, shrunk, strict=True):
+            effects[at] = effect
         heterogeneity += [evidence] if evidence else []
     return effects, heterogeneity

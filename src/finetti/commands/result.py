@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from finetti.data.output import write_whole
 from finetti.errors import MissingExtraError
+from finetti.inference.experiment import Experiment
 from finetti.records import flat_rows, plain
+from finetti.sketching.model import Sketch
 from finetti.stats.arrays import Seed
+from finetti.words import listed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
     import xarray
 
 Destination = str | os.PathLike[str] | None
+
+_KEYS = ("metric", "arm", "segment")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +46,35 @@ class Result:
 
     def __str__(self) -> str:
         return self._rendered("text").rstrip("\n")
+
+    # Python would otherwise try to loop over a result by number.
+    __iter__ = None
+
+    def __getitem__(self, key: str | tuple[str, ...]) -> Any:
+        """A metric's record, as in ``result["revenue"]``, or ``result["revenue", "new", "DE"]``.
+
+        After the metric come the arm, unless there is only one, then any segment. A label that
+        two columns share is written as ``"country=DE"``.
+        """
+        wanted = dict(zip(_KEYS, key if isinstance(key, tuple) else (key,), strict=False))
+        records = [r for r in getattr(self, self.records) if "segment" in wanted or _is_overall(r)]
+        for name in _KEYS:
+            known = list(dict.fromkeys(filter(None, (getattr(r, name, None) for r in records))))
+            if name in wanted:
+                records = [r for r in records if wanted[name] in _spellings(r, name)]
+            if not records or (name not in wanted and len(known) > 1):
+                raise KeyError(f"In result[{key!r}], the {name} must be one of {listed(known)}.")
+        if len({getattr(record, "by", None) for record in records}) > 1:
+            raise KeyError(f"Several columns have that segment. Write it as '{records[0].by}=...'.")
+        return records[0]
+
+    @property
+    def meanings(self) -> dict[str, str]:
+        """What each metric is, in words."""
+        held = (self, *(getattr(self, each.name) for each in fields(self)))
+        sketches = (each.sketch if isinstance(each, Experiment) else each for each in held)
+        metrics = next((each.metrics for each in sketches if isinstance(each, Sketch)), ())
+        return {each.metric.name: each.words for each in metrics if each.words}
 
     def _repr_html_(self) -> str:
         return self._rendered("notebook")
@@ -98,3 +132,12 @@ class Result:
         if path is not None:
             write_whole(path, text, form, self.inputs)
         return text
+
+
+def _is_overall(record: object) -> bool:
+    return getattr(record, "segment", None) is None
+
+
+def _spellings(record: object, name: str) -> tuple[object, ...]:
+    label = getattr(record, name, None)
+    return (label, f"{getattr(record, 'by', '')}={label}") if name == "segment" else (label,)

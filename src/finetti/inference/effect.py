@@ -28,6 +28,8 @@ class Effect:
 
     Attributes
     ----------
+    by, segment
+        The column of segments and its label; None overall.
     n, n_control
         Randomized units that have a value.
     observed, observed_control
@@ -63,6 +65,7 @@ class Effect:
     metric: str
     arm: str
     control: str
+    by: str | None = field(default=None, kw_only=True)
     segment: str | None
     n: int
     n_control: int
@@ -94,10 +97,11 @@ class Effect:
 
 @dataclass(frozen=True)
 class Heterogeneity:
-    """The evidence that one arm's effect on one metric differs between segments at all."""
+    """The evidence that one arm's effect on one metric differs between a column's segments."""
 
     metric: str
     arm: str
+    by: str | None = field(default=None, kw_only=True)
     scale: Literal["lift", "difference"]
     p_differ: float
     spread: Estimate

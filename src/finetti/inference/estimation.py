@@ -8,7 +8,7 @@ from dataclasses import replace
 from finetti.inference import remarks
 from finetti.inference.effect import Effect
 from finetti.inference.kinds import Kind, kind_of
-from finetti.sketching.groups import Place, label_in
+from finetti.sketching.groups import Place, label_in, segment_column
 from finetti.sketching.model import MetricSketch
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.distributions.contrast import chances_of_best
@@ -33,6 +33,7 @@ def estimate_effects(
             0,
             None,
             None,
+            by=segment_column(place),
             place=place,
             lower_is_better=falls,
         )

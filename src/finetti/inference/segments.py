@@ -42,7 +42,8 @@ def shrink_segments(
         results, p_differ, spread = column.shrunk(level, may_differ=evidence is None)
         shrunk = results | shrunk
         if evidence is None:
-            evidence = Heterogeneity(overall.metric, overall.arm, scale, p_differ, spread)
+            by = segments[0].by
+            evidence = Heterogeneity(overall.metric, overall.arm, scale, p_differ, spread, by=by)
     return [replace(e, shrunk=shrunk.get(i)) for i, e in enumerate(segments)], evidence
 
 

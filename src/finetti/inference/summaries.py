@@ -12,7 +12,7 @@ from finetti.inference.evidence import Evidence, gather_evidence
 from finetti.inference.remarks import FEWEST_UNITS
 from finetti.notes import Note
 from finetti.sketching.cells import Cells
-from finetti.sketching.groups import Group, label_in
+from finetti.sketching.groups import Group, label_in, segment_column
 from finetti.sketching.model import MetricSketch
 from finetti.stats.dirichlet.cdf_band import CdfBand
 from finetti.teaching.central_limit import MeanShape
@@ -35,7 +35,7 @@ _COVARIATES = Note(
 
 @dataclass(frozen=True)
 class ArmSummary:
-    """One metric in one arm, overall or in one segment.
+    """One metric in one arm, overall or in one segment of the column ``by``.
 
     A value that cannot be given is None, and a note says why.
 
@@ -61,6 +61,7 @@ class ArmSummary:
 
     metric: str
     arm: str
+    by: str | None = field(default=None, kw_only=True)
     segment: str | None
     n: int
     observed: float | None = None
@@ -95,7 +96,14 @@ def summarise(
     ``shapeless`` says why the metric has no values of its own, if it has none.
     """
     (arm, place), cells = group, metric.cells(*group)
-    summary = ArmSummary(metric.metric.name, arm, label_in(place, "segment"), 0, cap=metric.cap)
+    summary = ArmSummary(
+        metric.metric.name,
+        arm,
+        label_in(place, "segment"),
+        0,
+        by=segment_column(place),
+        cap=metric.cap,
+    )
     if cells is None:
         return replace(summary, notes=(_EMPTY,)), None
     unadjusted = metric.without_covariates(cells)

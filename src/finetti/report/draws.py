@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # The draws are independent, but ArviZ's diagnostics ask for several chains.
 _CHAINS = 4
-_IDENTIFIERS = ("metric", "arm", "segment", "model")
+_IDENTIFIERS = ("metric", "arm", "by", "segment", "model")
 
 
 def to_dataset(result: Result, draws: int, rng: Seed) -> xarray.Dataset:

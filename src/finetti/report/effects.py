@@ -51,13 +51,13 @@ def segment_blocks(
     units: Mapping[str, Units],
     heterogeneity: Sequence[Heterogeneity],
 ) -> Iterator[Block]:
-    """The segments of each metric and arm, raw and shrunk."""
-    differ = {(each.metric, each.arm): each.p_differ for each in heterogeneity}
+    """The segments of each metric, column and arm, raw and shrunk."""
+    differ = {(each.metric, each.by, each.arm): each.p_differ for each in heterogeneity}
     within = [effect for effect in effects if effect.segment is not None]
-    for (metric, arm), segments in grouped(within, lambda e: (e.metric, e.arm)).items():
-        yield Heading(f"{metric} by segment: {arm} against {segments[0].control}")
+    for (metric, by, arm), segments in grouped(within, lambda e: (e.metric, e.by, e.arm)).items():
+        yield Heading(f"{metric} by {by}: {arm} against {segments[0].control}")
         segments.sort(key=lambda effect: counting_order(str(effect.segment)))
-        yield from _segments(segments, level, units[metric], differ.get((metric, arm)))
+        yield from _segments(segments, level, units[metric], differ.get((metric, by, arm)))
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

@@ -51,6 +51,11 @@ def label_in(place: Place, role: Role) -> str | None:
     return next((label for dimension, label in place if dimension.role == role), None)
 
 
+def segment_column(place: Place) -> str | None:
+    """The column that names the place's segment, if it has one."""
+    return next((name for (role, name), _ in place if role == "segment"), None)
+
+
 def partitions(groups: Iterable[Group]) -> list[frozenset[Dimension]]:
     """Each set of dimensions among the groups, the coarsest first."""
     return sorted(

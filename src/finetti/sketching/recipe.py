@@ -145,6 +145,7 @@ class Recipe:
         return Wanted(
             **{reading: tuple(names) for reading, names in found.items()},
             optional=frozenset({ARM} if is_main and not self.spec.arm else ()),
+            days=(self.times[MAIN],) if is_main and len(self.times) > 1 else (),
             counted=is_main and self.spec.count is not None,
         )
 

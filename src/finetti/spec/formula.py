@@ -161,7 +161,8 @@ def _checked(formula: Formula, text: str) -> Formula:
     def divides(node: Node) -> bool:
         if is_call(node, "/") and tables_of(arguments_of(node)[1]):
             return True
-        return not is_call(node, *TOTALS, *CONDITIONS) and any(map(divides, arguments_of(node)))
+        is_plain = not is_call(node, "case", *TOTALS, *CONDITIONS)
+        return is_plain and any(map(divides, arguments_of(node)))
 
     if formula.kind != "quantile" and any(map(divides, formula.parts)):
         raise OptionError(

@@ -38,8 +38,9 @@ def page(result: Description) -> Document:
         blocks += _central_limit(overall)
         if metric in list(units)[:_PLOTTED_METRICS]:
             blocks += _figures(metric, overall[:_PLOTTED_ARMS], level)
-        if within := [arm for arm in found if arm.segment is not None]:
-            blocks += [Heading(f"{metric} by segment"), *_tables(within, level, units[metric])]
+        segments = [arm for arm in found if arm.segment is not None]
+        for by, within in grouped(segments, lambda arm: arm.by).items():
+            blocks += [Heading(f"{metric} by {by}"), *_tables(within, level, units[metric])]
     blocks += checks(result.rows, result.notes)
     return Document("Description", blocks, _METHOD, result.settings)
 

@@ -116,6 +116,7 @@ def _rows(effects: Sequence[Effect]) -> list[_Row]:
     metrics = {name: i for i, name in enumerate(dict.fromkeys(e.metric for e in effects))}
     arms = {name: i for i, name in enumerate(dict.fromkeys(e.arm for e in effects))}
     rows, last = [], ("", "")
+    several = len({e.by for e in effects} - {None}) > 1
     for e in sorted(effects, key=lambda e: (metrics[e.metric], arms[e.arm], e.segment is not None)):
         own = e if e.segment is None else None
         if e.metric != last[0]:
@@ -124,7 +125,8 @@ def _rows(effects: Sequence[Effect]) -> list[_Row]:
         if len(arms) > 1 and (e.metric, e.arm) != last:
             rows.append(_Row(literal(e.arm), False, own))
         if e.segment is not None:
-            rows.append(_Row(f"in {literal(e.segment)}", False, e))
+            where = f"{e.by}: {e.segment}" if several else f"in {e.segment}"
+            rows.append(_Row(literal(where), False, e))
         last = e.metric, e.arm
     return rows
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 
-from finetti.data.table import Table
+from finetti.data.table import Table, day_column
 from finetti.errors import DataError
 from finetti.sketching.prepare.job import Job, sums_of
 from finetti.sketching.prepare.translate import is_absent
@@ -59,11 +59,15 @@ class Clock:
             else moment.dt.offset_by(f"{seconds}s")
         )
 
-    def origin(self, table: str, moment: nw.Expr, start: nw.Expr) -> nw.Expr:
+    def starts(self, table: str) -> tuple[str, ...]:
+        """The columns of a unit that a table's events are held against."""
+        return ("start", "start_day") if table in self.dated else ("start",)
+
+    def origin(self, table: str, moment: nw.Expr) -> nw.Expr:
         """What an event's time is measured from: the exposure, or for a bare date its day."""
         if table not in self.dated:
-            return start
-        return nw.when(_is_midnight(moment)).then(start.dt.truncate("1d")).otherwise(start)
+            return nw.col("start")
+        return nw.when(_is_midnight(moment)).then(nw.col("start_day")).otherwise(nw.col("start"))
 
     def holds(self, window: Window | None, moment: nw.Expr, origin: nw.Expr) -> nw.Expr:
         """Whether an event is in the window, or with none whether it is not before the origin."""
@@ -95,7 +99,7 @@ def with_times(job: Job, tables: Mapping[str, Table]) -> tuple[dict[str, Table],
     needs_span = until is not None or any(asked.window for asked in job.recipe.metrics)
     latest = _latest(frames) if is_numeric or needs_span else {}
     if is_numeric:
-        _check_one_clock(latest, times)
+        _check_one_clock(latest)
         clock = replace(clock, second=_second(latest) if needs_span else 1)
     else:
         clock = replace(
@@ -104,6 +108,12 @@ def with_times(job: Job, tables: Mapping[str, Table]) -> tuple[dict[str, Table],
     if needs_span and latest:
         clock = replace(clock, end=_end(job, clock, max(latest.values())))
     return {n: replace(t, frame=frames.get(n, t.frame)) for n, t in tables.items()}, clock
+
+
+def exposure_day(job: Job, frame: Frame) -> nw.Expr:
+    """The midnight of each exposure's own date, in its own time zone where that is known."""
+    local = day_column(job.recipe.times[MAIN])
+    return nw.col(local) if local in frame.collect_schema() else nw.col(TIME).dt.truncate("1d")
 
 
 def untimely(job: Job, frame: Frame, clock: Clock) -> dict[str, nw.Expr]:
@@ -159,28 +169,15 @@ def _is_dated(frame: Frame) -> bool:
     return 2 * found["bare"] > found["known"]
 
 
-def _check_one_clock(latest: Mapping[str, Any], columns: Mapping[str, str]) -> None:
+def _check_one_clock(latest: Mapping[str, Any]) -> None:
     """Seconds against milliseconds would put every event on one side of its exposure."""
     for name, last in latest.items():
-        if _is_day_first(last):
-            raise DataError(
-                f"Column {columns[name]!r} of the {name} has {last:08.0f}, a date with the year "
-                "last, and such numbers are not in order. Write the dates as 2025-03-31."
-            )
         low, high = sorted([float(last), float(latest.get(MAIN, last))])
         if low > _LEAST_CALENDAR_TIME and high > max(_CLOCK_RATIO * low, _UNIX_TIMES[0]):
             raise DataError(
                 f"The times reach {latest[MAIN]:.0f} in the {MAIN} and {last:.0f} in the {name}, "
                 "so they are in different units, such as seconds and milliseconds. Convert one."
             )
-
-
-def _is_day_first(number: float) -> bool:
-    if not 1_000_000 <= number < 100_000_000 or number % 1:
-        return False
-    front, year = divmod(int(number), 10_000)
-    month, day = sorted(divmod(front, 100))
-    return 1990 <= year < 2100 and 1 <= month <= 12 and day <= 31
 
 
 def _second(latest: Mapping[str, Any]) -> int:

@@ -38,8 +38,13 @@ class CleanRows:
 
     @property
     def is_timed(self) -> bool:
-        """Whether each event is held against its unit's ``start``."""
+        """Whether the rows have a ``time``."""
         return "time" in self.table.frame.collect_schema()
+
+    @property
+    def starts(self) -> tuple[str, ...]:
+        """The columns of a unit that these rows are held against."""
+        return self.clock.starts(self.name) if self.is_timed and self.name != MAIN else ()
 
     @property
     def shares(self) -> list[str]:
@@ -49,7 +54,7 @@ class CleanRows:
     def counts(self, window: Window | None) -> nw.Expr:
         """Whether an event, beside its unit's ``start``, counts in this window."""
         time = nw.col("time")
-        return self.clock.holds(window, time, self.clock.origin(self.name, time, nw.col("start")))
+        return self.clock.holds(window, time, self.clock.origin(self.name, time))
 
     def placed(self, rows: Frame) -> Frame:
         """The events with each measure zero outside its window, and each row under its fate."""
@@ -85,7 +90,7 @@ def with_events(job: Job, units: Totals, events: CleanRows) -> Totals:
     totals |= {f"known_{name}": Total(f"known_{name}") for name in events.shares}
     wanted = Events(
         events.table,
-        ("start",) if events.is_timed else (),
+        events.starts,
         events.placed,
         totals | {"event_rows": Total("rows")},
         ("met", *_REASONS) if events.is_timed else ("met",),

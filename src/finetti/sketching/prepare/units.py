@@ -16,7 +16,7 @@ from finetti.sketching.groups import (
     Group,
 )
 from finetti.sketching.ledger import NO_VALUE
-from finetti.sketching.prepare.clock import TIME, Clock, untimely
+from finetti.sketching.prepare.clock import TIME, Clock, exposure_day, untimely
 from finetti.sketching.prepare.events import ROWS, CleanRows, note_times, with_events
 from finetti.sketching.prepare.job import Job, rows_in
 from finetti.sketching.prepare.measures import Layout, Measure, Part, non_zero
@@ -159,6 +159,7 @@ def _clean(
     if name == MAIN:
         kept |= {"cluster": job.recipe.cluster, "count": spec.count}
         columns["arm"] = found.arms.numbered(frame)
+        columns |= {"day": exposure_day(job, frame)} if clock.dated else {}
         for dimension, (column, names) in labels.items():
             frame = found.labels[dimension].with_numbers(frame, f"finetti_{column}")
             code = nw.col(f"finetti_{column}")
@@ -215,6 +216,7 @@ def _own_totals(job: Job, main: CleanRows, keys: Sequence[str], labels: Sequence
     """
     ranged = ["arm", *labels, *(["cluster"] if job.spec.cluster else [])]
     totals = {"rows": Total("rows")} | ({"start": Total("time", "min")} if main.is_timed else {})
+    totals |= {"start_day": Total("day", "min")} if main.clock.dated else {}
     before, after = {}, {name: nw.col(f"least_{name}") for name in ranged}
     for measure, name in main.measures.items():
         before[name] = nw.col(name).cast(nw.Float64)
@@ -260,8 +262,8 @@ def _ranked_rows(
             if is_local
             else kept.with_columns(cluster=nw.col("unit"))
         )
-    is_timed = measure.table != MAIN and source.is_timed
-    kept = kept.select("unit", "cluster", "arm", *units.dimensions.values(), *["start"] * is_timed)
+    is_timed = bool(source.starts)
+    kept = kept.select("unit", "cluster", "arm", *units.dimensions.values(), *source.starts)
     keys = [*(apart if measure.table == MAIN else ()), "unit"]
     value = nw.col(source.measures[measure])
     rows = source.table.frame.filter(~value.is_null()).select(
