@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
@@ -44,9 +45,12 @@ def to_dataset(result: Result, draws: int, rng: Seed) -> xarray.Dataset:
         raise OptionError("This result holds no posterior to draw from.")
     return xarray.Dataset(
         {name: (("chain", "draw", "row"), values) for name, values in variables.items()},
-        {"chain": range(_CHAINS), "draw": range(draws // _CHAINS), "row": [*map(_label, records)]},
+        {"chain": range(_CHAINS), "draw": range(draws // _CHAINS), "row": _labels(records)},
     )
 
 
-def _label(record: object) -> str:
-    return ", ".join(filter(None, (getattr(record, name, None) for name in _IDENTIFIERS)))
+def _labels(records: Sequence[object]) -> list[str]:
+    """A segment's column is named only where there are several."""
+    columns = {getattr(record, "by", None) for record in records} - {None}
+    names = [name for name in _IDENTIFIERS if name != "by" or len(columns) > 1]
+    return [", ".join(filter(None, (getattr(r, name, None) for name in names))) for r in records]
