@@ -12,7 +12,7 @@ demo: $(VENV)/.with-base
 test: $(VENV)/.with-dev
 	OPENBLAS_NUM_THREADS=1 $(VENV)/bin/pytest -n auto
 
-# The tests that `make test` leaves out. They need Java 17, PostgreSQL and Chromium.
+# The tests that `make test` leaves out. They need Java 17, PostgreSQL, MariaDB and Chromium.
 test-all: test $(VENV)/.with-services
 	$(VENV)/bin/pytest -m 'engine or browser' tests
 
@@ -30,7 +30,7 @@ calibrate: $(BENCH_VENV)/.with-peers
 
 extras-base := .
 extras-dev := .[dev]
-extras-services := .[dev,browser,duckdb,spark,postgres]
+extras-services := .[dev,browser,duckdb,spark,postgres,sqlite,mysql,chdb]
 
 $(VENV)/.with-%: pyproject.toml | $(VENV)/bin/python
 	$(VENV)/bin/python -m pip install --quiet --editable '$(extras-$*)'

@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 import pytest
@@ -81,7 +82,10 @@ def assert_agree(found, expected, path="result"):
 
 def assert_same_answer(command, table, **options):
     options = {"arm": "variant", **options}
-    assert_agree(command(table, **options).to_dict(), command(ROWS, **options).to_dict())
+    # MySQL keeps a Boolean as a small integer.
+    is_coded = nw.from_native(table).collect_schema()["flag"] != nw.Boolean
+    rows = ROWS.cast({pl.Boolean: pl.Int8}) if is_coded else ROWS
+    assert_agree(command(table, **options).to_dict(), command(rows, **options).to_dict())
 
 
 COMPARISONS = {

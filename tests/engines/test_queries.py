@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+from finetti.data.backends import computed_once, held
 from finetti.sketching.scan import bins, query
 from finetti.sketching.scan.bins import Block, Roles
-from finetti.sketching.scan.dialects import computed_once, with_looked_up
+from finetti.sketching.scan.dialects import with_looked_up
 from finetti.sketching.scan.tally import Binning
 
 pytestmark = pytest.mark.engine
@@ -75,6 +76,15 @@ def test_tables_of_any_length_are_looked_up(engine, key_of, length):
     assert found.columns == [*rows.columns, *tables]
     for name, table in tables.items():
         assert found[name].to_list() == [table.get(key, -1.0) for key in keys]
+
+
+def test_held_rows_are_the_same_and_leave_nothing_behind(engine):
+    rows = nw.from_native(engine.load(pl.DataFrame({"id": [1, 1, 2], "x": [1.0, 2.0, 4.0]})))
+    before = engine.tables()
+    with held(rows.group_by("id").agg(nw.col("x").sum())) as totals:
+        assert query.fetch(totals).sort("id").rows() == [(1, 3.0), (2, 4.0)]
+        assert query.fetch(totals.join(rows, "id").select(nw.col("x").sum())).item() == 10
+    assert engine.tables() == before
 
 
 def test_postgres_can_share_out_a_query_whose_columns_are_computed_once(postgres):

@@ -12,6 +12,7 @@ import polars as pl
 from finetti.data.combine import combine
 from finetti.data.database import database_table
 from finetti.data.files import Opener, explained
+from finetti.data.forking import refuse_if_forked
 from finetti.data.frames import is_remote
 from finetti.data.header import fitting
 from finetti.data.part import Part
@@ -52,6 +53,7 @@ def open_table(source: Any, wanted: Wanted | Ask, spec: ReadSpec) -> Iterator[Ta
     ...     table.frame.collect().rows()
     [(1.0, 'old'), (2.5, 'new')]
     """
+    refuse_if_forked()
     ask = wanted if callable(wanted) else lambda _: wanted
     if isinstance(source, list | tuple) and len(source) == 1 and not isinstance(source[0], Real):
         source = source[0]

@@ -7,6 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import polars as pl
 
+from finetti.data.backends import fetch
 from finetti.notes import Note
 from finetti.words import spell_cell
 
@@ -134,5 +135,5 @@ class Table:
                 found = Origin(origin.name, marked, origin.place).locate(column, pl.col("\0bad"))
                 if found:
                     return found
-        values = self.frame.filter(where).select(column).head(1).collect()[column].to_list()
+        values = fetch(self.frame.filter(where).select(column).head(1))[column].to_list()
         return f"{spell_cell(values[0]) if values else 'a value'} in {self.name}"

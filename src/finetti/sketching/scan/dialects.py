@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from datetime import date
+from datetime import date, datetime
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import polars as pl
 from narwhals.typing import IntoDType
 
+from finetti.data.backends import Frame as Frame
+from finetti.data.backends import backend_of
 from finetti.limits import SMALLEST_SPREAD
 
-Frame = nw.LazyFrame[Any]
-
-_EVERY_ROW = 2**62
 _KEY = "finetti_key"
 # (x**h - 1) / h is the logarithm to within 1e-5 for this h.
 _STEP = 2.0**-30
-# Past this many branches, compiling a query to machine code takes longer than it saves.
-_BRANCHES_TO_COMPILE = 60
 # Comparing with each of so few keys is several times faster than hashing.
 _KEYS_TO_COMPARE = 6
 # Past this many keys, writing and planning a search takes longer than a join.
@@ -62,6 +59,11 @@ def looked_up(
     """
     if not table:
         return default
+    first = next(iter(table))
+    if frame.implementation.is_pyspark() and isinstance(first, datetime) and not first.tzinfo:
+        # Spark would give such a literal a zone, so the times are compared as it spells them.
+        key = key.cast(nw.String)
+        table = {f"{t:%F %T.%f}".rstrip("0").rstrip("."): entry for t, entry in table.items()}
     if len(table) <= _KEYS_TO_COMPARE and all(isinstance(each, int | str) for each in table):
         for each, entry in table.items():
             default = nw.when(key == nw.lit(each)).then(nw.lit(entry, dtype)).otherwise(default)
@@ -93,14 +95,12 @@ def with_looked_up(
     """
     keys = list(next(iter(tables.values())))
     engine = frame.implementation
-    can_join = engine.is_duckdb() or engine.is_pyspark() or _is_postgres(frame)
+    can_join = engine.is_duckdb() or engine.is_pyspark() or backend_of(frame) == "postgres"
     if not (can_join and len(keys) > _KEYS_TO_SEARCH and type(keys[0]) in (int, float, str, date)):
         return frame.with_columns(
             looked_up(frame, key, table, default, dtype).alias(name)
             for name, table in tables.items()
         )
-    if isinstance(keys[0], str) and engine.is_ibis():
-        key = key + ""  # Ibis takes an enum for text already, and so will not cast it.
     entries = pl.DataFrame({_KEY: keys} | {n: [t[k] for k in keys] for n, t in tables.items()})
     joined = frame.with_columns(key.alias(_KEY)).join(_inline(frame, entries), _KEY, how="left")
     found = (nw.coalesce(nw.col(name).cast(dtype), default).alias(name) for name in tables)
@@ -131,38 +131,3 @@ def _inline(frame: Frame, rows: pl.DataFrame) -> Frame:
         table = broadcast(native.sparkSession.createDataFrame(rows.to_arrow()))
     inline: Frame = nw.from_native(table)
     return inline
-
-
-def computed_once(frame: Frame) -> Frame:
-    """The same rows, with each column computed once however often later steps use it.
-
-    PostgreSQL copies a column's formula into every use, unless a LIMIT or an OFFSET stands between
-    them. Ibis drops an OFFSET of zero, so this is a LIMIT until ``collected`` rewrites it.
-    """
-    return frame.head(_EVERY_ROW) if _is_postgres(frame) else frame
-
-
-def collected(frame: Frame) -> Any:
-    """The result of a query on another engine, as an Arrow table."""
-    if not _is_postgres(frame):
-        return frame.collect(backend="pyarrow").to_native()
-    import pyarrow as pa
-    from psycopg.types.string import TextLoader
-
-    # Ibis would read through a named cursor, which PostgreSQL serves with only one process.
-    query = frame.to_native()
-    connection = query.get_backend()
-    connection._run_pre_execute_hooks(query)  # Uploads any in-memory table that the user joined.
-    # A LIMIT would also keep it to one process, as would a zero that it has to convert.
-    sql = connection.compile(query).replace(f" LIMIT {_EVERY_ROW}", " OFFSET '0'")
-    with connection.begin() as cursor:
-        cursor.adapters.register_loader("uuid", TextLoader)  # Ibis tells Arrow to expect text.
-        if sql.count("CASE ") > _BRANCHES_TO_COMPILE:
-            cursor.execute("SET LOCAL jit = off")
-        found = cursor.execute(sql).fetchall()
-    rows = pa.array(found, query.schema().as_struct().to_pyarrow())
-    return pa.RecordBatch.from_struct_array(rows)
-
-
-def _is_postgres(frame: Frame) -> bool:
-    return frame.implementation.is_ibis() and frame.to_native().get_backend().name == "postgres"

@@ -13,20 +13,18 @@ import numpy as np
 import polars as pl
 
 from finetti import limits
-from finetti.errors import DataError
+from finetti.data.backends import computed_once
+from finetti.data.backends import fetch as fetch
 from finetti.sketching.scan import bins
 from finetti.sketching.scan.bins import Block, Labels, Roles
 from finetti.sketching.scan.dialects import Frame as Frame
 from finetti.sketching.scan.dialects import (
-    collected,
-    computed_once,
     log_steps,
     summable,
     with_looked_up,
 )
-from finetti.sketching.scan.tally import Binning, Tally, check_groups, labels_of
+from finetti.sketching.scan.tally import Binning, Tally, check_groups, labels_of, rows_changed
 from finetti.stats.arrays import Floats, Ints
-from finetti.words import listed
 
 _PROBE_ROWS = 50_000
 # Bins that only the plain query has, and that ``_unfolded`` turns into counts.
@@ -64,14 +62,6 @@ def distinct(frame: Frame, block: Block, roles: Roles) -> Frame:
     units = nw.len() if roles.count is None else nw.col("weight").sum()
     values = [f"x{j}" for j in range(block.width)]
     return rows.group_by(*label_columns(roles), *values).agg(units.alias("count"))
-
-
-def fetch(frame: Frame) -> pl.DataFrame:
-    """Run a query. Polars uses its in-memory engine, which can add in row order."""
-    native = frame.to_native()
-    if isinstance(native, pl.LazyFrame):
-        return native.collect(engine="in-memory")
-    return pl.DataFrame(collected(frame))
 
 
 def fetch_streamed(frame: Frame) -> pl.DataFrame:
@@ -127,10 +117,7 @@ def _check_fits(result: pl.DataFrame, binnings: Sequence[Binning], roles: Roles)
     counts = result.select(f"t{bins.ROWS}", f"t{binnings[0].block.products.stop}").rows()
     for *key, (rows, found) in zip(blocks, result_labels(result, roles), counts, strict=True):
         if found != rows * (tuple(key) in fitted):
-            raise DataError(
-                f"The engine does not find the rows of {listed(roles.labels)} by the labels that "
-                "it returned for them. Cast the labels to plain text in your query."
-            )
+            raise rows_changed()
 
 
 def _grouped(rows: Frame, keys: Sequence[str], terms: _Terms) -> Frame:

@@ -12,8 +12,9 @@ import narwhals.stable.v2 as nw
 import polars as pl
 
 from finetti import limits
+from finetti.data.backends import computed_once
 from finetti.sketching.scan import slots
-from finetti.sketching.scan.dialects import Frame, computed_once, with_looked_up
+from finetti.sketching.scan.dialects import Frame, with_looked_up
 from finetti.sketching.scan.query import fetch
 from finetti.stats.dirichlet.quantile import Ranks, target_rank_share
 
@@ -115,10 +116,9 @@ def _slotted(values: Frame, reach: nw.Expr, probability: float) -> Frame:
 def _classified(steps: Frame) -> Frame:
     """Add each cluster's rows ``so_far``, and the ``kind`` of clusters that are like it."""
     return (
-        steps.with_columns(
-            so_far=_COUNT.cum_sum().over("group", "cluster", order_by="slot"),
-            slots=(_COUNT * nw.col("slot")).sum().over("group", "cluster"),
-        )
+        steps.with_columns(so_far=_COUNT.cum_sum().over("group", "cluster", order_by="slot"))
+        # In one step, MariaDB would give both windows the order of this one, which has none.
+        .with_columns(slots=(_COUNT * nw.col("slot")).sum().over("group", "cluster"))
         .with_columns(order=slots.cluster_order(nw.col("size"), nw.col("slots")))
         .with_columns(place=nw.col("order").rank("dense", descending=True).over("group"))
         .with_columns(kind=slots.cluster_class(nw.col("place")).floor().cast(nw.Int32))

@@ -67,6 +67,7 @@ def rank_groups(
 def pooled_percentile(rows: Rows, probability: float) -> float | None:
     """The least non-zero value with this share of non-zero values at or below it, if there is one.
 
+    >>> import polars as pl
     >>> frame = nw.from_native(pl.LazyFrame({"spend": [0, 0, 0, 10, 20, 30, 900]}))
     >>> pooled_percentile(Rows(frame, "spend"), 0.75)
     30.0

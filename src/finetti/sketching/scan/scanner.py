@@ -20,7 +20,7 @@ from finetti.sketching.groups import NULL_SEGMENT, ONLY_ARM, Dimension, Group
 from finetti.sketching.scan import bins, pilot, query
 from finetti.sketching.scan.bins import Block, Labels, Roles
 from finetti.sketching.scan.kernel import threads
-from finetti.sketching.scan.tally import Binned, Binning, Tally
+from finetti.sketching.scan.tally import Binned, Binning, Tally, rows_changed
 from finetti.stats.arrays import run_starts
 
 __all__ = ["Block", "Scan", "bad_counts", "scan"]
@@ -85,34 +85,46 @@ def scan(
     frame, scanned = table.frame, list(blocks)
     if not table.local:
         query.probe_groups(frame, roles)
-    tallies = _tally(table, frame, scanned, roles, settle=not distinct)
-    origins = [_integer_origin(frame, tally, roles) for tally in tallies]
+    tally = partial(_Passes(table, roles).tally, settle=not distinct)
+    tallies = tally(frame, scanned)
+    origins = [_integer_origin(frame, each) for each in tallies]
     for b, origin in enumerate(origins):
         if origin:
             frame, scanned[b] = _less_origin(frame, scanned[b], origin)
-            (tallies[b],) = _tally(table, frame, [scanned[b]], roles, settle=not distinct)
-    names = _names({labels for tally in tallies for labels in tally.groups}, roles)
+            (tallies[b],) = tally(frame, [scanned[b]])
+    names = _names(tallies[0].groups, roles)
     account = _account(table, blocks, tallies, names, roles)
-    cells = [
-        _distinct_cells(frame, tally, roles) if distinct else tally.binned for tally in tallies
-    ]
+    cells = [_distinct_cells(frame, each, roles) if distinct else each.binned for each in tallies]
     groups = (_by_group(*each, names) for each in zip(cells, origins, strict=True))
     return replace(account, cells=tuple(groups))
 
 
-def _tally(
-    table: Table, frame: query.Frame, blocks: Sequence[Block], roles: Roles, *, settle: bool
-) -> list[Tally]:
-    binnings = [Binning(block) for block in blocks]
-    scanner: pilot.Scanner
-    if table.local:
-        scanner = partial(threads.tally, frame.to_native(), roles=roles, size=table.size)
-    else:
-        scanner = partial(query.tally, frame, roles=roles)
-    return pilot.settled(scanner, binnings, roles) if settle else scanner(binnings)
+@dataclass
+class _Passes:
+    """Passes over one table, each of which must find the first one's rows in every group."""
+
+    table: Table
+    roles: Roles
+    first: Tally | None = None
+
+    def tally(self, frame: query.Frame, blocks: Sequence[Block], *, settle: bool) -> list[Tally]:
+        binnings, scanner = [Binning(block) for block in blocks], partial(self._once, frame)
+        return pilot.settled(scanner, binnings, self.roles) if settle else scanner(binnings)
+
+    def _once(self, frame: query.Frame, binnings: Sequence[Binning]) -> list[Tally]:
+        if self.table.local:
+            found = threads.tally(
+                frame.to_native(), binnings, roles=self.roles, size=self.table.size
+            )
+        else:
+            found = query.tally(frame, binnings, self.roles)
+        self.first = self.first or found[0]
+        if any(tally.rows != self.first.rows for tally in found):
+            raise rows_changed()
+        return found
 
 
-def _integer_origin(frame: query.Frame, tally: Tally, roles: Roles) -> int:
+def _integer_origin(frame: query.Frame, tally: Tally) -> int:
     """What to subtract from a column of integers that are all too large for floats, or zero."""
     block, cells = tally.binning.block, tally.binned.cells
     if block.is_ratio or not tally.binned.groups:
@@ -136,7 +148,7 @@ def _less_origin(frame: query.Frame, block: Block, origin: int) -> tuple[query.F
     return frame.with_columns(shifted.alias(name)), replace(block, columns=(name, *others))
 
 
-def _names(seen: set[Labels], roles: Roles) -> _Names:
+def _names(seen: Sequence[Labels], roles: Roles) -> _Names:
     """The group that each set of labels names, or None where they name no arm."""
     arm_of = cache(arm_text) if roles.arm is not None else lambda _: ONLY_ARM
     pairs = [cache(lambda x, d=d: (d, label_text(x) or NULL_SEGMENT)) for d in roles.dimensions]
@@ -196,6 +208,8 @@ def _distinct_cells(frame: query.Frame, tally: Tally, roles: Roles) -> Binned:
     values = result.select(f"x{j}" for j in range(block.width)).to_numpy()
     order = np.lexsort((*values.T[::-1], number))
     cells = Cells.of_values(values[order], result["count"].to_numpy()[order])
+    if cells.n != tally.binned.cells.n:
+        raise rows_changed()
     return Binned(groups, tally.binning.fits(groups), run_starts(number[order]), cells)
 
 

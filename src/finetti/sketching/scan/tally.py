@@ -73,6 +73,12 @@ class Tally:
         return cls(parts[0].binning, list(numbers), keys[starts], sums)
 
     @cached_property
+    def rows(self) -> dict[Labels, float]:
+        """The rows in each group, used or not."""
+        rows = np.bincount(self.keys // bins.GROUP, self.sums[:, bins.ROWS], len(self.groups))
+        return dict(zip(self.groups, rows.tolist(), strict=True))
+
+    @cached_property
     def binned(self) -> Binned:
         """The cells that hold units. The keys must be sorted, as ``total`` leaves them."""
         group, lead_bin = bins.split_key(self.keys)
