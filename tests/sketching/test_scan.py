@@ -409,5 +409,5 @@ def test_labels_that_an_engine_fails_to_look_up_are_refused(monkeypatch):
         return real(rows, key, tables, *rest)
 
     monkeypatch.setattr(query, "with_looked_up", padded)
-    with pytest.raises(DataError, match="does not find the rows of 'arm'"):
+    with pytest.raises(DataError, match="does not find rows by the labels"):
         scanned({"arm": ["a", "b"] * 50, "x": 1e9 + np.arange(100.0)}, arm="arm")
