@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import narwhals.stable.v2 as nw
 import polars as pl
 
+from finetti.data.ids import with_whole_ids
 from finetti.data.labels import NULL_IDS
 from finetti.data.numbers import read_numbers
 from finetti.data.part import Part
@@ -35,7 +36,7 @@ def combine(parts: Sequence[Part], name: str, decimal: str | None) -> Table:
     lasting = [n for schema in schemas for n in wanted.numbers if schema.get(n) == pl.Duration]
     notes = [*(note for part in parts for note in part.notes), *map(seconds_note, lasting)]
     sizes = [part.size for part in parts if part.size is not None]
-    return Table(
+    table = Table(
         nw.from_native(_stacked([origin.rows for origin in origins])),
         name,
         sum(sizes) if len(sizes) == len(parts) else None,
@@ -45,6 +46,7 @@ def combine(parts: Sequence[Part], name: str, decimal: str | None) -> Table:
         sum(part.totals for part in parts),
         parts[0].header.names,
     )
+    return with_whole_ids(table)
 
 
 def _check_times(origins: Sequence[Origin], wanted: Wanted, name: str) -> None:
@@ -55,25 +57,12 @@ def _check_times(origins: Sequence[Origin], wanted: Wanted, name: str) -> None:
             )
 
 
-def _refuse_rounded_ids(name: str, dtype: pl.DataType, part: Part) -> None:
-    exact = 2**24 if dtype == pl.Float32 else 2**53
-    is_rounded = pl.col(name).abs().fill_nan(0) > exact
-    if found := Origin(part.name, part.rows.select(name), part.place).locate(name, is_rounded):
-        raise DataError(
-            f"Column {name!r} has {found}. As floats its ids were rounded, so different ones now "
-            "look the same. Load them again, as text or as integers."
-        )
-
-
 def _conversions(
     name: str, types: list[pl.DataType], parts: Sequence[Part], decimal: str | None
 ) -> list[pl.Expr | None]:
     """For each part, what gives column ``name`` its final type, or None if it has that."""
     wanted, pairs = parts[0].header.wanted, list(zip(parts, types, strict=True))
     if name not in wanted.numbers + wanted.times:
-        for part, dtype in pairs:
-            if name in wanted.ids and dtype.is_float():
-                _refuse_rounded_ids(name, dtype, part)
         mixed = any(dtype != types[0] for dtype in types)
         return [_named(name, dtype, mixed, wanted, part.name) for part, dtype in pairs]
     texts = [Origin(part.name, part.rows, part.place) for part, dtype in pairs if dtype in _TEXT]

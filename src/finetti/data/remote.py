@@ -6,6 +6,7 @@ import narwhals.stable.v2 as nw
 
 from finetti.data.backends import Frame, backend_of, fetch
 from finetti.data.header import match_header
+from finetti.data.ids import with_whole_ids
 from finetti.data.table import Ask, Table, Wanted
 from finetti.errors import DataError
 from finetti.words import spell_cell
@@ -33,7 +34,8 @@ def remote_table(frame: Frame, ask: Ask, name: str) -> Table:
         frame = frame.select(nw.col(source).alias(wanted) for wanted, source in sources.items())
     types = frame.collect_schema().items()
     columns = (_typed(column, dtype, header.wanted, name) for column, dtype in types)
-    return Table(frame.select(columns), name, wanted=header.wanted, header=header.names)
+    table = Table(frame.select(columns), name, wanted=header.wanted, header=header.names)
+    return with_whole_ids(table)
 
 
 def _typed(name: str, dtype: Any, wanted: Wanted, table: str) -> nw.Expr:
