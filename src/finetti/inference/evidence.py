@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,9 +12,11 @@ import numpy as np
 from finetti.inference.adjustment import Adjustment, fit_adjustment
 from finetti.inference.balance import unbalanced
 from finetti.inference.sample import Sample, raw_estimate
+from finetti.inference.weighting import Weighting
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import Place
 from finetti.sketching.model import MetricSketch
+from finetti.stats.dirichlet.atoms import Atoms
 from finetti.stats.dirichlet.prior import DefaultPrior
 
 _ROUNDING = 1e-15
@@ -26,6 +29,8 @@ class Evidence:
     """Arms on a common scale, measured from ``origin`` so that 1e9 ± 1 keeps its digits.
 
     ``slope`` is a ratio's pooled value, measured from the origin too, and zero for a mean.
+    With a ``weighting`` of strata, the samples hold its weighted cells. ``arms`` are their labels,
+    where those are known.
     """
 
     samples: tuple[Sample, ...]
@@ -33,6 +38,8 @@ class Evidence:
     is_ratio: bool
     slope: float
     adjustment: Adjustment
+    weighting: Weighting | None = None
+    arms: tuple[str, ...] = ()
 
     @cached_property
     def moments_only(self) -> bool:
@@ -41,14 +48,25 @@ class Evidence:
 
     @cached_property
     def level_error(self) -> float:
-        """The standard error that the covariates' pooled mean adds to all the arms alike."""
+        """The standard error that the mix of covariates and strata adds to all the arms alike."""
         size = sum(s.total_size for s in self.samples) / sum(s.n for s in self.samples)
-        return self.adjustment.level_error / (size or 1.0)
+        of_strata = self.weighting.level_error if self.weighting else 0.0
+        return math.hypot(self.adjustment.level_error / (size or 1.0), of_strata)
 
     @cached_property
     def default_prior(self) -> DefaultPrior:
         """About one more observation for each arm, set by the units' pooled residuals."""
         return DefaultPrior.of(self.samples, self.slope)
+
+    def default_atoms(self, arm: int) -> Atoms:
+        """What the default prior adds to an arm: once, and in the strata where it is thinnest."""
+        seen = self.weighting and self.weighting.seen_by(arm)
+        source = _on_one_scale(seen, self.adjustment, self.is_ratio) if seen else self
+        atoms = source.default_prior.atoms(arm, is_ratio=self.is_ratio)
+        if source.origin == self.origin:
+            return atoms
+        sizes = 1.0 if atoms.denominators is None else atoms.denominators
+        return replace(atoms, values=atoms.values + (source.origin - self.origin) * sizes)
 
     @property
     def explained(self) -> bool:
@@ -83,7 +101,40 @@ def gather_evidence(metric: MetricSketch, *arms: Cells, whole: Sequence[Cells] =
     names = metric.covariates if arms[0].width > 1 + metric.is_ratio else ()
     set_aside = unbalanced(arms, names) | unbalanced(whole, names)
     adjustment = fit_adjustment(arms, names, set_aside, is_ratio=metric.is_ratio)
-    if metric.is_ratio:
+    return _on_one_scale(arms, adjustment, metric.is_ratio)
+
+
+def evidence_in(metric: MetricSketch, arms: Sequence[str], place: Place) -> Evidence:
+    """The evidence of those of ``arms`` that have units in ``place``, within any strata."""
+    present, cells, weighting = _compared(metric, arms, place)
+    # A segment alone may be too small to show that the treatment moves a covariate.
+    wider = tuple((dimension, label) for dimension, label in place if dimension.role != "segment")
+    whole = _compared(metric, arms, wider)[1] if metric.covariates and wider != place else ()
+    return replace(gather_evidence(metric, *cells, whole=whole), weighting=weighting, arms=present)
+
+
+def raw_evidence(metric: MetricSketch, arms: Sequence[str], place: Place) -> Evidence:
+    """The units' own values, with no covariates taken out, in the mix of strata of all arms."""
+    _, cells, weighting = _compared(metric, arms, place)
+    cells = weighting.reweighted() if weighting else cells
+    return gather_evidence(metric, *map(metric.without_covariates, cells))
+
+
+def observed_value(metric: MetricSketch, cells: Cells) -> float | None:
+    """The mean or ratio in the data; None for a ratio with nothing to divide by."""
+    return raw_estimate(cells, metric.is_ratio)[0]
+
+
+def _compared(
+    metric: MetricSketch, arms: Sequence[str], place: Place
+) -> tuple[tuple[str, ...], list[Cells], Weighting | None]:
+    found = {arm: cells for arm in arms if (cells := metric.compared_cells(arm, place))}
+    weighting = Weighting.of(metric, list(found), place)
+    return tuple(found), weighting.compared() if weighting else list(found.values()), weighting
+
+
+def _on_one_scale(arms: Sequence[Cells], adjustment: Adjustment, is_ratio: bool) -> Evidence:
+    if is_ratio:
         return _ratios(arms, adjustment)
     weights = [1.0, *-adjustment.slopes]
     residuals = [cells.combine(weights) if cells.width > 1 else cells for cells in arms]
@@ -92,23 +143,6 @@ def gather_evidence(metric: MetricSketch, *arms: Cells, whole: Sequence[Cells] =
     shift = adjustment.level - origin
     samples = (Sample.of(*pair, shift) for pair in zip(arms, residuals, strict=True))
     return Evidence(tuple(samples), origin, False, 0.0, adjustment)
-
-
-def evidence_in(metric: MetricSketch, arms: Sequence[str], place: Place) -> Evidence:
-    """The evidence of those of ``arms`` that have units in ``place``."""
-
-    def cells(place: Place) -> list[Cells]:
-        return [found for arm in arms if (found := metric.cells(arm, place))]
-
-    # A segment alone may be too small to show that the treatment moves a covariate.
-    wider = tuple((dimension, label) for dimension, label in place if dimension.role != "segment")
-    whole = cells(wider) if metric.covariates and wider != place else ()
-    return gather_evidence(metric, *cells(place), whole=whole)
-
-
-def observed_value(metric: MetricSketch, cells: Cells) -> float | None:
-    """The mean or ratio in the data; None for a ratio with nothing to divide by."""
-    return raw_estimate(cells, metric.is_ratio)[0]
 
 
 def _stretched(residuals: Cells, factor: float) -> Cells:

@@ -23,7 +23,7 @@ def prior_atoms(evidence: Evidence, prior: Prior, arm: int) -> Atoms | None:
     if prior == "none":
         return None
     if prior == "default":
-        return evidence.default_prior.atoms(arm, is_ratio=evidence.is_ratio)
+        return evidence.default_atoms(arm)
     if evidence.is_ratio:
         refuse_explicit(prior)
     atoms = prior.atoms()

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +20,7 @@ from finetti.sketching.groups import (
     collapse,
     label_in,
 )
+from finetti.sketching.strata import Strata, strata_of
 from finetti.spec.metric import Metric
 from finetti.stats.dirichlet.quantile import Ranks
 
@@ -43,7 +45,8 @@ class MetricSketch:
     ``groups`` may hold several partitions of the units. ``ranks`` holds what further passes learnt
     about a quantile; without it, the cells' bins bound the quantile. ``is_binary`` marks a mean of
     zeros and ones that cluster totals have hidden. ``covariates`` names the source of each
-    covariate's column.
+    covariate's column. With strata, ``ranks`` are weighted and add over them, and ``below`` is the
+    share of rows below each arm's quantile, whose error is the quantile's in ranks.
     """
 
     metric: Metric
@@ -54,6 +57,7 @@ class MetricSketch:
     ranks: Mapping[Group, Ranks] = field(default_factory=dict)
     is_binary: bool = False
     covariates: tuple[str, ...] = ()
+    below: MetricSketch | None = None
 
     @property
     def words(self) -> str:
@@ -71,6 +75,30 @@ class MetricSketch:
             self._collapsed[kept] = collapse(self.groups, kept, Cells.merge)
         return self._collapsed[kept]
 
+    def strata(self, place: Place = ()) -> Strata | None:
+        """The strata in which the arms of one place are compared; None if there are none."""
+        if not self._stratifying:
+            return None
+        kept = self._stratifying | {dimension for dimension, _ in place}
+        if kept not in self._strata:
+            self._strata[kept] = strata_of({group: c.n for group, c in self.by(kept).items()})
+        return self._strata[kept].get(place)
+
+    def cells_by_stratum(self, arm: str, place: Place = ()) -> list[Cells]:
+        """An arm's cells in each of the place's `strata`, or else all its cells there as one."""
+        strata = self.strata(place)
+        if strata is None or arm not in strata.units:
+            return list(filter(None, [self.cells(arm, place)]))
+        cells = self.by(self._stratifying | {dimension for dimension, _ in place})
+        return [cells[Group(arm, each)] for each in strata.places]
+
+    def compared_cells(self, arm: str, place: Place = ()) -> Cells | None:
+        """An arm's `cells`, less those of strata that lack another arm."""
+        strata = self.strata(place)
+        if strata is None or not strata.left_out:
+            return self.cells(arm, place)
+        return Cells.merge(parts) if (parts := self.cells_by_stratum(arm, place)) else None
+
     def regrouped(self, change: Callable[[Group], Group | None]) -> MetricSketch:
         """The same cells under other groups, and without those that ``change`` gives none."""
         return replace(
@@ -78,6 +106,7 @@ class MetricSketch:
             groups=_regrouped(self.groups, change),
             ranks=_regrouped(self.ranks, change),
             uncapped=self.uncapped and self.uncapped.regrouped(change),
+            below=self.below and self.below.regrouped(change),
         )
 
     def without_covariates(self, cells: Cells) -> Cells:
@@ -98,6 +127,17 @@ class MetricSketch:
         # Non-zero values are all one just when they, and their squares, sum to their count.
         sums = cells.n * mean[0], cells.n * mean[0] ** 2 + comoment[0, 0]
         return bool(ones > 0) and all(math.isclose(total, ones) for total in sums)
+
+    @cached_property
+    def _stratifying(self) -> frozenset[Dimension]:
+        # Every partition has them all.
+        return frozenset(
+            d for g in islice(self.groups, 1) for d in g.dimensions if d.role == "stratum"
+        )
+
+    @cached_property
+    def _strata(self) -> dict[frozenset[Dimension], dict[Place, Strata]]:
+        return {}
 
     @cached_property
     def _collapsed(self) -> dict[frozenset[Dimension], dict[Group, Cells]]:

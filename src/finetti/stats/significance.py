@@ -35,3 +35,16 @@ def chi_square_tail(statistic: float, degrees: int) -> float:
     powers = (degrees / 2 - step for step in range(1, degrees // 2 + 1))
     tail = sum(math.exp(k * math.log(half) - half - math.lgamma(k + 1)) for k in powers)
     return min(tail + (math.erfc(math.sqrt(half)) if degrees % 2 else 0.0), 1.0)
+
+
+def chi_square_point(tail: float, degrees: int) -> float:
+    """The statistic whose `chi_square_tail` is ``tail``.
+
+    >>> round(chi_square_point(0.05, 1), 3)
+    3.841
+    """
+    low, high = 0.0, 2 * degrees - 4 * math.log(tail)
+    for _ in range(30):
+        middle = (low + high) / 2
+        low, high = (middle, high) if chi_square_tail(middle, degrees) > tail else (low, middle)
+    return high

@@ -90,7 +90,9 @@ class Mean(Kind):
 
 def _observe(metric: MetricSketch, blank: Effect) -> tuple[Effect, Evidence | None]:
     """What the data show, and the evidence if they allow any inference."""
-    arm, control = (metric.cells(label, blank.place) for label in (blank.arm, blank.control))
+    arm, control = (
+        metric.compared_cells(label, blank.place) for label in (blank.arm, blank.control)
+    )
     evidence = (
         evidence_in(metric, (blank.arm, blank.control), blank.place) if arm and control else None
     )
