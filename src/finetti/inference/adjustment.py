@@ -16,6 +16,7 @@ from finetti.stats.dirichlet.units import quotient
 _UNITS_PER_COEFFICIENT = 10
 # How many times its chance value the covariates' imbalance must be, to be no accident.
 _BEYOND_CHANCE = 20
+_EVEN = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +154,8 @@ def _departures(arms: Sequence[_Arm], pooled: Floats) -> tuple[Floats, Floats]:
     """
     count, units = len(pooled), sum(arm.cells.n for arm in arms)
     trust, departures = np.zeros(len(arms)), np.zeros((len(arms), count))
-    if len(arms) == 1:
+    # In even arms, the pooled slopes already are the mean of their own.
+    if np.ptp([arm.cells.n for arm in arms]) < _EVEN * units:
         return trust, departures
     noises = [arm.noise(pooled) for arm in arms]
     by_chance = count + 2 * math.sqrt(2 * count)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from statistics import NormalDist
 
 import numpy as np
 
@@ -35,6 +35,5 @@ def unbalanced(arms: Sequence[Cells], names: Sequence[str]) -> dict[str, float]:
     )
     scores = (abs(gaps) / (np.sqrt(variance) + 1e-13 * abs(pooled) + 1e-300)).max(axis=0)
     tests = len(names) * (len(arms) if len(arms) > 2 else 1)
-    limit = -NormalDist().inv_cdf(_FALSE_ALARM / 2 / tests)
     found = sorted(zip(scores.tolist(), names, strict=True))
-    return {name: score for score, name in found if score > limit}
+    return {name: z for z, name in found if math.erfc(z / math.sqrt(2)) * tests < _FALSE_ALARM}
