@@ -4,7 +4,8 @@ import pytest
 
 import finetti
 
-pytestmark = pytest.mark.engine
+# Ibis reads a schema by a call that DuckDB has deprecated.
+pytestmark = [pytest.mark.engine, pytest.mark.filterwarnings("ignore:fetch_arrow_table")]
 
 
 @pytest.fixture
