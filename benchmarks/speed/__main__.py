@@ -9,7 +9,7 @@ from benchmarks import speed
 
 _SUPPORT = {"__main__", "harness", "tables"}
 # These take many minutes or gigabytes of disk, so they run only when named.
-_LONG = {"billion"}
+_LONG = {"events_large", "billion"}
 
 
 def main() -> int:

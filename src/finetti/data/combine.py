@@ -1,5 +1,6 @@
 """Giving each wanted column one type, and stacking the parts of the input."""
 
+import re
 from collections.abc import Sequence
 
 import narwhals.stable.v2 as nw
@@ -64,6 +65,8 @@ def _conversions(
     wanted, pairs = parts[0].header.wanted, list(zip(parts, types, strict=True))
     if name not in wanted.numbers + wanted.times:
         mixed = any(dtype != types[0] for dtype in types)
+        if name in wanted.ids and not mixed and types[0] == pl.String and _are_tidy(name, parts):
+            return [None] * len(parts)
         return [_named(name, dtype, mixed, wanted, part.name) for part, dtype in pairs]
     texts = [Origin(part.name, part.rows, part.place) for part, dtype in pairs if dtype in _TEXT]
     parsed = None
@@ -73,6 +76,17 @@ def _conversions(
     elif texts:
         parsed = read_times(name, texts).alias(name)
     return [parsed if t in _TEXT else _measured(name, t, wanted, part.name) for part, t in pairs]
+
+
+def _are_tidy(name: str, parts: Sequence[Part]) -> bool:
+    """Whether ids need no cleaning. To look costs less than to clean, except in text files."""
+    if any(part.strict_rows is not None for part in parts):
+        return False
+    ids = pl.col(name)
+    front = ids.str.contains(rf"^(?:\s|(?:{'|'.join(map(re.escape, NULL_IDS))})$)")
+    untidy = (front | ids.str.contains(r"(?:\s|\.0)$")).any()
+    rows = _stacked([part.rows.select(name) for part in parts])
+    return not rows.select(untidy).collect(engine="streaming").item()
 
 
 def _stacked(frames: list[pl.LazyFrame]) -> pl.LazyFrame:

@@ -22,9 +22,6 @@ from finetti.spec.expression import MAIN
 
 ROWS = nw.col("rows")
 
-_UNEXPOSED = "event of an unexposed unit"
-_REASONS = {"early": "event before exposure", "outside": "event outside every window"}
-
 
 @dataclass(frozen=True)
 class CleanRows:
@@ -57,11 +54,12 @@ class CleanRows:
         return self.clock.holds(window, time, self.clock.origin(self.name, time))
 
     def placed(self, rows: Frame) -> Frame:
-        """The events with each measure zero outside its window, and each row under its fate."""
-        known = {f"known_{name}": as_number(~nw.col(name).is_null()) for name in self.shares}
+        """The events with each measure zero outside its window, and a flag for each row's fate."""
+        is_row = ROWS > 0 if "rows" in rows.collect_schema() else nw.lit(True)
+        values = {name: nw.col(name) for name in self.measures.values()}
+        known = {f"known_{name}": as_number(~values[name].is_null()) for name in self.shares}
         if not self.is_timed:
-            return rows.with_columns(met=ROWS, **known)
-        rows = rows.with_columns(ROWS, **known)
+            return rows.with_columns(met=is_row, used=is_row, **known)
         windows = dict.fromkeys([None, *(measure.window for measure in self.measures)])
         names = {window: f"within{at}" for at, window in enumerate(windows)}
         rows = rows.with_columns(**{name: self.counts(window) for window, name in names.items()})
@@ -70,40 +68,43 @@ class CleanRows:
         is_late = nw.col(names[None])
         is_used = reduce(or_, inside.values()) if inside else is_late
         return rows.with_columns(
-            **{
-                name: nw.when(flag).then(nw.col(name)).otherwise(0.0)
-                for name, flag in inside.items()
-            },
-            met=ROWS,
-            rows=ROWS * is_used.cast(nw.Int32),
-            early=ROWS * (~is_late).cast(nw.Int32),
-            outside=ROWS * (is_late & ~is_used).cast(nw.Int32),
+            **{n: nw.when(inside[n]).then(v).otherwise(0.0) for n, v in (values | known).items()},
+            met=is_row,
+            used=is_row & is_used,
+            early=is_row & ~is_late,
         )
 
 
 def with_events(job: Job, units: Totals, events: CleanRows) -> Totals:
     """The units with the totals of their events, of which each unit's ``rows`` takes account."""
-    totals = {
-        name: Total(name, "max" if measure.how == "any" else "sum")
-        for measure, name in events.measures.items()
-    }
-    totals |= {f"known_{name}": Total(f"known_{name}") for name in events.shares}
-    wanted = Events(
-        events.table,
-        events.starts,
-        events.placed,
-        totals | {"event_rows": Total("rows")},
-        ("met", *_REASONS) if events.is_timed else ("met",),
-    )
+    names = [*events.measures.values(), *(f"known_{name}" for name in events.shares)]
+    totals, table = {name: Total(name) for name in names}, events.table
+    is_overlapping = len(units.keys) > 1
+    if is_counted := not is_overlapping and _may_be_left_out(job, units):
+        totals["event_rows"] = Total("used")
+    if names and events.rows == table.size:
+        table = replace(table, frame=table.frame.drop("rows"))
+    overall = ("met", "used", "early") if events.is_timed else ("met", "used")
+    wanted = Events(table, events.starts, events.placed, totals, overall)
     joined, sums, strangers = units.with_events(job, wanted)
-    rows = ROWS + nw.col("event_rows")
-    if len(units.keys) > 1:
+    if is_overlapping:
         # An event may count in one experiment and be early in another, so only strangers are out.
         met = events.table.frame.join(units.table.frame.select("unit"), on="unit", how="semi")
-        sums, rows = sums_of(met, met=ROWS), ROWS
+        sums = dict.fromkeys(("met", "used"), sums_of(met, met=ROWS)["met"])
     _account(job, units, events, sums, strangers)
-    frame = joined.table.frame.with_columns(rows=rows).drop("event_rows")
+    flags = {n: as_number(nw.col(n) > 0) for m, n in events.measures.items() if m.how == "any"}
+    rows = ROWS + nw.col("event_rows").cast(nw.Int64) if is_counted else ROWS
+    frame = joined.table.frame.with_columns(rows=rows, **flags).drop("event_rows", strict=False)
     return replace(joined, table=replace(joined.table, frame=frame))
+
+
+def _may_be_left_out(job: Job, units: Totals) -> bool:
+    """Whether a unit may yet be left out, and its events with it."""
+    if job.spec.cluster or all(asked.window for asked in job.recipe.metrics):
+        return True
+    return bool(
+        sums_of(units.table.frame, mixed=nw.col("least_arm") != nw.col("most_arm"))["mixed"]
+    )
 
 
 def _account(
@@ -113,13 +114,12 @@ def _account(
     if unexposed and table.frame.collect_schema()["unit"] == nw.String:
         strangers = strangers or units.strangers(table)
         refuse_near_misses(units.table.frame, strangers, unexposed / events.rows, table.name)
-    ledger.leave_out(_UNEXPOSED, unexposed)
-    for name, reason in _REASONS.items():
-        ledger.leave_out(reason, sums.get(name, 0))
+    early = sums.get("early", 0)
+    ledger.leave_out("event of an unexposed unit", unexposed)
+    ledger.leave_out("event before exposure", early)
+    ledger.leave_out("event outside every window", sums["met"] - sums["used"] - early)
     # Before --until there may well be no event yet.
-    if sums["met"] == sums.get("early", 0) and (
-        job.spec.until is None or (unexposed and not sums["met"])
-    ):
+    if sums["met"] == early and (job.spec.until is None or (unexposed and not sums["met"])):
         ledger.refuse_emptied(table.name, max(table.size or 0, 1))
 
 

@@ -94,16 +94,17 @@ def first_rows(numbers: Numbers, known: int, now: int) -> NDArray[np.uint32]:
 
 
 @machine_code
-def add(numbers: Numbers, values: NDArray[Any], how: int, totals: NDArray[Any]) -> None:
-    """Take each value into its unit's total, in row order."""
-    if how == SUM:
-        for row in range(len(numbers)):
-            totals[np.uint32(numbers[row])] += values[row]
-    elif how == MIN:
+def add(numbers: Numbers, values: NDArray[Any], hows: Numbers, totals: NDArray[Any]) -> None:
+    """Take each column of ``values`` into its unit's row of ``totals``, in order."""
+    if not hows.any():
         for row in range(len(numbers)):
             unit = np.uint32(numbers[row])
-            totals[unit] = min(totals[unit], values[row])
-    else:
-        for row in range(len(numbers)):
-            unit = np.uint32(numbers[row])
-            totals[unit] = max(totals[unit], values[row])
+            for at in range(len(hows)):
+                totals[unit, at] += values[at, row]
+        return
+    for row in range(len(numbers)):
+        unit = np.uint32(numbers[row])
+        for at in range(len(hows)):
+            old, new = totals[unit, at], values[at, row]
+            end = min(old, new) if hows[at] == MIN else max(old, new)
+            totals[unit, at] = old + new if hows[at] == SUM else end

@@ -29,65 +29,83 @@ T = TypeVar("T")
 
 BATCH_ROWS = 2**19
 _MOST_THREADS = 8
+_HOWS = {"sum": loops.SUM, "min": loops.MIN, "max": loops.MAX}
 # A roster starts with room for every row, up to this many, since most tables have one to a unit.
 _EXPECTED_UNITS = 2**25
 
 
 class _Tally:
-    """One total for each unit. Whole numbers and times stay whole."""
+    """Totals of one type, side by side, so that a unit's are fetched from memory together."""
 
-    def __init__(self, total: Total, dtype: pl.DataType) -> None:
-        self.total, self.dtype = total, dtype
-        kind = np.float64 if dtype.is_float() else np.int32 if dtype == pl.Int32 else np.int64
-        most = np.inf if dtype.is_float() else np.iinfo(kind).max  # type: ignore[type-var]
-        self.blank = {"sum": 0, "min": most, "max": -most}[total.how]
-        self.totals: NDArray[Any] = np.empty(0, kind)
+    def __init__(self, totals: Mapping[str, Total], kind: type[Any], room: int) -> None:
+        most = np.inf if kind is np.float64 else np.iinfo(kind).max
+        self._totals, self._units = totals, 0
+        self._hows = np.array([_HOWS[total.how] for total in totals.values()], np.int32)
+        self._blanks = np.array([0, most, -most], kind)[self._hows]
+        self._store: NDArray[Any] = np.zeros((room, len(totals)), kind)
 
     def values(self, batch: pl.DataFrame) -> NDArray[Any]:
-        column = batch[self.total.column].to_physical()
-        values = (column.fill_null(self.blank) if column.has_nulls() else column).to_numpy()
-        values = values.astype(self.totals.dtype, copy=False)
-        values.flags.writeable = False
+        """The batch's columns as rows, in which a null changes no total."""
+        values = np.empty((len(self._totals), batch.height), self._store.dtype)
+        for row, total, blank in zip(values, self._totals.values(), self._blanks, strict=True):
+            column = batch[total.column].to_physical()
+            row[:] = (column.fill_null(0) if column.has_nulls() else column).to_numpy()
+            if blank and column.has_nulls():
+                row[column.is_null().to_numpy()] = blank
         return values
 
-    def add(self, numbers: Numbers, values: NDArray[Any], units: int, room: int) -> None:
-        if (known := len(self.totals)) < units:
-            store = self.totals.base
-            if store is None or len(store) < units:
-                store = np.empty(room if units <= room else 2 * units, self.totals.dtype)
-                store[:known] = self.totals
-            self.totals = store[:units]
-            self.totals[known:] = self.blank
-        how = {"sum": loops.SUM, "min": loops.MIN, "max": loops.MAX}[self.total.how]
-        loops.add(numbers, values, how, self.totals)
+    def add(self, numbers: Numbers, values: NDArray[Any], units: int) -> None:
+        """Take in `values` of rows whose ``numbers`` are below ``units``."""
+        if units > len(self._store):
+            old, self._store = self._store, np.zeros((2 * units, len(values)), values.dtype)
+            self._store[: len(old)] = old
+        if self._blanks.any():
+            self._store[self._units : units] = self._blanks
+        self._units = units
+        loops.add(numbers, values, self._hows, self._store)
 
-    def column(self, name: str) -> pl.Series:
-        column = pl.Series(name, self.totals)
-        if self.blank and (is_blank := column == self.blank).any():
-            column = column.set(is_blank, None)
-        return column.cast(self.dtype)
+    def columns(self, units: int, types: Mapping[str, pl.DataType]) -> Iterator[pl.Series]:
+        """Each total, in the type of the column that it is of. A sum of flags is a float."""
+        for at, (name, total) in enumerate(self._totals.items()):
+            column, blank = pl.Series(name, self._store[:units, at].copy()), self._blanks[at]
+            if blank and (is_blank := column == blank).any():
+                column = column.set(is_blank, None)
+            yield column if types[total.column] == pl.Boolean else column.cast(types[total.column])
+
+
+def _tallies(
+    totals: Mapping[str, Total], types: Mapping[str, pl.DataType], room: int
+) -> list[_Tally]:
+    """Labels and times stay whole numbers, and all else is added up as floats."""
+    kinds: dict[type[Any], dict[str, Total]] = {}
+    for name, total in totals.items():
+        is_float = total.how == "sum" or types[total.column].is_float()
+        kinds.setdefault(np.float64 if is_float else np.int64, {})[name] = total
+    return [_Tally(each, kind, room) for kind, each in kinds.items()]
 
 
 def by_unit(rows: Table, keys: Sequence[str], totals: Mapping[str, Total]) -> tuple[Table, Roster]:
     """The keys and totals of each unit, in the order of the roster. Clusters become numbers."""
     frame, room = rows.frame.to_native(), min(rows.size or 0, _EXPECTED_UNITS)
     roster, clusters = Roster(room), Roster(0)
-    schema = {**frame.collect_schema(), "cluster": pl.Int32()}
-    tallies = {name: _Tally(total, schema[total.column]) for name, total in totals.items()}
-    firsts = []
+    types = {**frame.collect_schema(), "cluster": pl.Int32()}
+    tallies, firsts = _tallies(totals, types, room), []
+    has_clusters = any(total.column == "cluster" for total in totals.values())
 
-    def prepared(batch: pl.DataFrame) -> tuple[pl.DataFrame, Words]:
-        return batch, words_of([batch[key] for key in keys])
+    def prepared(batch: pl.DataFrame) -> tuple[pl.DataFrame, Words, list[NDArray[Any]]]:
+        values = [] if has_clusters else [tally.values(batch) for tally in tallies]
+        return batch, words_of([batch[key] for key in keys]), values
 
-    for batch, ids in _in_order(prepared, rows):
+    for batch, ids, values in _in_order(prepared, rows):
         known, numbers = roster.size, roster.enrol(ids)
         named, are_new = batch.select(keys), roster.size - known == batch.height
         firsts.append(named if are_new else named[loops.first_rows(numbers, known, roster.size)])
-        if any(total.column == "cluster" for total in totals.values()):
+        if has_clusters:
             batch = batch.with_columns(cluster=clusters.enrol(words_of([batch["cluster"]])))
-        for tally in tallies.values():
-            tally.add(numbers, tally.values(batch), roster.size, room)
-    return _table(rows, pl.concat(firsts, rechunk=True), tallies), roster
+            values = [tally.values(batch) for tally in tallies]
+        for tally, each in zip(tallies, values, strict=True):
+            tally.add(numbers, each, roster.size)
+    return _table(rows, pl.concat(firsts, rechunk=True), tallies, types), roster
 
 
 def with_events(
@@ -111,27 +129,24 @@ def with_events(
             numbers, batch = numbers[is_known], batch.filter(is_known)
         batch = placed(batch.hstack(beside[numbers.view(np.uint32)]) if beside.width else batch)
         sums = {name: int(batch[name].sum()) for name in events.overall}
-        return numbers, [tally.values(batch) for tally in tallies.values()], sums, strangers
+        return numbers, [tally.values(batch) for tally in tallies], sums, strangers
 
     schema = placed(events.table.frame.to_native().clear().collect().hstack(beside.clear())).schema
-    tallies = {name: _Tally(total, schema[total.column]) for name, total in events.totals.items()}
+    tallies = _tallies(events.totals, schema, roster.size)
     overall: Counter[str] = Counter(dict.fromkeys(events.overall, 0))
     lost: list[str] = []
     for numbers, values, sums, strangers in _in_order(prepared, events.table):
-        for tally, each in zip(tallies.values(), values, strict=True):
-            tally.add(numbers, each, roster.size, roster.size)
+        for tally, each in zip(tallies, values, strict=True):
+            tally.add(numbers, each, roster.size)
         overall.update(sums)
         lost = lost or strangers
-    table = _table(units, held, tallies)
-    return (
-        replace(table, frame=table.frame.with_columns(nw.col(*tallies).fill_null(0))),
-        overall,
-        lost,
-    )
+    return _table(units, held, tallies, schema), overall, lost
 
 
-def _table(source: Table, units: pl.DataFrame, tallies: Mapping[str, _Tally]) -> Table:
-    held = units.hstack([tally.column(name) for name, tally in tallies.items()])
+def _table(
+    source: Table, units: pl.DataFrame, tallies: Sequence[_Tally], types: Mapping[str, pl.DataType]
+) -> Table:
+    held = units.hstack([each for tally in tallies for each in tally.columns(units.height, types)])
     return replace(source, frame=nw.from_native(held.lazy()), size=held.height)
 
 

@@ -78,14 +78,15 @@ def survey(job: Job, name: str, table: Table, unusable: Mapping[str, nw.Expr]) -
         bins.Roles(job.spec.arm, job.recipe.dimensions, job.spec.count) if is_main else bins.Roles()
     )
     cells, columns, categories = _looked_at(job, name)
-    found = _counts(table, roles, list(unusable.values()), _flags(job, name, table, cells, columns))
+    found = _counts(table, roles, _apart(unusable, _flags(job, name, table, cells, columns)))
     ledger.enter(table, rows := int(found["rows"].sum()))
     _refuse_rounded_ids(table, found)
     found, frame, arms = _with_an_arm(job, found, table.frame, roles)
     for place, (reason, flag) in enumerate(unusable.items()):
-        if left_out := int(found.filter(f"unusable{place}")["rows"].sum()):
+        if left_out := int(found[f"unusable{place}"].sum()):
             ledger.leave_out(reason, left_out)
-            found, frame = found.filter(~pl.col(f"unusable{place}")), frame.filter(~flag)
+            found = found.with_columns(pl.col("rows") - pl.col(f"unusable{place}"))
+            found, frame = found.filter(pl.col("rows") > 0), frame.filter(~flag)
     usable = replace(table, frame=frame, size=int(found["rows"].sum()))
     if not usable.size and (is_main or not rows):
         ledger.refuse_emptied(table.name, rows)
@@ -175,14 +176,20 @@ def _flags(
     return flags
 
 
-def _counts(
-    table: Table, roles: bins.Roles, unusable: Sequence[nw.Expr], flags: Mapping[str, nw.Expr]
-) -> pl.DataFrame:
-    """The rows, and the sum of each flag, for each combination of labels and of ``unusable``."""
+def _apart(unusable: Mapping[str, nw.Expr], flags: Mapping[str, nw.Expr]) -> dict[str, nw.Expr]:
+    """Flags by which a row that is left out counts under its first reason, and under no other."""
+    reasons, apart = list(unusable.values()), {}
+    ordered = [(f"unusable{at}", flag, reasons[:at]) for at, flag in enumerate(reasons)]
+    for name, flag, earlier in [*ordered, *((name, flag, reasons) for name, flag in flags.items())]:
+        apart[name] = flag & ~reduce(or_, earlier) if earlier else flag
+    return apart
+
+
+def _counts(table: Table, roles: bins.Roles, flags: Mapping[str, nw.Expr]) -> pl.DataFrame:
+    """The rows, and the sum of each flag, for each combination of labels."""
     query.probe_groups(table.frame, roles)
     keys = query.label_columns(roles)
-    keys |= {f"unusable{place}": flag for place, flag in enumerate(unusable)}
-    columns = keys | {name: flag.cast(nw.Int32).cast(nw.Int64) for name, flag in flags.items()}
+    columns = keys | {name: f if table.local else f.cast(nw.Int32) for name, f in flags.items()}
     rows = table.frame.select(**columns) if columns else table.frame
     sums = [nw.len().alias("rows"), *(nw.col(name).sum() for name in flags)]
     counted = rows.group_by(*keys).agg(*sums) if keys else rows.select(*sums)

@@ -45,7 +45,7 @@ class Events:
     placed
         Makes the columns to be totalled from the events' own, and from their unit's ``beside``.
     totals
-        Each unit's totals, which are zero for a unit with no event.
+        Each unit's sums, which are zero for a unit with no event. Flags count as 1 or 0.
     overall
         The columns of which only the sum over all units' events is wanted.
     """
@@ -95,7 +95,7 @@ class Totals:
             rows = rows.join(units.select(*self.keys, *events.beside), on="unit", how="inner")
         totals = {**events.totals, **{name: Total(name) for name in events.overall}}
         queries = {name: total.query for name, total in totals.items()}
-        grouped = events.placed(rows).group_by(*self.keys).agg(**queries)
+        grouped = summable(events.placed(rows)).group_by(*self.keys).agg(**queries)
         joined = units.join(grouped, on=list(self.keys), how="left")
         joined = joined.with_columns(nw.col(*totals).fill_null(0))
         held = job.hold(replace(self.table, size=events.table.size), joined, self.keys)
@@ -107,3 +107,9 @@ class Totals:
         """The ids of some events that meet no unit."""
         lost = events.frame.select("unit").join(self.table.frame.select("unit"), "unit", "anti")
         return fetch_streamed(lost.head(STRANGERS_TO_TRY))["unit"].to_list()
+
+
+def summable(frame: Frame) -> Frame:
+    """The frame with its flags as whole numbers, which is the only way that SQL will add them."""
+    flags = [name for name, dtype in frame.collect_schema().items() if dtype == nw.Boolean]
+    return frame.with_columns(nw.col(*flags).cast(nw.Int32)) if flags else frame
