@@ -18,8 +18,7 @@ from finetti.stats.distributions.normal_mixture import NormalMixture, NormalMixt
 # Each scale starts with this many estimates' worth of weight, which keeps a few from ruling it out.
 _PRIOR_COUNT = 0.5
 _MOST_SCALES = 24
-# The grid runs from this many times below the least spread that could show, to at least this many
-# times a typical error.
+# The grid reaches at least this many times a typical error.
 _REACH = 4.0
 # The location and SD of each component at a scale of one.
 _CENTRED = np.array([[0.0, 1.0]])
@@ -140,7 +139,7 @@ def least_visible_spread(errors: Floats, count: float) -> float:
 def _grid(estimates: Floats, errors: Floats, count: float) -> Floats:
     typical = typical_error(errors)
     excess = np.sqrt(np.maximum(estimates**2 - errors**2, 0)).max()
-    low, high = least_visible_spread(errors, count) / _REACH, max(_REACH * typical, float(excess))
+    low, high = least_visible_spread(errors, count) / 2, max(_REACH * typical, float(excess))
     steps = math.ceil(math.log2(high / low) - 1e-9)
     if steps < _MOST_SCALES:
         return low * 2.0 ** np.arange(steps + 1)
