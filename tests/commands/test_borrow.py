@@ -245,7 +245,8 @@ def test_the_verdict_rests_on_the_borrowed_effect_and_the_own_split():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"treatment": None}, "--treatment"),
+        ({"treatment": None, "min_lift": "1%"}, "--treatment"),
+        ({"treatment": None, "control": None, "exchangeable": 1}, "--control"),
         ({"treatment": "C1"}, "both name"),
         ({"pool": "T"}, "names the treatment"),
         ({"pool": "C9"}, "not an arm"),
@@ -276,8 +277,6 @@ def test_what_cannot_be_borrowed_is_refused(rows):
     options = NAMED | {"arm": "arm"}
     with pytest.raises(OptionError, match="--pool"):
         borrow(rows, **options, metrics="revenue")
-    with pytest.raises(OptionError, match="one metric"):
-        borrow(rows, **options, metrics=["revenue", "orders"], pool="C2")
     with pytest.raises(OptionError, match="quantile"):
         borrow(rows, **options, metrics="p50(revenue)", pool="C2")
     with pytest.raises(DataError, match="no other control group"):
@@ -289,3 +288,72 @@ def test_what_cannot_be_borrowed_is_refused(rows):
 def test_a_table_of_successes_pools_its_other_rows():
     data = pl.DataFrame({"group": ["T", "C1", "C2", "C3"], "n": 1000, "successes": [60, 40, 45, 0]})
     assert borrow(data, **NAMED).pool == ("C2", "C3")
+
+
+def rates(successes, n):
+    labels = [f"C{i}" for i in range(1, len(successes) + 1)]
+    return pl.DataFrame({"group": labels, "n": n, "successes": successes})
+
+
+@pytest.mark.parametrize(
+    ("ones", "n"), [([4, 0, 1, 7, 2], [14, 20, 20, 25, 30]), ([50, 48, 61, 39], [500] * 4)]
+)
+def test_rates_agree_with_a_plain_grid_over_the_beta_binomial(ones, n):
+    options = {"control": "C1", "exchangeable": 1, "sigma_prior": "uniform:0.1"}
+    reservoir = borrow(rates(ones, n), **options).reservoir
+    mean, sigma = np.meshgrid(np.linspace(0.0105, 0.6, 300), np.arange(0.0005, 0.1, 0.001))
+    a, b = (mean * (1 - mean) / sigma**2 - 1) * np.array([mean, 1 - mean])
+    weights = np.prod([stats.betabinom.pmf(k, m, a, b) for k, m in zip(ones, n, strict=True)], 0)
+    weights *= stats.beta.pdf(mean, 0.5, 0.5)
+    own = reservoir.groups[0].shrunk
+    for x, chance in ((own.lower, 0.025), (own.median, 0.5), (own.upper, 0.975)):
+        below = stats.beta.cdf(x, a + ones[0], b + n[0] - ones[0])
+        assert np.average(below, weights=weights) == pytest.approx(chance, abs=0.004)
+    assert reservoir.sigma.mean == pytest.approx(np.average(sigma, weights=weights), rel=0.01)
+
+
+def test_rat_tumours(public_data):
+    result = borrow(public_data("rat_tumours.csv"), control="cur", exchangeable=1)
+    own, *others = (group.shrunk for group in result.reservoir.groups)
+    assert min(group.lower for group in others) > 0
+    # Beta(5.4, 18.6) takes the groups' sampling noise for spread, so it is a little too wide.
+    rough = stats.beta(5.4, 18.6)
+    assert own.mean == pytest.approx(rough.mean(), abs=0.25 * rough.std())
+    assert [own.lower, own.upper] == pytest.approx(rough.interval(0.95), abs=0.5 * rough.std())
+
+
+def test_huge_groups_of_rates_pool_as_gaussians_do():
+    data = rates([10**7 + k for k in (0, 2000, -4000, 9000)], 10**9)
+    exact, gaussian = (borrow(data, control="C1", method=m) for m in ("exact", "gaussian"))
+    own, expected = (r.reservoir.groups[0].shrunk for r in (exact, gaussian))
+    assert own.upper == pytest.approx(expected.upper, abs=0.01 * expected.sd)
+
+
+def test_with_no_treatment_a_control_is_sharpened_or_forecast():
+    data = table([50, 51, 49, 50, 52, 48]).filter(pl.col("group") != "T")
+    sharpened, forecast = borrow(data, control="C1"), borrow(data)
+    own = sharpened.reservoir.groups[0]
+    assert own.own and 49.8 < own.shrunk.median < 51
+    assert (sharpened.effects, len(sharpened.to_rows())) == ((), 5)
+    assert str(sharpened).startswith("C1: 50.")
+    assert not any(group.own for group in forecast.reservoir.groups)
+    assert forecast.reservoir.new_group.median == pytest.approx(50, abs=1e-6)
+    assert str(forecast).startswith("A new control: 50.0") and "<svg" in forecast.to_html()
+
+
+def test_a_forecast_covers_groups_that_differ_far_more_than_their_errors():
+    new = borrow(table([10, 30, 50, 70, 90], n=10**6)).reservoir.new_group
+    assert new.lower < 10 and new.upper > 90
+
+
+def test_several_metrics_each_borrow_and_guardrails_hold(rows):
+    options = NAMED | {"arm": "arm", "pool": ["C2", "C3"]}
+    rails = ["orders>+20%", "p50(revenue)>-50%"]
+    result = borrow(rows, **options, metrics="revenue", guardrails=rails)
+    assert result.verdict.decision == "do not ship"
+    assert [rail.status for rail in result.verdict.guardrails] == ["broken", "kept"]
+    for place, metric in enumerate(["revenue", "orders"]):
+        alone = borrow(rows, **options, metrics=metric).effects[0]
+        assert result.effects[2 * place].p_better == pytest.approx(alone.p_better, abs=1e-4)
+    assert [each.metric for each in result.other_reservoirs] == ["orders"]
+    assert "p50(revenue): Nothing is borrowed" in str(result)

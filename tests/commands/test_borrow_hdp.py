@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import stats
 
 from finetti.commands.borrow import borrow
 from finetti.sketching.cells import Cells
@@ -132,3 +133,16 @@ def test_controls_with_no_events_or_on_a_far_larger_scale():
     for data in (zeros, apart):
         result = borrow(data, **OPTIONS, draws=2000)
         assert ends(result) == pytest.approx(ends(result, 1), abs=0.05 * width(result, 1))
+
+
+def test_a_stated_prior_joins_the_classes_that_it_shares():
+    successes = np.array([50, 48, 53, 51])
+    data = {"group": ["T", "C1", "C2", "C3", "C4"], "n": [500] * 5, "successes": [55, *successes]}
+    priors = {"prior": "beta:2,30", "sigma_prior": "half-cauchy:0.0134", "exchangeable": 1}
+    found = borrow(data, **OPTIONS | {"pool": None}, **priors).reservoir.sigma
+    # The same posterior on a grid, where sigma is the SD over the root of alpha.
+    rate, sigma = np.meshgrid(np.linspace(0.05, 0.17, 200), np.arange(0.00005, 0.1, 0.0001))
+    alpha = 0.1 * 0.9 / sigma**2
+    each = stats.betabinom.pmf(successes[:, None, None], 500, alpha * rate, alpha * (1 - rate))
+    weights = each.prod(0) * stats.beta.pdf(rate, 2, 30) * stats.halfcauchy.pdf(sigma, 0, 0.0134)
+    assert weights[sigma < found.median].sum() / weights.sum() == pytest.approx(0.5, abs=0.03)

@@ -73,15 +73,15 @@ def test_against_the_joint_gaussian_and_adaptive_quadrature(family):
         prior = FAMILIES[family](scale=3)
         return integrate.quad(lambda s: of(s) * likelihood(s) * prior.pdf(s), 0, top, epsabs=0)[0]
 
-    def deviation_below_one(sigma):
-        gain = sigma**2 * np.linalg.inv(covariance(sigma))[1]
-        return stats.norm.cdf(1, gain @ (y - 1), sigma * np.sqrt(1 - gain[1]))
+    def group_below_one(sigma):
+        shared = 16 + sigma**2 * np.eye(4)[1]
+        gain = np.linalg.solve(covariance(sigma), shared)
+        return stats.norm.cdf(1, 1 + gain @ (y - 1), np.sqrt(shared[1] - gain @ shared))
 
     evidence = integral(lambda s: 1)
-    assert fit.log_bayes_factor == pytest.approx(np.log(evidence / likelihood(0)), abs=1e-6)
     assert fit.sigma.cdf(2.0) == pytest.approx(integral(lambda s: 1, 2) / evidence, abs=1e-4)
-    expected = integral(deviation_below_one) / evidence
-    assert fit.deviations[1].cdf(1.0) == pytest.approx(expected, abs=1e-5)
+    expected = integral(group_below_one) / evidence
+    assert fit.groups[1].cdf(1.0) == pytest.approx(expected, abs=1e-5)
 
 
 def test_two_thousand_groups_pin_sigma_down():

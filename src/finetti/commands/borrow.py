@@ -2,47 +2,31 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from finetti.commands.frame import command
 from finetti.commands.result import Result
-from finetti.errors import DataError, OptionError
-from finetti.inference.borrowing.calibration import Calibration, calibrate_bound
-from finetti.inference.borrowing.controls import Controls
-from finetti.inference.borrowing.findings import (
-    Reservoir,
-    describe_reservoir,
-    distrust,
-    remarks,
-    rescaled,
-)
-from finetti.inference.borrowing.groups import find_groups, only_metric
-from finetti.inference.borrowing.models import BorrowingModel, fit_model
-from finetti.inference.contrasting import with_contrast
+from finetti.errors import OptionError
+from finetti.inference.borrowing.calibration import Calibration
+from finetti.inference.borrowing.findings import Reservoir, distrust
+from finetti.inference.borrowing.groups import Roles, check_metrics, find_roles
+from finetti.inference.borrowing.loan import Loan, Sensitivity, take_loan
 from finetti.inference.effect import Effect, SampleRatio, Verdict
-from finetti.inference.estimate import Estimate
-from finetti.inference.estimation import estimate_effects
-from finetti.inference.evidence import observed_value
-from finetti.inference.experiment import Experiment, open_experiment
+from finetti.inference.experiment import Experiment, experiment_of, sketch_for
 from finetti.inference.health import Health, check_health
-from finetti.inference.remarks import FEWEST_UNITS
 from finetti.inference.stopping import StoppingRule, units_seen
 from finetti.inference.verdict import conclude
 from finetti.notes import Note
-from finetti.sketching.model import MetricSketch, RowCount
+from finetti.records import flat_rows
+from finetti.sketching.model import RowCount
 from finetti.spec.borrowing import PoolSpec
 from finetti.spec.commands import BorrowSpec
 from finetti.spec.inference import VerdictSpec
-from finetti.stats.distributions.contrast import Contrast
 from finetti.words import listed
 
-_PRIOR_SCALES = (0.2, 0.5, 1.0, 2.0, 5.0)
-_NOTHING_BORROWED = Note(
-    "nothing_borrowed",
-    "Nothing was borrowed: the experiment's own arms have too little data or variation to weigh "
-    "against the other groups.",
-)
+_NO_TREATMENT = "No --treatment was named, so every group is taken as a control."
 
 
 @dataclass(frozen=True)
@@ -53,28 +37,21 @@ class BorrowedEffect(Effect):
 
 
 @dataclass(frozen=True)
-class Sensitivity:
-    """The borrowed effect under a prior on sigma of this ``scale``, which may be the one used."""
-
-    scale: float
-    used: bool
-    difference: Estimate | None
-    lift: Estimate | None
-    p_better: float | None
-
-
-@dataclass(frozen=True)
 class Borrowing(Result):
     """The treatment's effect with help from other control groups, and without.
 
     Attributes
     ----------
     effects
-        The borrowed effect, on which the verdict rests, and then the unborrowed one.
+        For each metric the borrowed effect, on which the verdict rests, and then the unborrowed
+        one. There are none without a treatment.
     pool
         The other control groups.
     reservoir
-        What the control groups say together; None if nothing could be borrowed.
+        What the control groups say together of the first metric; None if nothing could be
+        borrowed. ``sensitivity`` and ``calibration`` are of that metric too.
+    other_reservoirs
+        The same for each later metric that could borrow.
     """
 
     command = "borrow"
@@ -84,6 +61,7 @@ class Borrowing(Result):
     effects: tuple[BorrowedEffect, ...]
     pool: tuple[str, ...]
     reservoir: Reservoir | None
+    other_reservoirs: tuple[Reservoir, ...]
     sensitivity: tuple[Sensitivity, ...]
     calibration: Calibration | None
     sample_ratio: SampleRatio | None
@@ -92,6 +70,13 @@ class Borrowing(Result):
     settings: dict[str, Any]
     experiment: Experiment = field(repr=False, compare=False)
 
+    def to_rows(self) -> list[dict[str, Any]]:
+        """One flat dictionary for each effect, or with no treatment for each control group."""
+        reservoirs = filter(None, (self.reservoir, *self.other_reservoirs))
+        return super().to_rows() or [
+            {"metric": each.metric} | row for each in reservoirs for row in flat_rows(each.groups)
+        ]
+
 
 @command(BorrowSpec)
 def borrow(data: Any, spec: BorrowSpec) -> Borrowing:
@@ -99,6 +84,7 @@ def borrow(data: Any, spec: BorrowSpec) -> Borrowing:
 
     The groups' true means are taken as draws from one reservoir. By default the experiment's own
     control may not belong to it, so that a control which conflicts with the rest keeps its value.
+    With no treatment it sharpens the control alone, and with no control either it forecasts one.
 
     Parameters
     ----------
@@ -115,64 +101,46 @@ def borrow(data: Any, spec: BorrowSpec) -> Borrowing:
     >>> [(effect.borrowed, round(effect.p_better, 3)) for effect in result.effects]
     [(True, 0.986), (False, 0.983)]
     """
-    experiment, pooling = open_experiment(data, spec), PoolSpec.of(spec)
-    metric = only_metric(experiment)
-    treatment, named = find_groups(experiment, pooling)
-    pool, notes = _usable(metric, named, pooling)
-    experiment, health = _own_experiment(experiment, treatment)
-    control, inference = experiment.control, experiment.spec
-    (alone,) = estimate_effects(metric, [treatment], control, [()], inference)
-    controls = alone.difference and Controls.of(metric, treatment, [control, *pool], inference)
-    fit = fit_model(controls, pooling) if controls and controls.own.error else None
-    borrowed = _effect(alone, fit) if fit else alone
-    reservoir = describe_reservoir(fit) if fit else None
-    notes += remarks(fit, reservoir) if fit and reservoir else [_NOTHING_BORROWED]
-    doubts = (*health.notes, *filter(None, [distrust(fit.sampling if fit else None)]))
-    withheld = " ".join(note.message for note in doubts) or None
-    verdict, (borrowed,) = conclude([borrowed], inference, withheld=withheld)
+    sketch, pooling = sketch_for(data, spec), PoolSpec.of(spec)
+    check_metrics(sketch)
+    roles = find_roles(sketch, spec)
+    experiment = experiment_of(sketch, spec.replace(control=roles.control or sketch.arms[0]))
+    loans = _loans(experiment, roles, pooling)
+    experiment, health = _own_experiment(experiment, roles)
+    unsure = (distrust(loan.fit.sampling) for loan in loans if loan.fit)
+    doubts = (*health.notes, *filter(None, unsure))
+    verdict, effects = _concluded(loans, experiment.spec, doubts)
+    first = loans[0]
     return Borrowing(
         verdict=verdict,
-        effects=(
-            _marked(borrowed, borrowed=True),
-            _marked(_held(alone, inference), borrowed=False),
-        ),
-        pool=tuple(pool),
-        reservoir=reservoir,
-        sensitivity=_sensitivity(alone, borrowed, fit) if fit else (),
-        calibration=_calibration(fit) if fit and spec.calibrate else None,
+        effects=effects,
+        pool=tuple(first.pool),
+        reservoir=first.reservoir,
+        other_reservoirs=tuple(loan.reservoir for loan in loans[1:] if loan.reservoir),
+        sensitivity=first.sensitivity(),
+        calibration=first.calibration() if spec.calibrate else None,
         sample_ratio=health.sample_ratio,
-        rows=experiment.sketch.rows,
-        notes=(*doubts, *notes, *experiment.sketch.notes),
-        settings=_settings(experiment, pooling, pool),
+        rows=sketch.rows,
+        notes=(*doubts, *_notes(loans), *sketch.notes),
+        settings=_settings(experiment, pooling, roles._replace(pool=first.pool)),
         experiment=experiment,
     )
 
 
-def _usable(
-    metric: MetricSketch, named: list[str], pooling: PoolSpec
-) -> tuple[list[str], list[Note]]:
-    """The groups that have enough data to borrow from, and a note of the rest."""
-    pool = [
-        label
-        for label in named
-        if (cells := metric.cells(label))
-        and cells.n >= FEWEST_UNITS
-        and observed_value(metric, cells) is not None
+def _loans(experiment: Experiment, roles: Roles, pooling: PoolSpec) -> list[Loan]:
+    # These priors are in the first metric's units.
+    later = pooling.replace(sigma_prior=None, mean_prior=None)
+    return [
+        take_loan(metric, roles, experiment.spec, later if place else pooling, is_first=not place)
+        for place, metric in enumerate(experiment.sketch.metrics)
     ]
-    # The notes' model is defined for one group too, and the notes start with that case.
-    if not pool and not pooling.takes_all_as_alike:
-        raise DataError(
-            "There is no other control group with two or more units to borrow from. Add one to "
-            "the data and name it with --pool, or use compare."
-        )
-    unused = [label for label in named if label not in pool]
-    message = f"Left out of the pool for having too little data: {listed(unused)}."
-    return pool, [Note("group_left_out", message)] if unused else []
 
 
-def _own_experiment(experiment: Experiment, treatment: str) -> tuple[Experiment, Health]:
+def _own_experiment(experiment: Experiment, roles: Roles) -> tuple[Experiment, Health]:
     """The two arms that were randomized together, whose sizes alone must fit the split."""
-    own = experiment.control, treatment
+    if roles.treatment is None:
+        return experiment, Health(None, ())
+    own = experiment.control, roles.treatment
     sizes = {group: n for group, n in experiment.sketch.sizes.items() if group.arm in own}
     sketch = replace(experiment.sketch, sizes=sizes)
     health = check_health(sketch, experiment.spec.split)
@@ -181,41 +149,29 @@ def _own_experiment(experiment: Experiment, treatment: str) -> tuple[Experiment,
     return replace(experiment, sketch=sketch), health
 
 
-def _effect(alone: Effect, fit: BorrowingModel) -> Effect:
-    """The unborrowed effect, with the control's posterior replaced."""
-    controls = fit.controls
-    contrast = Contrast(controls.treatment.posterior, fit.control, controls.evidence.origin)
-    about_data = tuple(n for n in alone.notes if n.code not in ("no_lift", "gaussian_disagrees"))
-    blank = replace(alone, notes=about_data, gaussian_lift=None, gaussian_difference=None)
-    return with_contrast(blank, contrast, controls.spec.level)
+def _concluded(
+    loans: Sequence[Loan], spec: VerdictSpec, doubts: Sequence[Note]
+) -> tuple[Verdict, tuple[BorrowedEffect, ...]]:
+    """The verdict on the borrowed effects, and each of them beside its unborrowed one."""
+    if not (alone := [loan.alone for loan in loans if loan.alone]):
+        return Verdict("withheld", _NO_TREATMENT), ()
+    withheld = " ".join(note.message for note in doubts) or None
+    borrowed = [effect for loan in loans if (effect := loan.borrowed)]
+    verdict, borrowed = conclude(borrowed, spec, withheld=withheld)
+    alone = [StoppingRule.of(spec).held(effect, units_seen(alone)) for effect in alone]
+    return verdict, tuple(
+        BorrowedEffect(**vars(effect), borrowed=not place)
+        for pair in zip(borrowed, alone, strict=True)
+        for place, effect in enumerate(pair)
+    )
 
 
-def _held(effect: Effect, spec: VerdictSpec) -> Effect:
-    return StoppingRule.of(spec).held(effect, units_seen([effect]))
+def _notes(loans: Sequence[Loan]) -> Iterator[Note]:
+    for loan in loans:
+        subject = f"{loan.metric}: " if len(loans) > 1 else ""
+        yield from (Note(note.code, subject + note.message) for note in loan.notes)
 
 
-def _marked(effect: Effect, *, borrowed: bool) -> BorrowedEffect:
-    values = {each.name: getattr(effect, each.name) for each in fields(effect)}
-    return BorrowedEffect(**values, borrowed=borrowed)
-
-
-def _sensitivity(alone: Effect, borrowed: Effect, fit: BorrowingModel) -> tuple[Sensitivity, ...]:
-    found = []
-    for factor in _PRIOR_SCALES:
-        used, scale = factor == 1, factor * fit.sigma_prior.scale
-        effect = borrowed if used else _effect(alone, rescaled(fit, factor))
-        effect = _held(effect, fit.controls.spec)
-        found.append(Sensitivity(scale, used, effect.difference, effect.lift, effect.p_better))
-    return tuple(found)
-
-
-def _calibration(fit: BorrowingModel) -> Calibration:
-    """Over the range of sigma given, or else the range that the groups leave plausible."""
-    low, high = (float(f"{end:.2g}") for end in fit.sigma.quantile([0.05, 0.95]))
-    return calibrate_bound(fit.controls, fit.pooling.sigma or (low, high), fit.pooling.runs)
-
-
-def _settings(experiment: Experiment, pooling: PoolSpec, pool: list[str]) -> dict[str, Any]:
-    (treatment,) = experiment.treatments
+def _settings(experiment: Experiment, pooling: PoolSpec, roles: Roles) -> dict[str, Any]:
     drawn = experiment.spec.randomness if pooling.model == "hdp" or pooling.calibrate else {}
-    return experiment.settings | pooling.recorded() | {"treatment": treatment, "pool": pool} | drawn
+    return experiment.settings | pooling.recorded() | roles._asdict() | drawn

@@ -47,10 +47,14 @@ def with_guarded_metrics(spec: S) -> S:
     return spec.replace(metrics=[*spec.metrics, *(rail.metric for rail in spec.guardrails)])
 
 
-def open_experiment(data: Any, spec: CompareSpec, *, joint: bool = False) -> Experiment:
+def sketch_for(data: Any, spec: CompareSpec, *, joint: bool = False) -> Sketch:
     """Sketch ``data``, with the metrics that guardrails name after the user's own."""
-    spec = with_guarded_metrics(spec)
-    sketch = build_sketch(data, spec, joint=joint, distinct=spec.resamples)
+    return build_sketch(data, with_guarded_metrics(spec), joint=joint, distinct=spec.resamples)
+
+
+def open_experiment(data: Any, spec: CompareSpec, *, joint: bool = False) -> Experiment:
+    """The experiment in ``data``, which must have arms to compare."""
+    sketch = sketch_for(data, spec, joint=joint)
     arms = sketch.arms
     if len(arms) < 2:
         raise DataError(

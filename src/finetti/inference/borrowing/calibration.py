@@ -61,6 +61,7 @@ class Calibration:
 def calibrate_bound(controls: Controls, sigma_range: tuple[float, float], runs: int) -> Calibration:
     """Simulate experiments with these groups' errors and the observed lift, over the range."""
     errors, treatment, origin = controls.errors, controls.treatment, controls.evidence.origin
+    assert treatment
     if sigma_range[1] > _MOST_ERRORS * errors.max():
         raise OptionError("--sigma is over a million standard errors. Use the metric's units.")
     sigmas = np.unique(np.linspace(*sigma_range, _SIGMAS_IN_A_RANGE))

@@ -17,6 +17,7 @@ from finetti.sketching.cells import Cells
 from finetti.sketching.model import MetricSketch
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.arrays import Floats, Ints
+from finetti.stats.dirichlet.atoms import Atoms
 from finetti.stats.distributions.distribution import Distribution
 from finetti.stats.hierarchy.hdp import Classes, tightest_classes
 from finetti.stats.hierarchy.robust import Student, table_skewness
@@ -48,28 +49,53 @@ class GroupPosterior:
 
 @dataclass(frozen=True, eq=False)
 class Controls:
-    """The ``treatment`` and the control ``groups``, of which the first is the experiment's own.
+    """Any ``treatment``, and the control ``groups``, of which the first is the experiment's own.
 
     Everything here is measured from the origin of ``evidence``, which holds those two arms.
     """
 
     labels: tuple[str, ...]
-    treatment: GroupPosterior
+    treatment: GroupPosterior | None
     groups: tuple[GroupPosterior, ...]
     evidence: Evidence
     spec: VerdictSpec
+    is_rate: bool
 
     @classmethod
     def of(
-        cls, metric: MetricSketch, treatment: str, labels: Sequence[str], spec: VerdictSpec
+        cls, metric: MetricSketch, treatment: str | None, labels: Sequence[str], spec: VerdictSpec
     ) -> Controls:
-        """Each group's posterior is the one it has when compared with the own control."""
-        own, *rest = filter(None, map(metric.cells, [labels[0], treatment, *labels[1:]]))
-        pairs = [gather_evidence(metric, cells, own) for cells in rest]
+        """Each group's posterior is the one it has when compared with the own control.
+
+        With no treatment, the own control's is the one it has beside all the other groups.
+        """
+        own, *rest = filter(None, map(metric.cells, labels))
+        first = metric.cells(treatment) if treatment else None
+        pairs = [
+            gather_evidence(metric, cells, own) for cells in (first or Cells.merge(rest), *rest)
+        ]
         found = posteriors(pairs, spec)
         arms = [_arm(pair, 0, both[0], spec) for pair, both in zip(pairs, found, strict=True)]
         groups = _arm(pairs[0], 1, found[0][1], spec), *arms[1:]
-        return cls(tuple(labels), arms[0], groups, pairs[0], spec)
+        is_rate = metric.is_rate and not metric.is_ratio
+        return cls(tuple(labels), arms[0] if first else None, groups, pairs[0], spec, is_rate)
+
+    @property
+    def are_rates(self) -> bool:
+        """Whether every group's zeros and ones are known, and are to be modelled as such."""
+        known = not any(group.sample.residuals.moments_only for group in self.groups)
+        return self.is_rate and known and self.spec.method == "exact" and not self.evidence.origin
+
+    @cached_property
+    def outcomes(self) -> Floats:
+        """(G, 2): each group's units that are zero, and that are not."""
+        zeros = [(group.sample.residuals.zeros.sum(), group.sample.n) for group in self.groups]
+        return np.array([(count, n - count) for count, n in zeros])
+
+    @property
+    def prior(self) -> Atoms | None:
+        """What the prior adds to the own control."""
+        return prior_atoms(self.evidence, self.spec.prior, 1)
 
     @property
     def own(self) -> GroupPosterior:
@@ -104,20 +130,25 @@ class Controls:
         values = _totals(kind, cells.count, means)[1]
         residuals = means - values[kind]
         variance = (cells.comoment[:, 0, 0].sum() + cells.count @ residuals**2) / cells.n
-        # The prior's atoms are classes of their own, which hold no units.
-        prior = prior_atoms(self.evidence, self.spec.prior, 1)
-        prior = prior and prior.reduced()
-        masses = prior.components.mean(axis=0) if prior else np.zeros(0)
-        points = prior.values[masses > 0] if prior else masses
-        counts = np.zeros((len(parts), len(values) + len(points)))
+        variance = float(variance) if variance > 1e-12 * cells.moments()[1][0, 0] / cells.n else 0.0
+        values, prior = _with_prior(values, self.prior, varies=len(values) > 1 or variance > 0)
+        counts = np.zeros((len(parts), len(values)))
         np.add.at(counts, (group, kind), cells.count)
-        return Classes(
-            counts,
-            np.concatenate([values, points]),
-            np.concatenate([np.zeros(len(values)), masses[masses > 0]]),
-            _totals(group, cells.count, residuals)[1],
-            float(variance) if variance > 1e-12 * cells.moments()[1][0, 0] / cells.n else 0.0,
-        )
+        return Classes(counts, values, prior, _totals(group, cells.count, residuals)[1], variance)
+
+
+def _with_prior(values: Floats, prior: Atoms | None, *, varies: bool) -> tuple[Floats, Floats]:
+    """The classes' values, and the prior's mass in each: every atom joins the nearest.
+
+    As classes of their own, atoms would hold no units, which only groups that differ could explain.
+    Where all units are alike, though, the prior alone says what other value a unit could have.
+    """
+    masses = prior.components.mean(axis=0) if prior else np.zeros(0)
+    points = prior.values if prior else masses
+    if not varies and points.size:
+        values = np.append(values, points[np.abs(points - values[0]).argmax()])
+    nearest = np.abs(points[:, None] - values).argmin(axis=1)
+    return values, np.bincount(nearest, masses, len(values)).astype(float)
 
 
 def _arm(pair: Evidence, index: int, posterior: Distribution, spec: VerdictSpec) -> GroupPosterior:

@@ -58,6 +58,7 @@ class Reservoir:
         The group that conflicts most with the rest, if any does.
     """
 
+    metric: str
     units_gained: int
     prior_exchangeable: float
     p_exchangeable: float
@@ -71,7 +72,7 @@ class Reservoir:
     sampling: Sampling | None
 
 
-def describe_reservoir(fit: BorrowingModel) -> Reservoir:
+def describe_reservoir(fit: BorrowingModel, metric: str, *, has_own: bool) -> Reservoir:
     """Summarise ``fit`` in the metric's own units."""
     controls = fit.controls
 
@@ -82,7 +83,7 @@ def describe_reservoir(fit: BorrowingModel) -> Reservoir:
     groups = tuple(
         ControlGroup(
             label=label,
-            own=arm is own,
+            own=has_own and arm is own,
             n=round(arm.sample.n),
             observed=arm.sample.observed,
             raw=estimate(arm.posterior, arm.origin),
@@ -94,7 +95,8 @@ def describe_reservoir(fit: BorrowingModel) -> Reservoir:
         )
     )
     return Reservoir(
-        units_gained=_units_gained(fit),
+        metric=metric,
+        units_gained=_units_gained(fit) if has_own else 0,
         prior_exchangeable=fit.prior_exchangeable,
         p_exchangeable=fit.p_exchangeable,
         sigma_prior=str(fit.sigma_prior),
@@ -116,7 +118,7 @@ def rescaled(fit: BorrowingModel, factor: float) -> BorrowingModel:
 
 def remarks(fit: BorrowingModel, reservoir: Reservoir) -> Iterator[Note]:
     """What the reader should know before trusting the borrowed effect."""
-    own = fit.controls.labels[0]
+    own = next((group.label for group in reservoir.groups if group.own), None)
     if fit.pooling.against == "reservoir":
         yield Note(
             "against_reservoir",
@@ -131,7 +133,7 @@ def remarks(fit: BorrowingModel, reservoir: Reservoir) -> Iterator[Note]:
         )
     elif reservoir.conflict or fit.p_exchangeable < _UNLIKELY * fit.prior_exchangeable:
         guarded = fit.prior_exchangeable < 1
-        effect = "so little is borrowed" if guarded else "so prefer the unborrowed effect"
+        effect = "so little is borrowed" if guarded else "so prefer what its own data say"
         yield Note(
             "own_control_conflicts",
             f"The experiment's own control, {own!r}, conflicts with the other groups, {effect}.",

@@ -1,48 +1,62 @@
-"""Which metric, treatment and control groups `borrow` works on."""
+"""Which treatment and control groups `borrow` works on."""
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
+from finetti.data.labels import match_label
 from finetti.errors import OptionError
-from finetti.inference.experiment import Experiment, counting_order, find_arm
+from finetti.inference.experiment import counting_order, find_arm, find_control
 from finetti.inference.kinds import kind_of
-from finetti.sketching.model import MetricSketch
-from finetti.spec.borrowing import PoolSpec
+from finetti.sketching.model import Sketch
+from finetti.spec.commands import BorrowSpec
 from finetti.words import listed
 
 
-def only_metric(experiment: Experiment) -> MetricSketch:
-    """The one metric to borrow for."""
-    metric, *others = experiment.sketch.metrics
-    if others:
-        names = listed([each.metric.name for each in experiment.sketch.metrics])
-        raise OptionError(f"borrow takes one metric at a time. Give one --metric of {names}.")
-    if kind_of(metric).no_total:
+class Roles(NamedTuple):
+    """With no ``treatment``, ``control`` is sharpened. With neither, a new one is forecast."""
+
+    treatment: str | None
+    control: str | None
+    pool: list[str]
+
+
+def check_metrics(sketch: Sketch) -> None:
+    """Refuse what cannot be borrowed for. A later quantile is simply not borrowed."""
+    if kind_of(sketch.metrics[0]).no_total:
         raise OptionError("borrow works on means, shares and ratios. For a quantile use compare.")
-    if any(cells.width > 1 + metric.is_ratio for cells in metric.groups.values()):
+    if any(cells.width > 1 + m.is_ratio for m in sketch.metrics for cells in m.groups.values()):
         raise OptionError("borrow cannot use covariates. Sketch the data again without --adjust.")
-    return metric
 
 
-def find_groups(experiment: Experiment, pooling: PoolSpec) -> tuple[str, list[str]]:
-    """The treatment and the other control groups."""
-    arms, control = experiment.sketch.arms, experiment.control
-    if (wanted := pooling.treatment) is None:
+def find_roles(sketch: Sketch, spec: BorrowSpec) -> Roles:
+    """The treatment, the own control and the other control groups."""
+    arms, treatment, control = sketch.arms, None, match_label("control", sketch.arms)
+    if spec.treatment is not None:
+        treatment = find_arm(spec.treatment, arms, "--treatment")
+    elif spec.pool is None and match_label("treatment", arms):
         raise OptionError(f"Name the treatment with --treatment. The groups are {listed(arms)}.")
-    treatment = find_arm(wanted, arms, "--treatment")
-    if treatment == control:
+    if treatment is not None or spec.control is not None:
+        control = find_control(spec.control, arms)
+    if treatment is not None and treatment == control:
         raise OptionError(f"--treatment and --control both name {control!r}. Name two groups.")
+    if control is None and spec.exchangeable is not None:
+        raise OptionError("--exchangeable is about the own control. Name it with --control.")
     others = sorted((arm for arm in arms if arm not in (treatment, control)), key=counting_order)
-    if pooling.pool is None:
-        groups = experiment.sketch.metrics[0].groups.values()
-        # Counts of successes give whole distributions, but still one row for each group.
-        is_summary = experiment.sketch.rows.used <= len(arms) or all(c.moments_only for c in groups)
-        if others and not is_summary:
+    if spec.pool is None:
+        if others and not _is_summary(sketch):
             raise OptionError(
                 "Name each control group to borrow from with --pool, so that no other treatment "
                 f"is taken for a control. The other groups are {listed(others)}."
             )
-        return treatment, others
-    pool = {find_arm(label, arms, "--pool") for label in pooling.pool}
+        return Roles(treatment, control, others)
+    pool = {find_arm(label, arms, "--pool") for label in spec.pool}
     if treatment in pool:
         raise OptionError(f"--pool names the treatment, {treatment!r}. Pool only control groups.")
-    return treatment, [arm for arm in others if arm in pool]
+    return Roles(treatment, control, [arm for arm in others if arm in pool])
+
+
+def _is_summary(sketch: Sketch) -> bool:
+    # Counts of successes give whole distributions, but still one row for each group.
+    one_row_each = sketch.rows.used <= len(sketch.arms) * len(sketch.metrics)
+    return one_row_each or all(cells.moments_only for cells in sketch.metrics[0].groups.values())

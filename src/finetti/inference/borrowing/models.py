@@ -1,6 +1,6 @@
-"""The two models of how control groups resemble each other.
+"""The models of how control groups resemble each other.
 
-Both share one guard. The own control is exchangeable with the others only with some chance, and
+All share one guard. The own control is exchangeable with the others only with some chance, and
 otherwise keeps the posterior that its own data give.
 """
 
@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,8 +20,10 @@ from finetti.spec.borrowing import PoolSpec
 from finetti.stats.arrays import Floats, expit
 from finetti.stats.distributions.distribution import CdfTable, Distribution, Normal
 from finetti.stats.distributions.normal_mixture import NormalMixture
+from finetti.stats.hierarchy.beta_binomial import RateEffects, fit_rates
 from finetti.stats.hierarchy.convergence import r_hat_and_effective_size
 from finetti.stats.hierarchy.hdp import CHAINS, HdpPosterior, sample_hdp
+from finetti.stats.hierarchy.mixture import typical_error
 from finetti.stats.hierarchy.random_effects import (
     Pooling,
     RandomEffects,
@@ -29,7 +31,9 @@ from finetti.stats.hierarchy.random_effects import (
     SigmaPrior,
     fit_random_effects,
 )
-from finetti.stats.hierarchy.robust import Robust, mix, robust_update, safe_chance
+from finetti.stats.hierarchy.robust import Mixture, Robust, mix, robust_update, safe_chance
+
+_Fit = RandomEffects | RateEffects
 
 _MOST_R_HAT = 1.01
 _FEWEST_EFFECTIVE_DRAWS = 400
@@ -67,7 +71,7 @@ class BorrowingModel(ABC):
 
     @property
     @abstractmethod
-    def predictive(self) -> NormalMixture:
+    def predictive(self) -> Mixture:
         """What the other groups expect of the own control."""
 
     @property
@@ -111,8 +115,10 @@ class BorrowingModel(ABC):
         if self.pooling.takes_all_as_alike:
             return 1.0
         own, treatment = self.controls.own, self.controls.treatment
+        # With no treatment, all that is uncertain is at stake.
+        other_error = treatment.error if treatment else 0.0
         return self.pooling.exchangeable or safe_chance(
-            own.error, treatment.error, self.predictive, skewness=own.skewness, units=own.sample.n
+            own.error, other_error, self.predictive, skewness=own.skewness, units=own.sample.n
         )
 
     @property
@@ -131,7 +137,7 @@ class GaussianModel(BorrowingModel):
 
     default_family = "half-normal"
 
-    def _fit(self, groups: slice) -> RandomEffects:
+    def _fit(self, groups: slice) -> _Fit:
         controls, prior = self.controls, self.pooling.mean_prior
         return fit_random_effects(
             controls.estimates[groups],
@@ -141,21 +147,21 @@ class GaussianModel(BorrowingModel):
         )
 
     @cached_property
-    def _with_own(self) -> RandomEffects:
+    def _with_own(self) -> _Fit:
         return self._fit(slice(None))
 
     @cached_property
-    def _without_own(self) -> RandomEffects:
+    def _without_own(self) -> _Fit:
         return self._fit(slice(1, None))
 
-    def _averaged(self, part: Callable[[RandomEffects], NormalMixture]) -> NormalMixture:
+    def _averaged(self, part: Callable[[_Fit], Any]) -> Mixture:
         """A part of the posterior, over whether the own control belongs with the others."""
-        if self.p_exchangeable == 1:
-            return part(self._with_own)
-        return part(self._with_own).blend(part(self._without_own), self.p_exchangeable)
+        found: Mixture = part(self._with_own)
+        chance = self.p_exchangeable
+        return found if chance == 1 else found.blend(part(self._without_own), chance)
 
     @property
-    def predictive(self) -> NormalMixture:
+    def predictive(self) -> Mixture:
         return self._without_own.new_group
 
     @property
@@ -181,6 +187,25 @@ class GaussianModel(BorrowingModel):
         if self.p_exchangeable == 1:
             return self._with_own.sigma
         return mix(self._with_own.sigma, self._without_own.sigma, self.p_exchangeable)
+
+
+class RateModel(GaussianModel):
+    """The same for zeros and ones, with Betas in place of Gaussians."""
+
+    def _fit(self, groups: slice) -> _Fit:
+        zeros, ones = self.controls.outcomes[groups].T
+        return fit_rates(ones, zeros, self.sigma_prior, self._log_prior)
+
+    def _log_prior(self, means: Floats) -> Floats:
+        """A stated --prior is one on the reservoir, as it is in the hierarchical process."""
+        if normal := self.pooling.mean_prior:
+            return -(((means - normal.location) / normal.scale) ** 2) / 2
+        ones = zeros = 0.5
+        if self.controls.spec.prior != "default" and (atoms := self.controls.prior):
+            masses, values = atoms.components.mean(axis=0), np.clip(atoms.values, 0, 1)
+            ones, zeros = max(masses @ values, ones), max(masses @ (1 - values), zeros)
+        logs: Floats = (ones - 1) * np.log(means) + (zeros - 1) * np.log1p(-means)
+        return logs
 
 
 class HdpModel(BorrowingModel):
@@ -249,14 +274,20 @@ class HdpModel(BorrowingModel):
         )
 
 
-def fit_model(controls: Controls, pooling: PoolSpec) -> BorrowingModel:
-    """The chosen model, with a prior on sigma as wide as the own control's error unless given."""
-    model: type[GaussianModel | HdpModel] = HdpModel if pooling.model == "hdp" else GaussianModel
+def fit_model(controls: Controls, pooling: PoolSpec, *, has_own: bool = True) -> BorrowingModel:
+    """The chosen model, with a prior on sigma as wide as the own control's error unless given.
+
+    A forecast has no own control to guard it, so its prior must leave room for a large sigma.
+    """
+    model: type[GaussianModel | HdpModel] = RateModel if controls.are_rates else GaussianModel
+    model = HdpModel if pooling.model == "hdp" else model
     default = SigmaPrior(model.default_family, controls.own.error)
+    if not has_own:
+        default = SigmaPrior("half-cauchy", typical_error(controls.errors))
     return model(controls, pooling, pooling.sigma_prior or default)
 
 
-def _group(place: int, fit: RandomEffects) -> NormalMixture:
+def _group(place: int, fit: _Fit) -> Mixture:
     return fit.groups[place]
 
 

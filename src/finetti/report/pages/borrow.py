@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 from finetti.commands.borrow import Borrowing
 from finetti.inference.borrowing.calibration import Calibration
-from finetti.inference.borrowing.findings import Reservoir
+from finetti.inference.borrowing.findings import ControlGroup, Reservoir
 from finetti.inference.effect import Effect
 from finetti.inference.estimate import Estimate
 from finetti.report import numbers, plots
-from finetti.report.document import Block, Document, Facts, Figure, Grid, Heading, Notes, Text
+from finetti.report.document import Block, Document, Facts, Figure, Grid, Heading, Lead, Notes, Text
 from finetti.report.effects import worth
 from finetti.report.parts import Units, checks, shading, units_of, verdict_lead
 from finetti.report.plots.controls import shrinkage_height
 
 _BOUNDS_SHOWN = 9
 _METHODS = {
-    "gaussian": "The control groups' true means are taken as draws from one Gaussian reservoir, "
-    "whose SD, sigma, is integrated out by quadrature.",
+    "gaussian": "The control groups' true means are taken as draws from one reservoir, Gaussian or "
+    "for rates a Beta, whose SD, sigma, is integrated out by quadrature.",
     "hdp": "The control groups' whole distributions are taken as draws from one Dirichlet "
     "process, whose base distribution and concentration are learnt by sampling.",
     "own": " The experiment's own control belongs with the others only with some chance, which "
@@ -29,35 +29,59 @@ _METHODS = {
 
 
 def page(result: Borrowing) -> Document:
-    """The verdict, the effect both ways, the control groups, then the prior's influence."""
-    borrowed, alone = result.effects
+    """The verdict, each effect both ways, the control groups, then the prior's influence."""
     settings, reservoir = result.settings, result.reservoir
     level = f"{numbers.level(settings['level'])} interval"
     spellings = units_of(result.experiment.sketch)
-    units = spellings[borrowed.metric]
-    size = worth(result.verdict, borrowed, settings["level"], spellings)
-    blocks: list[Block] = [
-        verdict_lead(result.verdict, *size, *([_gain(borrowed, reservoir)] if reservoir else [])),
-        Heading(borrowed.metric + (" (lower is better)" if borrowed.lower_is_better else "")),
-        *_effects(borrowed, alone, level, units),
-        Notes(list(dict.fromkeys(borrowed.notes + alone.notes))),
-        *_figures(result),
-        *(
-            _groups(reservoir, level, units)
-            if reservoir
-            else [Facts({"Pool": ", ".join(result.pool)})]
-        ),
-        *(_sensitivity(result, reservoir, level, units) if reservoir else []),
-        *(_calibration(result.calibration) if result.calibration else []),
-        *checks(result.rows, result.notes, result.sample_ratio),
-    ]
-    method = _METHODS[settings["model"]] + _METHODS[settings["against"]]
-    return Document(f"{borrowed.arm} against {borrowed.control}", blocks, method, settings)
+    reservoirs = {each.metric: each for each in (reservoir, *result.other_reservoirs) if each}
+    blocks: list[Block] = [_lead(result, spellings)]
+    for place, (metric, units) in enumerate(spellings.items()):
+        falls = metric in result.experiment.spec.lower_is_better
+        if pair := [effect for effect in result.effects if effect.metric == metric]:
+            blocks.append(Heading(metric + (" (lower is better)" if falls else "")))
+            blocks += _effects(pair[0], pair[1], level, units)
+        blocks += [] if place else _figures(result)
+        if metric in reservoirs:
+            blocks += _groups(
+                reservoirs[metric], level, units, named=len(spellings) > 1 or not pair
+            )
+        elif not place:
+            blocks.append(Facts({"Pool": ", ".join(result.pool)}))
+        if reservoir and result.sensitivity and not place:
+            blocks += _sensitivity(result, reservoir, level, units)
+    blocks += _calibration(result.calibration) if result.calibration else []
+    blocks += checks(result.rows, result.notes, result.sample_ratio)
+    method, title = _METHODS[settings["model"]], "Control groups"
+    if result.effects:
+        method += _METHODS[settings["against"]]
+        title = f"{settings['treatment']} against {settings['control']}"
+    return Document(title, blocks, method, settings)
+
+
+def _lead(result: Borrowing, spellings: Mapping[str, Units]) -> Lead:
+    reservoir, level = result.reservoir, result.settings["level"]
+    own = [group for group in reservoir.groups if group.own] if reservoir else []
+    gain = [_gain(own[0], reservoir)] if reservoir and own else []
+    if result.effects:
+        size = worth(result.verdict, result.effects[0], level, spellings)
+        return verdict_lead(result.verdict, *size, *gain)
+    if reservoir is None:
+        return Lead("Nothing was borrowed", [result.verdict.reason], "warning")
+    spell = spellings[reservoir.metric].value
+    subject, estimate = (
+        (own[0].label, own[0].shrunk) if own else ("A new control", reservoir.new_group)
+    )
+    headline = (
+        f"{subject}: {numbers.median(estimate, spell)} ({numbers.level(level)} interval "
+        f"{numbers.interval(estimate, spell)})"
+    )
+    alone = [f"On its own it has {numbers.estimate(group.raw, spell)}." for group in own]
+    return Lead(headline, [result.verdict.reason, *alone, *gain])
 
 
 def _figures(result: Borrowing) -> Iterator[Figure]:
     shaded = shading(result.settings["level"])
-    if result.effects[0].difference:
+    if result.effects and result.effects[0].difference:
         yield Figure(f"The borrowed effect. {shaded}", partial(plots.lift, result.effects[0]))
     if result.reservoir:
         caption = "Each control group on its own, and drawn toward the others."
@@ -71,12 +95,12 @@ def _figures(result: Borrowing) -> Iterator[Figure]:
         yield Figure(caption, partial(plots.calibration, result), 3.6)
 
 
-def _gain(effect: Effect, reservoir: Reservoir) -> str:
+def _gain(own: ControlGroup, reservoir: Reservoir) -> str:
     gained = reservoir.units_gained
     about = numbers.count(float(f"{abs(gained):.3g}"))
     return (
         f"Borrowing in effect {'gained' if gained >= 0 else 'lost'} {about} control units, "
-        f"beside the {numbers.count(effect.n_control)} in {effect.control}."
+        f"beside the {numbers.count(own.n)} in {own.label}."
     )
 
 
@@ -97,10 +121,11 @@ def _effects(borrowed: Effect, alone: Effect, level: str, units: Units) -> Itera
         for name, effect in (("Borrowed", borrowed), ("Unborrowed", alone))
     ]
     yield Grid(["Control", f"Lift ({level})", f"Difference ({level})", "Chance better"], rows)
+    yield Notes(list(dict.fromkeys(borrowed.notes + alone.notes)))
 
 
-def _groups(reservoir: Reservoir, level: str, units: Units) -> Iterator[Block]:
-    yield Heading("Control groups")
+def _groups(reservoir: Reservoir, level: str, units: Units, *, named: bool) -> Iterator[Block]:
+    yield Heading(f"Control groups on {reservoir.metric}" if named else "Control groups")
     rows = [
         [
             group.label + (" (own)" if group.own else ""),
@@ -114,6 +139,7 @@ def _groups(reservoir: Reservoir, level: str, units: Units) -> Iterator[Block]:
     yield Grid(["Group", "Units", "Observed", f"Shrunk ({level})"], rows, bars=shrunk)
     facts = {
         "Reservoir mean": numbers.estimate(reservoir.mean, units.value),
+        "A new group": numbers.estimate(reservoir.new_group, units.value),
         "SD between groups": numbers.estimate(reservoir.sigma, units.value),
         "In conflict": reservoir.conflict or "no group",
     }

@@ -35,6 +35,8 @@ def sigma(result: Borrowing, *, ax: Axes | None = None) -> Axes:
 def sensitivity(result: Borrowing, *, ax: Axes | None = None) -> Axes:
     """The borrowed effect under narrower and wider priors on sigma, beside the unborrowed one."""
     family = _reservoir(result).sigma_prior.partition(":")[0]
+    if not result.sensitivity:
+        raise DataError("There is no effect to plot. Name the treatment with --treatment.")
     scale = "lift" if all(each.lift for each in result.sensitivity) else "difference"
     name = "Bound A of the uniform" if family == "uniform" else f"Scale of the {family}"
     ax = canvas.axes(ax, "Does the prior matter?", f"{name} prior on sigma", scale.capitalize())
@@ -60,7 +62,7 @@ def shrinkage(result: Borrowing, *, ax: Axes | None = None) -> Axes:
     """Each control group's mean from its own data, and shrunk toward the reservoir's."""
     reservoir = _reservoir(result)
     groups, height = reservoir.groups, shrinkage_height(result)
-    metric = literal(result.effects[0].metric)
+    metric = literal(reservoir.metric)
     ax = canvas.axes(ax, "Control groups", f"Each group's {metric}", height=height)
     raw = [(y - 0.17, group.raw) for y, group in enumerate(groups)]
     intervals(ax, raw, "Raw", GREY, "o", "white")

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Literal
+from typing import Literal, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +22,16 @@ _NODES = 48
 _SEARCH_POINTS = 48
 _TABLE_POINTS = 2001
 _NEGLIGIBLE_LOG_DENSITY = 25.0
+
+
+class _Pooled(Protocol):
+    @property
+    def sigmas(self) -> Floats: ...
+    @property
+    def log_likelihood(self) -> Floats: ...
+
+
+P = TypeVar("P", bound=_Pooled)
 
 
 @dataclass(frozen=True)
@@ -114,11 +124,6 @@ class Pooling:
         variances = self.kept * self.errors[:, None] ** 2 + (1 - self.kept) ** 2 * self.variance
         return NormalMixtures(self.centre + self.kept * self.residuals, np.sqrt(variances), weights)
 
-    def deviations(self, weights: Floats) -> NormalMixtures:
-        """Each group's true mean less the common mean."""
-        variances = self.kept * (self.errors[:, None] ** 2 + self.kept * self.variance)
-        return NormalMixtures(self.kept * self.residuals, np.sqrt(variances), weights)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RandomEffects:
@@ -130,14 +135,11 @@ class RandomEffects:
         The quadrature's nodes in sigma, and their posterior weights.
     sigma
         The SD between the groups' true means.
-    log_bayes_factor
-        The log marginal likelihood of this model less that of sigma = 0.
     """
 
     pooling: Pooling
     weights: Floats
     sigma: CdfTable
-    log_bayes_factor: float
 
     @cached_property
     def mean(self) -> NormalMixture:
@@ -153,11 +155,6 @@ class RandomEffects:
     def groups(self) -> NormalMixtures:
         """Each group's shrunk mean. Index it, or ask for all ``quantiles`` at once."""
         return self.pooling.groups(self.weights)
-
-    @cached_property
-    def deviations(self) -> NormalMixtures:
-        """Each group's true mean less the common mean."""
-        return self.pooling.deviations(self.weights)
 
 
 def fit_random_effects(
@@ -181,33 +178,39 @@ def fit_random_effects(
     y, se = np.asarray(estimates, dtype=float), np.asarray(errors, dtype=float)
     if not (y.size and np.isfinite(y).all() and np.isfinite(se).all() and (se > 0).all()):
         raise DataError("Every group needs a finite estimate and a positive standard error.")
+    pooling, weights, sigma = integrate_sigma(
+        lambda sigmas: Pooling(y, se, sigmas, mean_prior),
+        sigma_prior,
+        least_error=float(se.min()),
+        most=1e9 * max(sigma_prior.scale, float(np.ptp(y))),
+    )
+    return RandomEffects(pooling, weights, sigma)
+
+
+def integrate_sigma(
+    pooled: Callable[[Floats], P], prior: SigmaPrior, *, least_error: float, most: float
+) -> tuple[P, Floats, CdfTable]:
+    """The groups ``pooled`` at nodes in sigma, the nodes' weights, and sigma's posterior."""
     # sigma = unit * sinh(u) is linear where the likelihood is flat, and logarithmic beyond.
-    unit = min(float(se.min()), sigma_prior.scale)
+    unit = min(least_error, prior.scale)
 
-    def pooled(u: Floats) -> Pooling:
-        return Pooling(y, se, unit * np.sinh(u), mean_prior)
-
-    def log_density(at: Pooling) -> Floats:
+    def log_density(at: P) -> Floats:
         jacobian = np.hypot(unit, at.sigmas)
-        return at.log_likelihood + sigma_prior.log_density(at.sigmas) + np.log(jacobian)
+        return at.log_likelihood + prior.log_density(at.sigmas) + np.log(jacobian)
 
-    bound = sigma_prior.scale
-    if sigma_prior.family != "uniform":
-        bound = 1e9 * max(bound, float(np.ptp(y)))
-    low, high = bulk(lambda u: log_density(pooled(u)), 0.0, math.asinh(bound / unit))
+    bound = min(prior.scale, most) if prior.family == "uniform" else most
+    low, high = bulk(
+        lambda u: log_density(pooled(unit * np.sinh(u))), 0.0, math.asinh(bound / unit)
+    )
     nodes, node_weights, running_integral = _gauss_legendre()
-    pooling = pooled(low + (high - low) * nodes)
+    pooling = pooled(unit * np.sinh(low + (high - low) * nodes))
     logs = log_density(pooling)
     heights = np.exp(logs - logs.max())
     area = float(heights @ node_weights)
     chances = np.maximum.accumulate(np.clip(running_integral @ heights / area, 0, 1))
     chances[[0, -1]] = 0, 1
-    return RandomEffects(
-        pooling,
-        heights * node_weights / area,
-        CdfTable(unit * np.sinh(np.linspace(low, high, _TABLE_POINTS)), chances),
-        math.log(area * (high - low)) + float(logs.max() - pooled(np.zeros(1)).log_likelihood[0]),
-    )
+    sigma = CdfTable(unit * np.sinh(np.linspace(low, high, _TABLE_POINTS)), chances)
+    return pooling, heights * node_weights / area, sigma
 
 
 def bulk(log_density: Callable[[Floats], Floats], low: float, high: float) -> tuple[float, float]:

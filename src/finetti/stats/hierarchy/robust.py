@@ -8,8 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from finetti.stats.arrays import Floats
+from finetti.stats.distributions.beta_mixture import BetaMixture
 from finetti.stats.distributions.distribution import CdfTable, Distribution
 from finetti.stats.distributions.normal_mixture import NormalMixture
+
+Mixture = NormalMixture | BetaMixture
 
 # A control unlike the others has a flat prior, as high as a uniform one this many errors wide.
 _FLAT_WIDTH = 10
@@ -26,7 +29,7 @@ class Robust:
 def safe_chance(
     own_error: float,
     treatment_error: float,
-    predictive: NormalMixture,
+    predictive: Mixture,
     *,
     skewness: float = 0.0,
     units: float = math.inf,
@@ -55,9 +58,7 @@ def table_skewness(table: CdfTable) -> float:
     return float(table.weights @ ((middles - table.mean) / table.sd) ** 3)
 
 
-def robust_update(
-    own: Distribution, error: float, predictive: NormalMixture, chance: float
-) -> Robust:
+def robust_update(own: Distribution, error: float, predictive: Mixture, chance: float) -> Robust:
     """Multiply ``own`` by the prior ``chance * predictive + (1 - chance) / (10 * error)``.
 
     ``own`` is the control's posterior from its data alone. It stands in for the likelihood, and
