@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from finetti.commands.decide import Decision, decide
     from finetti.commands.describe import Description, describe
     from finetti.commands.plan import Plan, plan
+    from finetti.commands.portfolio import Portfolio, portfolio
     from finetti.commands.predict import Prediction, predict
     from finetti.commands.sketch import Sketch, sketch
     from finetti.errors import DataError, FinettiError, LimitError, MissingExtraError, OptionError
@@ -48,6 +49,7 @@ __all__ = [
     "Note",
     "OptionError",
     "Plan",
+    "Portfolio",
     "Prediction",
     "Sketch",
     "Verdict",
@@ -62,6 +64,7 @@ __all__ = [
     "plan",
     "plots",
     "poisson_lognormal",
+    "portfolio",
     "predict",
     "sketch",
 ]
@@ -74,6 +77,7 @@ _HOMES = {
     "commands.decide": ("Decision", "decide"),
     "commands.describe": ("Description", "describe"),
     "commands.plan": ("Plan", "plan"),
+    "commands.portfolio": ("Portfolio", "portfolio"),
     "commands.predict": ("Prediction", "predict"),
     "commands.sketch": ("Sketch", "sketch"),
     "errors": ("DataError", "FinettiError", "LimitError", "MissingExtraError", "OptionError"),

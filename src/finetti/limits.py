@@ -40,6 +40,9 @@ RESULT_CELLS = Limit(
 )
 EXPRESSION = Limit(100_000, "characters", "Make a column of it first.")
 NESTING = Limit(50, "levels", "Make a column of a part of it first.")
+PORTFOLIO_EFFECTS = Limit(
+    500_000, "results (metrics × arms)", "Ask for fewer metrics or experiments at a time."
+)
 DRAWS = Limit(10_000_000, "draws", "Ask for fewer.")
 RUNS = Limit(1_000_000, "simulation runs", "Ask for fewer.")
 DISTINCT_VALUES = Limit(

@@ -20,8 +20,13 @@ def estimate_effects(
     control: str,
     segments: Sequence[Place],
     spec: VerdictSpec,
+    *,
+    ranked: bool = True,
 ) -> list[Effect]:
-    """The effect of each of ``arms`` in each of ``segments``, where no labels stand for all."""
+    """The effect of each of ``arms`` in each of ``segments``, where no labels stand for all.
+
+    Unless ``ranked``, each chance of being best is against the control alone.
+    """
     falls = (name := metric.metric.name) in spec.lower_is_better
     blanks = [
         Effect(
@@ -43,10 +48,11 @@ def estimate_effects(
     kind = kind_of(metric)
     effects = kind.effects(blanks, spec)
     rivals = [effects[start : start + len(arms)] for start in range(0, len(effects), len(arms))]
-    effects = [effect for rival in rivals for effect in _ranked(kind, rival, spec)]
+    if ranked:
+        effects = [effect for rival in rivals for effect in _ranked(kind, rival, spec)]
     if metric.uncapped is None:
         return effects
-    uncapped = estimate_effects(metric.uncapped, arms, control, segments, spec)
+    uncapped = estimate_effects(metric.uncapped, arms, control, segments, spec, ranked=ranked)
     return [replace(e, cap=metric.cap, uncapped=u) for e, u in zip(effects, uncapped, strict=True)]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from finetti.inference.effect import Effect
 from finetti.inference.evidence import Evidence
@@ -98,16 +99,22 @@ def _set_aside(covariate: str, errors: float) -> Note:
 
 
 def _few_events(effect: Effect, evidence: Evidence, metric: MetricSketch) -> list[Note]:
-    """Values that are seldom other than zero, or a rate whose zeros are as rare."""
     zeros = [round(s.residuals.zeros.sum()) for s in evidence.samples]
-    units = effect.n, effect.n_control
+    labels, units = (effect.arm, effect.control), (effect.n, effect.n_control)
+    return few_events(labels, units, zeros, is_rate=metric.is_rate and not metric.is_ratio)
+
+
+def few_events(
+    labels: Sequence[str], units: Sequence[int], zeros: Sequence[int], *, is_rate: bool
+) -> list[Note]:
+    """Values that are seldom other than zero in an arm or its control, or a rate's rare zeros."""
     events = [n - k for n, k in zip(units, zeros, strict=True)]
     for counts, what in ((events, "not zero"), (zeros, "zero")):
         rare = any(k < min(_FEW_EVENTS, n / 2) for k, n in zip(counts, units, strict=True))
-        if rare and (counts is events or (metric.is_rate and not metric.is_ratio)):
+        if rare and (counts is events or is_rate):
             message = (
-                f"Events are too few to size the effect well: {counts[0]:,} in {effect.arm!r} and "
-                f"{counts[1]:,} in {effect.control!r} are {what}."
+                f"Events are too few to size the effect well: {counts[0]:,} in {labels[0]!r} and "
+                f"{counts[1]:,} in {labels[1]!r} are {what}."
             )
             return [Note("few_events", message)]
     return []

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from operator import contains
+from typing import NamedTuple
+
+import polars as pl
 
 from finetti import limits
 from finetti.data.header import fitting
@@ -17,11 +19,12 @@ from finetti.errors import DataError, OptionError
 from finetti.sketching.blocks import finished
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import (
+    EXPERIMENT,
     NULL_SEGMENT,
     ONLY_ARM,
+    Dimension,
     Group,
     collapse,
-    segment_place,
 )
 from finetti.sketching.ledger import NO_ARM, NO_VALUE, TOTAL_LINE, Ledger
 from finetti.sketching.model import MetricSketch, Sketch
@@ -32,6 +35,8 @@ from finetti.spec.formula import parse_metric
 from finetti.spec.measuring import MeasureSpec
 from finetti.spec.metric import Metric
 from finetti.words import folded
+
+_Labels = list[str | None]
 
 _ARM_COLUMNS = ("arm", "group", "variant")
 # What pandas, SQL and testing tools call each figure. Its own name comes first.
@@ -56,7 +61,7 @@ def summary_columns(header: Sequence[str], spec: MeasureSpec) -> Wanted | None:
     if spec.metrics and (not named or any(fitting(column, header) for column in columns)):
         return None
     arm = spec.arm or next((name for name in _ARM_COLUMNS if fitting(name, header)), ARM)
-    labels = (arm, *named, *spec.by)
+    labels = (arm, *named, *(column for _, column in spec.dimensions()))
     return Wanted(
         labels,
         numbers=tuple(found.values()),
@@ -77,78 +82,107 @@ def _figures(header: Sequence[str]) -> dict[str, str]:
 def sketch_summary(table: Table, spec: MeasureSpec) -> Sketch:
     """The sketch of a table for which ``summary_columns`` chose the columns."""
     _check_options(spec)
-    by = spec.by[0] if spec.by else None
-    frame = fetch_streamed(table.frame.head(limits.RESULT_CELLS.most + 1))
+    dimensions = {
+        EXPERIMENT if role == "experiment" else Dimension(role, name): name
+        for role, name in spec.dimensions()
+    }
+    limit = limits.GROUPS if EXPERIMENT in dimensions else limits.RESULT_CELLS
+    frame = fetch_streamed(table.frame.head(limit.most + 1))
     frame = frame.rename({name: figure for figure, name in _figures(table.wanted.numbers).items()})
-    limits.RESULT_CELLS.check(frame.height, "The summary table")
+    limit.check(frame.height, "The summary table")
     ledger = Ledger()
     ledger.enter(table, frame.height)
     arm = table.wanted.labels[0] if table.wanted.labels[0] in frame.columns else None
-    rows = frame.to_dicts()
-    names = _labels(rows, "metric", ledger, "rate" if "mean" not in frame.columns else "mean")
-    arms = _labels(rows, arm, ledger, ONLY_ARM, is_arm=True)
-    segments = _labels(rows, by, ledger, None)
-    total_arms, total_segments = _totals(arms), _totals(segments)
     metrics: dict[str, dict[Group, Cells]] = {}
     sizes: dict[str, dict[Group, int]] = {}
-    for row, metric, label, segment in zip(rows, names, arms, segments, strict=True):
-        if label in total_arms or segment in total_segments:
-            ledger.leave_out(TOTAL_LINE, 1)
-            continue
-        if label is None or metric is None:
-            ledger.leave_out(NO_ARM if label is None else "no metric", 1)
-            continue
-        group = Group(label, segment_place(by, segment or NULL_SEGMENT))
-        line = _Line.of(row, metric, group, table.name)
-        if group in sizes.setdefault(metric, {}):
+    for line in _lines(frame, arm, dimensions, ledger, table.name):
+        if line.group in sizes.setdefault(line.metric, {}):
             raise line.error(
-                "appears twice. Rows may be running totals, so they are not added: keep one, or "
-                "name the column that tells them apart with --by"
+                "appears twice. Rows may be running totals, so they are not added: keep one"
+                + ", or name the column that tells them apart with --by" * ("by" in spec.options())
             )
-        sizes[metric][group] = int(line.n)
-        groups = metrics.setdefault(metric, {})
-        if (cells := line.cells()) is None:
-            ledger.leave_out(NO_VALUE, 1)
-        else:
-            groups[group] = cells
+        cells = _cells(line, ledger, may_fail=EXPERIMENT in dimensions)
+        sizes[line.metric][line.group] = int(line.n) if line.has_size else 0
+        metrics.setdefault(line.metric, {}).update({line.group: cells} if cells else {})
     ledger.check_rows_remain(table.name)
     sketched = [
         MetricSketch(Metric(name, "mean", name), dict(sorted(groups.items())))
         for name, groups in metrics.items()
     ]
-    sketch = finished(sketched, _group_sizes(sizes), spec.replace(arm=arm, metrics=None), ledger)
+    largest = _group_sizes(sizes, [each for each in dimensions if each.role != "segment"])
+    sketch = finished(sketched, largest, spec.replace(arm=arm, metrics=None), ledger)
     return selected(sketch, spec.metrics)
 
 
-@dataclass(frozen=True)
-class _Line:
+def _lines(
+    frame: pl.DataFrame, arm: str | None, columns: dict[Dimension, str], ledger: Ledger, source: str
+) -> Iterator[_Line]:
+    """The rows that name a metric and an arm, and are no totals."""
+    names = _labels(frame, "metric", ledger, "rate" if "mean" not in frame.columns else "mean")
+    arms = _labels(frame, arm, ledger, ONLY_ARM, arm_text)
+    labels = {each: _labels(frame, columns[each], ledger, None) for each in sorted(columns)}
+    _check_limits(names, arms, labels, columns, arm)
+    totals = [_totals(each) for each in (arms, *labels.values())]
+    figures = (
+        frame[name].cast(float).fill_null(math.nan) if name in frame else [math.nan] * frame.height
+        for name in _SPELLINGS
+    )
+    for metric, own, numbers in zip(
+        names, zip(arms, *labels.values(), strict=True), zip(*figures, strict=True), strict=True
+    ):
+        if any(map(contains, totals, own)):
+            ledger.leave_out(TOTAL_LINE, 1)
+        elif own[0] is None or metric is None:
+            ledger.leave_out(NO_ARM if own[0] is None else "no metric", 1)
+        else:
+            place = tuple(zip(labels, (label or NULL_SEGMENT for label in own[1:]), strict=True))
+            yield _Line(source, metric, Group(own[0], place), *numbers)
+
+
+def _cells(line: _Line, ledger: Ledger, *, may_fail: bool) -> Cells | None:
+    """Among many experiments, one's impossible figures must not stop the rest."""
+    try:
+        cells = line.cells()
+    except DataError as error:
+        if not may_fail:
+            raise
+        ledger.leave_out("impossible figures", 1)
+        ledger.note("impossible_figures", str(error))
+        return None
+    ledger.leave_out(NO_VALUE, cells is None)
+    return cells
+
+
+class _Line(NamedTuple):
     """One row's figures, with NaN for those that it lacks."""
 
-    subject: str
+    source: str
+    metric: str
+    group: Group
     n: float
     mean: float
     sd: float
     variance: float
     successes: float
 
-    @classmethod
-    def of(cls, row: dict[str, Any], metric: str, group: Group, source: str) -> _Line:
-        where = "".join(f" in segment {label!r}" for _, label in group.place)
-        figures = (math.nan if row.get(name) is None else float(row[name]) for name in _SPELLINGS)
-        line = cls(f"In {source}, {metric!r} of arm {group.arm!r}{where}", *figures)
-        if not (0 <= line.n <= 2**53 and line.n.is_integer()):
-            raise line.error(f"has n = {line.n:g}, which must be a whole number of units")
-        if line.sd < 0 or line.variance < 0:
-            raise line.error("has a negative sd or variance")
-        if any(abs(x) > limits.LARGEST_VALUE for x in (line.mean, line.sd, line.variance**0.5)):
-            raise line.error(f"has a figure that is infinite or past {limits.LARGEST_VALUE:g}")
-        return line
+    @property
+    def has_size(self) -> bool:
+        return 0 <= self.n <= 2**53 and self.n.is_integer()
 
     def error(self, problem: str) -> DataError:
-        return DataError(f"{self.subject} {problem}.")
+        where = "".join(f" in {role} {label!r}" for (role, _), label in self.group.place)
+        return DataError(
+            f"In {self.source}, {self.metric!r} of arm {self.group.arm!r}{where} {problem}."
+        )
 
     def cells(self) -> Cells | None:
         """None for a row with no units or no value."""
+        if not self.has_size:
+            raise self.error(f"has n = {self.n:g}, which must be a whole number of units")
+        if self.sd < 0 or self.variance < 0:
+            raise self.error("has a negative sd or variance")
+        if any(abs(x) > limits.LARGEST_VALUE for x in (self.mean, self.sd, self.variance**0.5)):
+            raise self.error(f"has a figure that is infinite or past {limits.LARGEST_VALUE:g}")
         if not math.isnan(self.successes):
             if not (0 <= self.successes <= self.n and self.successes.is_integer()):
                 raise self.error(
@@ -171,20 +205,33 @@ def _check_options(spec: MeasureSpec) -> None:
 
 
 def _labels(
-    rows: Sequence[dict[str, Any]],
+    frame: pl.DataFrame,
     column: str | None,
     ledger: Ledger,
     absent: str | None,
-    *,
-    is_arm: bool = False,
-) -> list[str | None]:
+    spell: Callable[[object], str | None] = label_text,
+) -> _Labels:
     """Each row's label in one spelling, or ``absent`` if there is no such column."""
-    if column is None or not rows or column not in rows[0]:
-        return [absent] * len(rows)
-    raw = [row[column] for row in rows]
-    coding = Coding.of(column, Counter(raw), ledger, arm_text if is_arm else label_text)
-    (limits.ARMS if is_arm else limits.SEGMENTS).check(len(coding.labels), f"Column {column!r}")
+    if column is None or column not in frame:
+        return [absent] * frame.height
+    raw = frame[column].to_list()
+    coding = Coding.of(column, Counter(raw), ledger, spell)
     return [coding.labels[coding.codes[each]] if each in coding.codes else None for each in raw]
+
+
+def _check_limits(
+    metrics: _Labels,
+    arms: _Labels,
+    labels: dict[Dimension, _Labels],
+    columns: dict[Dimension, str],
+    arm: str | None,
+) -> None:
+    limits.SEGMENTS.check(len(set(metrics)), "Column 'metric'")
+    for dimension, own in labels.items():
+        limits.LABELS[dimension.role].check(len(set(own)), f"Column {columns[dimension]!r}")
+    pairs = set(zip(labels.get(EXPERIMENT, [None] * len(arms)), arms, strict=True))
+    in_each = Counter(experiment for experiment, label in pairs if label is not None)
+    limits.ARMS.check(max(in_each.values(), default=0), f"Column {arm!r}")
 
 
 def _totals(labels: Sequence[str | None]) -> set[str]:
@@ -194,9 +241,9 @@ def _totals(labels: Sequence[str | None]) -> set[str]:
     return totals if len(named - totals) > 1 else set()
 
 
-def _group_sizes(sizes: dict[str, dict[Group, int]]) -> dict[Group, int]:
+def _group_sizes(sizes: dict[str, dict[Group, int]], across: list[Dimension]) -> dict[Group, int]:
     """A group's size is its largest n among the metrics, some of which may lack values."""
     largest: Counter[Group] = Counter()
     for groups in sizes.values():
-        largest |= Counter(groups) | Counter(collapse(groups, (), sum))
+        largest |= Counter(groups) | Counter(collapse(groups, across, sum))
     return dict(largest)

@@ -1,7 +1,7 @@
 """The options that say what `borrow` borrows, and how."""
 
 from collections.abc import Sequence
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from finetti import limits
 from finetti.errors import OptionError
@@ -9,6 +9,8 @@ from finetti.spec.base import Option, Spec, flag
 from finetti.spec.values import (
     Label,
     Switch,
+    Text,
+    column,
     each,
     one_of,
     parse_fraction,
@@ -67,11 +69,32 @@ def _sigma_range(value: object, option: str) -> tuple[float, float]:
     return ends[0], ends[-1]
 
 
+class ExperimentsSpec(Spec):
+    """Which experiments there are."""
+
+    experiment: Text = Option(
+        column, "The column that names each row's experiment.", metavar="COLUMN"
+    )
+
+
+class PastSpec(Spec):
+    """What earlier experiments showed."""
+
+    past: Option[Any, Any] = Option(
+        unchanged,
+        "Past experiments' lifts, as portfolio --csv writes them, to use as a prior.",
+        metavar="FILE",
+        record="never",
+    )
+
+
 class PoolSpec(Spec):
     """What to borrow, and how."""
 
     treatment: Option[Label, Label | None] = Option(
-        unchanged, "The treatment arm's label.", metavar="LABEL"
+        unchanged,
+        "The treatment arm's label. Without one, --control is sharpened, or a new one is forecast.",
+        metavar="LABEL",
     )
     pool: Option[str | Sequence[str], tuple[Label, ...] | None] = Option(
         each(unchanged),
@@ -80,7 +103,8 @@ class PoolSpec(Spec):
     )
     model: Option[Model, Model] = Option(
         one_of(Model),
-        "gaussian (random effects; the default) or hdp (a hierarchical Dirichlet process).",
+        "gaussian (random effects, with Betas for rates; the default) or hdp (a hierarchical "
+        "Dirichlet process).",
         default="gaussian",
         record="always",
     )
@@ -94,7 +118,7 @@ class PoolSpec(Spec):
     sigma_prior: Option[str, SigmaPrior | None] = Option(
         _sigma_prior,
         "The prior on the SD between groups: uniform:A, half-normal:SCALE or half-cauchy:SCALE. "
-        "Unless given, its scale is the own control's standard error.",
+        "It is for the first metric. Unless given, its scale is the own control's standard error.",
     )
     mean_prior: Option[str, Normal | None] = Option(
         _mean_prior,

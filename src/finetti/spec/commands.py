@@ -8,14 +8,18 @@ from typing import ClassVar
 
 from finetti.errors import OptionError
 from finetti.spec.base import Spec, flag
-from finetti.spec.borrowing import PoolSpec
+from finetti.spec.borrowing import ExperimentsSpec, PoolSpec
 from finetti.spec.forecast import PopulationSpec, StakeSpec, UtilitySpec
 from finetti.spec.inference import InferenceSpec, IntervalSpec, VerdictSpec
-from finetti.spec.measuring import MeasureSpec
+from finetti.spec.measuring import MeasureSpec, Role
 from finetti.spec.output import ConfigSpec, SaveSpec
 from finetti.spec.simulation import GoalSpec, TrialSpec
 
 _ONE_POPULATION = {"by": "This command answers for one population. For segments, use compare."}
+_NEED_A_TREATMENT = (
+    *("against", "calibrate", "guardrails", "min_lift", "lower_is_better", "split"),
+    *("sequential", "planned_units"),
+)
 _NO_DRAWS = {"draws": "For more simulated experiments, give --runs."}
 
 
@@ -78,6 +82,7 @@ class BorrowSpec(PoolSpec, CompareSpec):
 
     For example:
       finetti borrow groups.csv --treatment T --control C1
+      finetti borrow controls.csv
       finetti borrow groups.csv --treatment T --control C1 \\
           --against reservoir --sigma-prior uniform:0.1 --calibrate
       finetti borrow users.csv --arm group --metric revenue --treatment new \\
@@ -85,13 +90,35 @@ class BorrowSpec(PoolSpec, CompareSpec):
     """
 
     refuses: ClassVar[Mapping[str, str]] = dict.fromkeys(
-        ("by", "adjust", "guardrails"), "Leave it out, or use compare."
+        ("by", "adjust"), "Leave it out, or use compare."
     )
 
     def check(self) -> None:
         super().check()
         if self.resamples:
             raise OptionError("borrow takes --method exact or gaussian. To resample, use compare.")
+        if self.treatment is None and (unused := self.given(*_NEED_A_TREATMENT)):
+            raise OptionError(f"{flag(unused[0])} needs a treatment. Name it with --treatment.")
+
+
+class PortfolioSpec(ExperimentsSpec, CompareSpec):
+    """What have all our experiments done? Each one's verdict, and its lift without the luck.
+
+    The data are rows, a summary table, or sketches that were saved with a --name.
+    --control and --split apply to the experiments that have those arms.
+
+    For example:
+      finetti portfolio users.csv --experiment test --arm variant --metric revenue
+      finetti portfolio totals.csv --experiment test --control 0 --csv > past.csv
+      finetti compare new.csv --arm variant --metric revenue --past past.csv
+    """
+
+    refuses: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        ("by", "visitors", "planned_units", "looks"), "It suits one experiment, so use compare."
+    )
+
+    def dimensions(self) -> tuple[tuple[Role, str], ...]:
+        return *super().dimensions(), ("experiment", self.experiment or "experiment")
 
 
 class PredictSpec(PopulationSpec, CompareSpec):
@@ -185,6 +212,7 @@ COMMANDS: Mapping[str, type[Spec]] = {
     "describe": DescribeSpec,
     "compare": CompareSpec,
     "borrow": BorrowSpec,
+    "portfolio": PortfolioSpec,
     "predict": PredictSpec,
     "decide": DecideSpec,
     "plan": PlanSpec,

@@ -3,6 +3,7 @@
 from finetti.report.plots.controls import calibration, sensitivity, shrinkage, sigma
 from finetti.report.plots.effects import forest, lift
 from finetti.report.plots.forecasts import false_alarms, power, predictive
+from finetti.report.plots.lifts import true_lifts
 from finetti.report.plots.shapes import cdf_bands, likelihood
 
 __all__ = [
@@ -17,4 +18,5 @@ __all__ = [
     "sensitivity",
     "shrinkage",
     "sigma",
+    "true_lifts",
 ]

@@ -1,0 +1,1 @@
+"""Many experiments at once, and what their lifts say of the next one."""
