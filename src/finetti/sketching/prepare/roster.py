@@ -12,7 +12,7 @@ from finetti.sketching.prepare.roster_loops import Numbers, Words
 
 # Every slot is as wide as the longest id, so longer ones than this are left to Polars' own join.
 _LONGEST_ID = 64
-_SLOTS_PER_ID = 1.4
+_SLOTS_PER_ID = 1.6
 
 
 class LongIdError(Exception):

@@ -12,7 +12,7 @@ Numbers = NDArray[np.int32]
 
 SUM, MIN, MAX = range(3)
 # A strip's slots are all fetched before any is looked at, so that the cache misses overlap.
-_STRIP = 128
+_STRIP = 512
 _ODD, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 
 
@@ -46,24 +46,49 @@ def look_up(ids: Words, slots: Words, known: int, adds: bool, numbers: Numbers) 
 
     A slot holds its id's number plus one, or zero if it is free, and then the id.
     """
-    homes, width = home_slots(ids, len(slots)), ids.shape[1]
+    places, searching = home_slots(ids, len(slots)), np.empty(_STRIP, np.uint32)
     for first in range(0, len(ids), _STRIP):
-        strip = range(first, min(first + _STRIP, len(ids)))
-        for row in strip:
-            numbers[row] = slots[homes[row], 0] ^ slots[homes[row], width]
-        for row in strip:
-            slot = int(np.int64(homes[row]))
-            while slots[slot, 0]:
-                differs = np.uint64(0)
-                for at in range(width):
-                    differs |= slots[slot, at + 1] ^ ids[row, at]
-                if not differs:
-                    break
+        left = min(_STRIP, len(ids) - first)
+        for at in range(left):
+            searching[at] = first + at
+            numbers[first + at] = slots[places[first + at], 0] ^ slots[places[first + at], -1]
+        # Each round takes every search one slot on, with no branch for the processor to mistake.
+        while left:
+            before, left = left, 0
+            for at in range(before):
+                row = searching[at]
+                slot = places[row]
+                numbers[row] = np.int64(slots[slot, 0]) - 1
+                goes_on = _is_taken_by_another(slots, slot, ids, row)
+                places[row] = 0 if slot + goes_on == len(slots) else slot + goes_on
+                searching[left] = row
+                left += goes_on
+        if adds:
+            strip = slice(first, first + _STRIP)
+            known = _enrol(ids[strip], slots, places[strip], known, numbers[strip])
+    return known
+
+
+@machine_code
+def _is_taken_by_another(slots: Words, slot: Any, ids: Words, row: Any) -> Any:
+    differs = slots[slot, 1] ^ ids[row, 0]
+    for at in range(1, ids.shape[1]):
+        differs |= slots[slot, at + 1] ^ ids[row, at]
+    return np.int64((differs != 0) & (slots[slot, 0] != 0))
+
+
+@machine_code
+def _enrol(ids: Words, slots: Words, places: NDArray[Any], known: int, numbers: Numbers) -> int:
+    """Number the strangers. The free slot where a search ended may since have been taken."""
+    for row in range(len(ids)):
+        if numbers[row] < 0:
+            slot = int(np.int64(places[row]))
+            while _is_taken_by_another(slots, slot, ids, row):
                 slot = slot + 1 if slot + 1 < len(slots) else 0
-            if adds and not slots[slot, 0]:
+            if not slots[slot, 0]:
                 known += 1
                 slots[slot, 0] = known
-                for at in range(width):
+                for at in range(ids.shape[1]):
                     slots[slot, at + 1] = ids[row, at]
             numbers[row] = np.int64(slots[slot, 0]) - 1
     return known

@@ -113,7 +113,7 @@ def with_events(
 ) -> tuple[Table, dict[str, int], list[str]]:
     """The units with their events' totals, the overall sums, and some ids that met no unit."""
     held: pl.DataFrame = units.frame.to_native().collect()
-    beside = held.select(events.beside)
+    beside = held.select(events.beside).rechunk()
 
     def placed(batch: pl.DataFrame) -> pl.DataFrame:
         rows: pl.LazyFrame = events.placed(nw.from_native(batch.lazy())).to_native()
