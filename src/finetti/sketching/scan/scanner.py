@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cache, partial
 from operator import call
 from typing import Literal
@@ -45,6 +45,8 @@ class Scan:
         is infinite or past ``limits.LARGEST_VALUE``.
     dropped
         For each block, the rows with an arm that were left out for such a value.
+    names
+        The group that each combination of labels names, as the table spells them.
     """
 
     cells: tuple[dict[Group, Cells], ...]
@@ -54,6 +56,7 @@ class Scan:
     missing: dict[str, int]
     infinite: dict[str, int]
     dropped: tuple[int, ...]
+    names: _Names = field(default_factory=dict)
 
 
 def scan(
@@ -96,7 +99,7 @@ def scan(
     account = _account(table, blocks, tallies, names, roles)
     cells = [_distinct_cells(frame, each, roles) if distinct else each.binned for each in tallies]
     groups = (_by_group(*each, names) for each in zip(cells, origins, strict=True))
-    return replace(account, cells=tuple(groups))
+    return replace(account, cells=tuple(groups), names=names)
 
 
 @dataclass
@@ -215,7 +218,7 @@ def _distinct_cells(frame: query.Frame, tally: Tally, roles: Roles) -> Binned:
 
 def _by_group(binned: Binned, origin: int, groups: _Names) -> dict[Group, Cells]:
     cells = _from_origin(binned.cells, origin) if origin else binned.cells
-    arrays = [getattr(cells, field.name) for field in fields(Cells)]
+    arrays = [getattr(cells, each.name) for each in fields(Cells)]
     edges = [*binned.starts.tolist(), len(cells.count)]
     parts: dict[Group, list[Cells]] = {}
     for g, labels in sorted(enumerate(binned.groups), key=lambda pair: repr(pair[1])):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,7 +101,9 @@ def _reader(frame: pl.LazyFrame, spanned: int) -> tuple[Callable[[], Iterable[_R
             yield _Rows(columns["value"], groups, owners, columns.get("count", np.empty(0)))
 
     if held.height <= ROWS_HELD:
-        return list(arrays([held])).copy, runner
+        # Cut where its chunks end, so that no value is copied.
+        edges = pairwise(accumulate(held["value"].chunk_lengths(), initial=0))
+        return list(arrays(held[start:stop] for start, stop in edges)).copy, runner
     return lambda: arrays(frame.collect_batches(chunk_size=threads.BATCH_ROWS)), runner
 
 
@@ -222,6 +225,6 @@ def _positions(groups: Ints) -> dict[int, Ints]:
 
 
 def _grown(array: Any, owners: Ints) -> Any:
-    """``array``, with zeros for any owners that are new."""
+    """``array``, with zeros for any owners that are new, and for some to come."""
     more = owners.max(initial=-1) + 1 - len(array)
-    return np.pad(array, [(0, more), (0, 0)][: array.ndim]) if more > 0 else array
+    return np.pad(array, [(0, more + len(array) // 2), (0, 0)][: array.ndim]) if more > 0 else array
