@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import narwhals.stable.v2 as nw
 
+from finetti.data.backends import held
 from finetti.data.table import Table
 from finetti.sketching.ledger import Ledger
 from finetti.sketching.recipe import Recipe
@@ -34,7 +35,7 @@ class Job:
     def hold(self, source: Table, frame: Frame, order: Sequence[str] = ()) -> Table:
         """``frame``, which is made from ``source``, computed now for the passes that follow."""
         if not source.local:
-            return replace(source, frame=frame)
+            return replace(source, frame=self.stack.enter_context(held(frame)))
         if source.size is not None and source.size <= _IN_ORDER_ROWS:
             rows = fetch(frame.sort(*order) if order else frame)
         else:
