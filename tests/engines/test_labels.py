@@ -12,6 +12,7 @@ import finetti
 from finetti.cli import main
 from finetti.data import backends
 from finetti.errors import DataError
+from finetti.sketching.prepare import coding
 from tests.engines.test_agreement import assert_agree
 
 pytestmark = pytest.mark.engine
@@ -125,7 +126,24 @@ def test_a_table_is_read_by_url(started, name, capsys):
     assert "210" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("options", [{"unit": "user"}, {"cluster": "user"}])
+def test_a_segment_that_the_engine_does_not_find_is_refused(started, monkeypatch, options):
+    real = coding.with_looked_up
+
+    def forgetful(frame, key, tables, *rest):
+        tables = {n: {k: v for k, v in t.items() if k != "Town 7"} for n, t in tables.items()}
+        return real(frame, key, tables, *rest)
+
+    monkeypatch.setattr(coding, "with_looked_up", forgetful)
+    with pytest.raises(DataError, match="cast the labels"):
+        finetti.compare(
+            started("duckdb").load(ROWS), arm="variant", metrics="x", by="town", **options
+        )
+
+
 CHANGING = {
+    "units": {"metrics": "x", "unit": "user"},
+    "clusters": {"metrics": ["x", "p50(x)"], "cluster": "user"},
     "a second pass about the centre": {"metrics": "far"},
     "two metrics": {"metrics": ["x", "x/far"]},
     "a quantile": {"metrics": "p50(x)"},

@@ -23,6 +23,7 @@ from finetti.sketching.prepare.survey import is_binary, settle_missing
 from finetti.sketching.prepare.units import UnitTable
 from finetti.sketching.scan.ranks import Rows, rank_groups
 from finetti.sketching.scan.scanner import Block, Scan, scan
+from finetti.sketching.scan.tally import rows_changed
 from finetti.spec.measuring import MeasureSpec
 from finetti.spec.metric import Metric
 from finetti.stats.dirichlet.quantile import Ranks
@@ -38,14 +39,20 @@ class NeedsSurveyError(Exception):
 
 @dataclass(frozen=True)
 class _Scanned:
-    """Each block's cells, and the randomized units in each group, in one partition or several."""
+    """Each block's cells, and the randomized units in each group, in one partition or several.
+
+    ``spellings`` are as a scan gives them.
+    """
 
     groups: Mapping[Block, Mapping[Group, Cells]] = field(default_factory=dict)
     sizes: Mapping[Group, int] = field(default_factory=dict)
+    spellings: Mapping[str | None, Mapping[object, str]] = field(default_factory=dict)
 
     def __or__(self, other: _Scanned) -> _Scanned:
         groups = {b: {**self.groups.get(b, {}), **cells} for b, cells in other.groups.items()}
-        return _Scanned(groups, {**self.sizes, **other.sizes})
+        return _Scanned(
+            groups, {**self.sizes, **other.sizes}, {**self.spellings, **other.spellings}
+        )
 
     def metric(self, metric: Metric, block: Block, covariates: Mapping[str, str]) -> MetricSketch:
         groups = self.groups[block]
@@ -95,7 +102,8 @@ def sketch_units(job: Job, units: UnitTable) -> Sketch:
             limited = scanned.metric(metric, capped[metric], layout.covariates)
             sketched = replace(limited, cap=caps[metric], uncapped=sketched)
         if metric.kind == "quantile" and not keeping.mergeable:
-            sketched = replace(sketched, ranks=_ranks(job, units, sketched))
+            coded = units if units.is_surveyed else units.numbered(scanned.spellings)
+            sketched = replace(sketched, ranks=_ranks(job, coded, sketched))
         if metric.kind == "mean" and spec.cluster is not None:
             binary = is_binary(units.table.frame, *units.layout.metrics[metric])
             sketched = replace(sketched, is_binary=binary)
@@ -191,7 +199,7 @@ def _scan(
         scans.append(found)
         cells = ({units.group(g): c for g, c in each.items()} for each in found.cells)
         sizes = {units.group(group): n for group, n in found.units.items()}
-        return _Scanned(dict(zip(blocks, cells, strict=True)), sizes)
+        return _Scanned(dict(zip(blocks, cells, strict=True)), sizes, found.spellings)
 
     scanned = _Scanned()
     for partition in job.recipe.partitions:
@@ -209,6 +217,9 @@ def _check_scan(job: Job, units: UnitTable, found: Scan, caps: Mapping[Metric, f
     if units.is_surveyed:
         if any(found.infinite.values()):
             raise DataError(f"A metric is past {limits.LARGEST_VALUE:g} for some unit. Rescale it.")
+        are_rows = not (job.spec.unit or job.spec.cluster)
+        if found.no_arm or (are_rows and found.rows != units.table.size):
+            raise rows_changed()
         return
     arms = collapse(found.units, (), sum)
     labels = {(None, g.arm) for g in arms} | {pair for g in found.units for pair in g.place}
@@ -226,8 +237,22 @@ def _check_scan(job: Job, units: UnitTable, found: Scan, caps: Mapping[Metric, f
         or any(found.dropped)
         or any(abs(cap) > limits.EXACT_INTEGERS for cap in caps.values())
     )
-    if not (is_regular and is_cap_sound):
+    # Ranks need every row as it stands, and would round a huge integer.
+    are_ranks_sound = not any(
+        found.no_arm or found.missing[column] or _is_huge(found)
+        for column in _ranked_columns(units)
+    )
+    if not (is_regular and is_cap_sound and are_ranks_sound):
         raise NeedsSurveyError
+
+
+def _ranked_columns(units: UnitTable) -> list[str]:
+    return [names[0] for metric, names in units.layout.metrics.items() if metric.kind == "quantile"]
+
+
+def _is_huge(found: Scan) -> bool:
+    sizes = (abs(c.origin + c.mean[:, 0]).max() for block in found.cells for c in block.values())
+    return bool(max(sizes, default=0) > limits.EXACT_INTEGERS)
 
 
 def _account(job: Job, units: UnitTable, found: Scan) -> None:

@@ -19,11 +19,15 @@ _NO_NUMBER = nw.lit(None, nw.Int32)
 
 @dataclass(frozen=True)
 class Coding:
-    """A column's labels, one spelling each, and the position among them of each raw value."""
+    """A column's labels, one spelling each, and the position among them of each raw value.
+
+    ``rows`` is how many rows were seen to have a label.
+    """
 
     column: str | None
     labels: tuple[str, ...]
     codes: Mapping[Any, int]
+    rows: int = 0
 
     @classmethod
     def of(
@@ -41,7 +45,8 @@ class Coding:
         kept, notes = fold_spellings(sizes)
         ledger.notes += notes
         places = {label: place for place, label in enumerate(sorted(set(kept.values())))}
-        return cls(column, tuple(places), {raw: places[kept[t]] for raw, t in texts.items()})
+        codes = {raw: places[kept[text]] for raw, text in texts.items()}
+        return cls(column, tuple(places), codes, sizes.total())
 
     def numbered(self, frame: Frame) -> nw.Expr:
         """Each row's position among the labels; null where it has none."""

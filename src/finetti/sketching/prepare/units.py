@@ -17,8 +17,9 @@ from finetti.sketching.groups import (
 )
 from finetti.sketching.ledger import NO_VALUE
 from finetti.sketching.prepare.clock import TIME, Clock, exposure_day, untimely
+from finetti.sketching.prepare.coding import Coding
 from finetti.sketching.prepare.events import ROWS, CleanRows, note_times, with_events
-from finetti.sketching.prepare.job import Job, rows_in
+from finetti.sketching.prepare.job import Job, rows_in, sums_of
 from finetti.sketching.prepare.measures import Layout, Measure, Part, non_zero
 from finetti.sketching.prepare.screen import clusters_in_one_arm, count_open_windows, in_one_place
 from finetti.sketching.prepare.survey import Survey, survey
@@ -26,8 +27,12 @@ from finetti.sketching.prepare.totals import Total, Totals
 from finetti.sketching.prepare.translate import Translator, as_number, is_absent
 from finetti.sketching.scan.query import Frame
 from finetti.sketching.scan.ranks import Coded
+from finetti.sketching.scan.tally import rows_changed
 from finetti.spec.expression import MAIN, Column, walk
 from finetti.spec.metric import Metric
+
+# How many of its labels another engine found for a row. The total must be the survey's.
+FOUND = "labels_found"
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,24 @@ class UnitTable:
         place = tuple((d, self.labels[self.dimensions[d]][int(at)]) for d, at in scanned.place)
         return Group(self.labels["arm"][int(scanned.arm)], place)
 
+    def numbered(self, spellings: Mapping[str | None, Mapping[object, str]]) -> UnitTable:
+        """Plain rows with positions in place of labels, given what each column's values spell."""
+        frame, labels = self.table.frame, {}
+        for at, column in enumerate([self.arm, *self.dimensions.values()]):
+            texts, name = spellings[column], f"finetti_code{at}"
+            places = {text: place for place, text in enumerate(sorted(set(texts.values())))}
+            codes = {raw: places[text] for raw, text in texts.items() if raw is not None}
+            frame = Coding(column, tuple(places), codes).with_numbers(frame, name)
+            if None in texts:
+                frame = frame.with_columns(nw.col(name).fill_null(places[texts[None]]))
+            labels[name] = tuple(places)
+        arm, *others = labels
+        table, dimensions = (
+            replace(self.table, frame=frame),
+            zip(self.dimensions, others, strict=True),
+        )
+        return replace(self, table=table, arm=arm, dimensions=dict(dimensions), labels=labels)
+
     def with_columns(self, columns: Mapping[str, nw.Expr], layout: Layout) -> UnitTable:
         """The same units with more columns, and the layout that says what they are."""
         frame = self.table.frame.with_columns(**columns) if columns else self.table.frame
@@ -79,7 +102,8 @@ def plain_units(job: Job, table: Table) -> UnitTable | None:
     spec, metrics = job.spec, job.recipe.metrics
     if spec.unit or spec.cluster or spec.until or (spec.adjust and job.recipe.keeping.mergeable):
         return None
-    if any(m.formula.kind in ("share", "quantile") or m.missing != spec.missing for m in metrics):
+    coded = ("share",) if table.local else ("share", "quantile")
+    if any(m.formula.kind in coded or m.missing != spec.missing for m in metrics):
         return None
     layout = Layout.of(job.recipe, {})
     columns = {m: m.value.name for m in layout.measures if isinstance(m.value, Column)}
@@ -114,7 +138,9 @@ def surveyed_units(job: Job, tables: Mapping[str, Table], clock: Clock) -> UnitT
     apart = [labels[EXPERIMENT].column] if EXPERIMENT in labels else []
     table = rows[MAIN].table
     if job.spec.unit is not None:
-        table, layout = _totalled(job, rows, [*apart, "unit"], labels, layout)
+        table, layout = _totalled(job, rows, [*apart, "unit"], labels, layout, main)
+    else:
+        _confirm(table, main)
     frame = table.frame
     if job.spec.cluster is not None:
         frame = clusters_in_one_arm(job, frame, labels.get(EXPERIMENT))
@@ -134,6 +160,13 @@ def surveyed_units(job: Job, tables: Mapping[str, Table], clock: Clock) -> UnitT
         m: _ranked_rows(job, units, m, rows[s.table], apart) for m, s in layout.ranked.items()
     }
     return replace(units, ranked=ranked)
+
+
+def _confirm(table: Table, first: Survey) -> None:
+    """Hold the rows that another engine finds, and the labels that it looks up, to the survey's."""
+    labelled = (first.table.size or 0) + sum(coding.rows for coding in first.labels.values())
+    if not table.local and sums_of(table.frame, found=nw.col(FOUND))["found"] != labelled:
+        raise rows_changed()
 
 
 def _unusable(job: Job, name: str, frame: Frame, clock: Clock) -> dict[str, nw.Expr]:
@@ -165,6 +198,12 @@ def _clean(
             code = nw.col(f"finetti_{column}")
             is_key = dimension == EXPERIMENT
             columns[column] = code.fill_null(names.index(NULL_SEGMENT)) if is_key else code
+        if not found.table.local:
+            codes = [
+                columns["arm"],
+                *(nw.col(f"finetti_{column}") for column, _ in labels.values()),
+            ]
+            columns[FOUND] = nw.sum_horizontal((~code.is_null()).cast(nw.Int32) for code in codes)
     columns |= {working: nw.col(column) for working, column in kept.items() if column}
     frame, rows = frame.select(**columns, rows=nw.lit(1, nw.Int64)), found.table.size or 0
     numbers = {m: working for m, working in measures.items() if m.how != "covariate"}
@@ -185,10 +224,12 @@ def _totalled(
     keys: Sequence[str],
     labels: Mapping[Dimension, Coded],
     layout: Layout,
+    first: Survey,
 ) -> tuple[Table, Layout]:
     """One row for each unit that has one arm, and the layout less any needless ranking of rows."""
     changing = [coded.column for coded in labels.values() if coded.column not in keys]
     units = _own_totals(job, rows[MAIN], keys, changing)
+    _confirm(units.table, first)
     repeats = rows[MAIN].rows - rows_in(units.table.frame.filter(ROWS > 0))
     if job.recipe.events:
         job.ledger.leave_out("repeated exposure", repeats)
@@ -217,6 +258,7 @@ def _own_totals(job: Job, main: CleanRows, keys: Sequence[str], labels: Sequence
     ranged = ["arm", *labels, *(["cluster"] if job.spec.cluster else [])]
     totals = {"rows": Total("rows")} | ({"start": Total("time", "min")} if main.is_timed else {})
     totals |= {"start_day": Total("day", "min")} if main.clock.dated else {}
+    totals |= {} if main.table.local else {FOUND: Total(FOUND)}
     before, after = {}, {name: nw.col(f"least_{name}") for name in ranged}
     for measure, name in main.measures.items():
         before[name] = nw.col(name).cast(nw.Float64)

@@ -45,8 +45,8 @@ class Scan:
         is infinite or past ``limits.LARGEST_VALUE``.
     dropped
         For each block, the rows with an arm that were left out for such a value.
-    names
-        The group that each combination of labels names, as the table spells them.
+    spellings
+        For each column of labels, the label that each of its values spells.
     """
 
     cells: tuple[dict[Group, Cells], ...]
@@ -56,7 +56,7 @@ class Scan:
     missing: dict[str, int]
     infinite: dict[str, int]
     dropped: tuple[int, ...]
-    names: _Names = field(default_factory=dict)
+    spellings: Mapping[str | None, Mapping[object, str]] = field(default_factory=dict)
 
 
 def scan(
@@ -99,7 +99,11 @@ def scan(
     account = _account(table, blocks, tallies, names, roles)
     cells = [_distinct_cells(frame, each, roles) if distinct else each.binned for each in tallies]
     groups = (_by_group(*each, names) for each in zip(cells, origins, strict=True))
-    return replace(account, cells=tuple(groups), names=names)
+    spellings = {
+        column: {raw[at]: g.place[at - 1][1] if at else g.arm for raw, g in names.items() if g}
+        for at, column in enumerate(roles.naming)
+    }
+    return replace(account, cells=tuple(groups), spellings=spellings)
 
 
 @dataclass
