@@ -115,9 +115,9 @@ def evidence_in(metric: MetricSketch, arms: Sequence[str], place: Place) -> Evid
 
 def raw_evidence(metric: MetricSketch, arms: Sequence[str], place: Place) -> Evidence:
     """The units' own values, with no covariates taken out, in the mix of strata of all arms."""
-    _, cells, weighting = _compared(metric, arms, place)
+    present, cells, weighting = _compared(metric, arms, place)
     cells = weighting.reweighted() if weighting else cells
-    return gather_evidence(metric, *map(metric.without_covariates, cells))
+    return replace(gather_evidence(metric, *map(metric.without_covariates, cells)), arms=present)
 
 
 def observed_value(metric: MetricSketch, cells: Cells) -> float | None:

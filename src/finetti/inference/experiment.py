@@ -16,6 +16,7 @@ from finetti.spec.base import Spec
 from finetti.spec.commands import CompareSpec
 from finetti.spec.inference import VerdictSpec
 from finetti.spec.metric import Metric
+from finetti.spec.prior import ArmPriors
 from finetti.words import listed
 
 S = TypeVar("S", bound=CompareSpec)
@@ -74,6 +75,8 @@ def experiment_of(sketch: Sketch, asked: Spec) -> Experiment:
     held -= {g.metric for g in spec.guardrails if not g.upper}
     falling = _named_metrics(spec.lower_is_better, sketch) | held
     falling |= {each.metric.name for each in sketch.metrics if each.metric.lower_is_better}
+    for label in spec.prior if isinstance(spec.prior, ArmPriors) else ():
+        find_arm(label, arms, "--prior")
     control = arms[0] if len(arms) == 1 else find_control(spec.control, arms)
     return Experiment(sketch, control, spec.replace(lower_is_better=sorted(falling)))
 

@@ -11,6 +11,7 @@ from finetti.errors import OptionError
 from finetti.inference.evidence import Evidence
 from finetti.inference.sample import Sample
 from finetti.spec.inference import VerdictSpec
+from finetti.spec.prior import prior_for
 from finetti.stats.dirichlet.atoms import Atoms
 from finetti.stats.dirichlet.mean import dirichlet_means
 from finetti.stats.dirichlet.prior import Prior
@@ -20,6 +21,7 @@ from finetti.stats.distributions.distribution import CdfTable, Distribution, Nor
 
 def prior_atoms(evidence: Evidence, prior: Prior, arm: int) -> Atoms | None:
     """What the prior adds to one of the arms, measured from the evidence's origin."""
+    prior = prior_for(prior, evidence.arms[arm] if evidence.arms else None)
     if prior == "none":
         return None
     if prior == "default":

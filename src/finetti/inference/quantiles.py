@@ -17,6 +17,7 @@ from finetti.sketching.groups import (
 from finetti.sketching.model import MetricSketch
 from finetti.sketching.scan.ranks import ranks_of
 from finetti.spec.inference import VerdictSpec
+from finetti.spec.prior import prior_for
 from finetti.stats.dirichlet.atoms import Atoms
 from finetti.stats.dirichlet.prior import DefaultPrior, Prior, end_masses
 from finetti.stats.dirichlet.quantile import (
@@ -61,11 +62,12 @@ def quantile_arms(
     if compared is None:
         return None
     found = []
-    each = zip(arms, compared, _posteriors(compared, probability, spec.prior), strict=True)
-    for arm, ranks, posterior in each:
+    priors = [prior_for(spec.prior, arm) for arm in arms]
+    each = zip(arms, priors, compared, _posteriors(compared, probability, priors), strict=True)
+    for arm, prior, ranks, posterior in each:
         notes, observed = _notes(posterior, spec), ranks.observed(probability)
         # A stated prior may know what lies beyond the values.
-        obstacle = _too_few(arm, ranks, probability) if isinstance(spec.prior, str) else None
+        obstacle = _too_few(arm, ranks, probability) if isinstance(prior, str) else None
         found.append(QuantileArm(ranks.units, observed, posterior.distribution, notes, obstacle))
     return found
 
@@ -82,27 +84,27 @@ def _ranks(metric: MetricSketch, arms: Sequence[str], place: Place) -> list[Rank
 
 
 def _posteriors(
-    compared: Sequence[Ranks], probability: float, prior: Prior
+    compared: Sequence[Ranks], probability: float, priors: Sequence[Prior]
 ) -> list[QuantilePosterior]:
     if compared[0].excesses:
-        refuse_explicit(prior)
+        for prior in priors:
+            refuse_explicit(prior)
         sizes = [arm.units for arm in compared]
-        masses = end_masses(min(sizes), max(sizes)) * (prior == "default")
+        masses = end_masses(min(sizes), max(sizes)) * ("default" in priors)
         return [
             clustered_quantile_posterior(ranks, probability, compared=compared, end_masses=masses)
             for ranks in compared
         ]
     return [
         quantile_posterior(ranks, probability, prior_values=a.values, prior_masses=a.components)
-        for ranks, a in zip(compared, _prior_atoms(compared, prior), strict=True)
+        for ranks, a in zip(compared, _prior_atoms(compared, priors), strict=True)
     ]
 
 
-def _prior_atoms(compared: Sequence[Ranks], prior: Prior) -> list[Atoms]:
-    if prior == "none":
-        return [Atoms(np.zeros(0), np.zeros(0))] * len(compared)
-    if prior != "default":
-        return [prior.atoms()] * len(compared)
+def _prior_atoms(compared: Sequence[Ranks], priors: Sequence[Prior]) -> list[Atoms]:
+    if "default" not in priors:
+        nothing = Atoms(np.zeros(0), np.zeros(0))
+        return [nothing if isinstance(prior, str) else prior.atoms() for prior in priors]
     # Only a bin's ends are known, so half of its rows stand at each.
     default = DefaultPrior.of(
         [CountedUnits.each(np.r_[a.low, a.high], np.tile(a.count / 2, 2)) for a in compared]

@@ -108,7 +108,7 @@ def summarise(
         return replace(summary, notes=(_EMPTY,)), None
     unadjusted = metric.without_covariates(cells)
     has_covariates = cells.width > unadjusted.width
-    evidence = gather_evidence(metric, unadjusted)
+    evidence = replace(gather_evidence(metric, unadjusted), arms=(arm,))
     (sample,) = evidence.samples
     summary = replace(summary, n=round(cells.n), observed=sample.observed, mean=sample.observed)
     obstacle = _obstacle(evidence)

@@ -13,7 +13,7 @@ from finetti import limits
 from finetti.errors import OptionError
 from finetti.spec.base import Option, Spec
 from finetti.spec.guardrail import Guardrail, parse_guardrail
-from finetti.spec.prior import parse_prior
+from finetti.spec.prior import TypedPriors, parse_prior
 from finetti.spec.values import (
     Fraction,
     Label,
@@ -27,7 +27,7 @@ from finetti.spec.values import (
     unchanged,
     whole,
 )
-from finetti.stats.dirichlet.prior import ExplicitPrior, Prior
+from finetti.stats.dirichlet.prior import Prior
 
 Method = Literal["exact", "gaussian", "bayesian-bootstrap", "bootstrap", "stick-breaking"]
 # Each arm's label as it was typed, and its planned share.
@@ -91,7 +91,7 @@ class IntervalSpec(Spec):
     control: Option[Label, Label | None] = Option(
         unchanged, "The control arm's label.", metavar="LABEL"
     )
-    prior: Option[str | ExplicitPrior, Prior] = Option(
+    prior: Option[TypedPriors, Prior] = Option(
         parse_prior,
         "default, none (alpha -> 0), or an explicit prior such as beta:1,1 or dp:5:0,10,100.",
         default="default",

@@ -1,13 +1,18 @@
 """A prior, as users write it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from finetti.errors import OptionError
 from finetti.stats.dirichlet.atoms import Atoms
 from finetti.stats.dirichlet.prior import ExplicitPrior, Prior
+from finetti.words import folded, listed
+
+TypedPriors = str | ExplicitPrior | Mapping[Any, str | ExplicitPrior]
 
 
 @dataclass(frozen=True)
@@ -25,12 +30,40 @@ class TypedPrior:
         return self.text
 
 
-def parse_prior(prior: str | ExplicitPrior, option: str = "--prior") -> Prior:
+class ArmPriors(dict[str, Prior]):
+    """A stated prior, or none, for each arm's label."""
+
+    def atoms(self) -> Atoms:
+        """What is asked of a prior where the arms are not told apart."""
+        raise OptionError("Simulated arms have no priors of their own. Give one prior for all.")
+
+
+def prior_for(prior: Prior, arm: str | None) -> Prior:
+    """One arm's prior."""
+    if not isinstance(prior, ArmPriors) or arm is None:
+        return prior
+    for label, own in prior.items():
+        if folded(label) == folded(arm):
+            return own
+    raise OptionError(f"prior= names {listed([*prior])}, but not {arm!r}. Give it one, or 'none'.")
+
+
+def parse_prior(prior: TypedPriors, option: str = "--prior") -> Prior:
     """Read ``default``, ``none``, ``beta:ONES,ZEROS`` or ``dp:ALPHA:VALUE,VALUE,...``.
+
+    A mapping gives one for each arm.
 
     >>> parse_prior("dp:3:0,0,50").atoms().masses.tolist()
     [1.0, 1.0, 1.0]
     """
+    if isinstance(prior, Mapping):
+        priors = ArmPriors({str(arm): parse_prior(own, option) for arm, own in prior.items()})
+        if not priors or any(own == "default" or isinstance(own, dict) for own in priors.values()):
+            raise OptionError(
+                "The default prior is set by all arms together. Give each arm a stated prior, or "
+                "'none'."
+            )
+        return priors
     if not isinstance(prior, str) and isinstance(prior, ExplicitPrior):
         return prior
     text = str(prior).strip().lower()

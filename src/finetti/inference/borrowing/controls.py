@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from finetti.data.labels import match_label
 from finetti.errors import OptionError
 from finetti.inference.evidence import Evidence, gather_evidence
 from finetti.inference.posterior import is_gaussian, posteriors, prior_atoms
@@ -16,6 +17,7 @@ from finetti.inference.sample import Sample
 from finetti.sketching.cells import Cells
 from finetti.sketching.model import MetricSketch
 from finetti.spec.inference import VerdictSpec
+from finetti.spec.prior import ArmPriors
 from finetti.stats.arrays import Floats, Ints
 from finetti.stats.dirichlet.atoms import Atoms
 from finetti.stats.distributions.distribution import Distribution
@@ -72,8 +74,16 @@ class Controls:
         own, *rest = filter(None, map(metric.cells, labels))
         first = metric.cells(treatment) if treatment else None
         pairs = [
-            gather_evidence(metric, cells, own) for cells in (first or Cells.merge(rest), *rest)
+            replace(gather_evidence(metric, cells, own), arms=(label, labels[0]))
+            for label, cells in zip(
+                (treatment or labels[1], *labels[1:]),
+                (first or Cells.merge(rest), *rest),
+                strict=True,
+            )
         ]
+        if isinstance(spec.prior, ArmPriors):
+            unnamed = (label for label in labels[1:] if not match_label(label, spec.prior))
+            spec = spec.replace(prior=dict.fromkeys(unnamed, "none") | spec.prior)
         found = posteriors(pairs, spec)
         arms = [_arm(pair, 0, both[0], spec) for pair, both in zip(pairs, found, strict=True)]
         groups = _arm(pairs[0], 1, found[0][1], spec), *arms[1:]
