@@ -42,11 +42,10 @@ def test_help_has_examples(printed, name):
     assert f"  finetti {name}" in printed(name, "--help").partition("For example:")[2]
 
 
-@pytest.mark.parametrize("name", ["borrow", "predict", "decide", "plan", "check"])
+@pytest.mark.parametrize("name", ["borrow", "plan", "check"])
 def test_help_leaves_out_an_option_that_the_command_refuses(printed, capsys, name):
     assert "--by" not in printed(name, "--help")
-    stakes = ["--population", "10"] if name in ("predict", "decide") else []
-    assert main([name, *SHOP[1:], *stakes, "--by", "country"]) == 2
+    assert main([name, *SHOP[1:], "--by", "country"]) == 2
     assert "use compare" in (error := capsys.readouterr().err) or "for compare" in error
 
 

@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -73,3 +75,47 @@ def test_what_cannot_be_checked_says_why():
         check(**IHGA, prior="none")
     with pytest.raises(LimitError):
         check(**IHGA, runs=10**9)
+
+
+def test_the_permutation_test_has_the_power_of_real_shuffles():
+    rng, runs = np.random.default_rng(0), 300
+    values = revenue(rng, 600)
+    found = check({"control": values[60:], "new": values[:60]}, lift="300%", seed=0).checks[0]
+    rows = rng.choice(values, (runs, 600)) * np.where(np.arange(600) < 60, 4, 1)
+    shuffles = rng.permuted(np.tile(np.arange(600) < 60, (1000, 1)), axis=1)
+    below = (rows @ shuffles.T < rows[:, :60].sum(axis=1, keepdims=True)).mean(axis=1)
+    power = np.mean(below > 0.975)
+    assert found.permutation_power.rate == pytest.approx(power, abs=3.5 * np.sqrt(0.25 / runs))
+
+
+def test_low_power_is_never_called_trustworthy():
+    result = check(**IHGA, lift="3%", seed=0)
+    default = result.checks[0]
+    assert default.calibrated and not default.blind and default.power.rate < 0.1
+    assert "mostly misses" in str(result) and "can be trusted" not in str(result)
+    blind = dataclasses.replace(result, checks=(dataclasses.replace(default, blind=True),))
+    assert "is blind" in str(blind)
+
+
+def test_a_method_with_under_half_the_permutation_tests_power_is_blind():
+    values = revenue(np.random.default_rng(0), 5000, sigma=2)
+    arms = {"control": values[100:], "new": values[:100]}
+    default, _, gaussian = check(arms, lift="300%", seed=0).checks
+    assert (default.blind, gaussian.blind) == (False, True)
+
+
+def test_planned_looks_are_checked_at_every_look():
+    values = np.random.default_rng(0).normal(2, 1, 4000)
+    default = check({"all": values}, looks=5, planned_units=1000, lift="9%", seed=0).checks[0]
+    assert (default.n, default.looks) == (500, 5)
+    assert near(default.false_alarms, 0.05) and near(default.coverage, 0.95)
+    shift = 0.09 * values.mean() / (values.std() * np.sqrt(2 / 500))
+    assert near(default.power, stats.norm.cdf(shift / np.sqrt(1.03) - 1.96))
+
+
+def test_a_lift_is_planted_before_the_cap():
+    values = revenue(np.random.default_rng(0), 20_000)
+    default = check({"all": values}, cap=100, lift="10%", seed=0).checks[0]
+    control, treated = np.minimum(values, 100), np.minimum(1.1 * values, 100)
+    shift = (treated.mean() - control.mean()) / np.sqrt((treated.var() + control.var()) / 10_000)
+    assert near(default.power, stats.norm.cdf(shift - 1.96)) and near(default.coverage, 0.95)

@@ -11,7 +11,7 @@ from finetti.commands.decide import decide
 from finetti.commands.sketch import sketch
 from finetti.datasets import shop
 from finetti.errors import DataError, OptionError
-from tests.commands.acting import IHGA, conversions, revenue, summary
+from tests.commands.acting import IHGA, conversions, revenue, squeezed_whales, summary
 
 SHOP = {"arm": "variant", "control": "old"}
 
@@ -199,3 +199,58 @@ def test_adjusted_draws_share_the_doubt_about_the_covariates_mean():
     control, treated = seen["0"]["value"], seen["1"]["value"]
     assert control.std() == pytest.approx(np.sqrt(9 / 4000 + 1 / 2000), rel=0.05)
     assert (treated - control).std() == pytest.approx(np.sqrt(2 / 2000), rel=0.05)
+
+
+def test_money_is_counted_uncapped():
+    rows = squeezed_whales()
+    capped, plain = (decide(rows, population=100_000, cap=cap) for cap in ("p95", None))
+    means = dict(rows.group_by("arm").agg(pl.col("value").mean()).iter_rows())
+    assert capped.actions[1].expected_gain == pytest.approx(1e5 * (means["new"] - means["control"]))
+    assert capped.best == plain.best == "control"
+    own = decide(rows, cap="p95", utility=lambda arm, draws: draws[arm]["value"], seed=0)
+    assert own.best == "control"
+
+
+def test_information_is_worth_what_an_open_guardrail_holds_back():
+    rng = np.random.default_rng(0)
+    arm = np.arange(20_000) % 2
+    noise = np.repeat(rng.normal(0, 1, (2, 10_000)), 2, axis=1)
+    rows = pl.DataFrame({"arm": arm, "gain": 10 + arm + noise[0], "slow": 1 + noise[1]})
+    result = decide(rows, metrics="gain", guardrails="slow<+2%", population=1_000_000)
+    (guardrail,) = result.verdict.guardrails
+    assert (result.best, guardrail.status) == ("0", "open") and 0.9 < guardrail.chance < 0.95
+    assert result.value_of_information == pytest.approx(1e6 * guardrail.chance, rel=1e-3)
+    assert result.actions[1].p_best == pytest.approx(guardrail.chance, abs=1e-3)
+    assert "held back by a guardrail" in str(result)
+
+
+@pytest.mark.parametrize("sizes", [(9500, 500), (9000, 500, 300)])
+@pytest.mark.parametrize("falls", [[], ["value"]])
+def test_with_no_costs_the_chance_of_being_best_is_that_of_compare(sizes, falls):
+    rng, split = np.random.default_rng(0), dict(zip(("control", "a", "b"), sizes, strict=False))
+    arms = {arm: revenue(rng, n, 2) for arm, n in split.items()}
+    result = compare(arms, split=split, lower_is_better=falls)
+    expected = [result.effects[0].p_best_control, *(each.p_best for each in result.effects)]
+    found = [action.p_best for action in decide(result, population=9).actions]
+    assert found == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_segment_is_decided_as_its_rows_alone_would_be():
+    users = shop(6000)
+    options = SHOP | {"metrics": "revenue", "cost": 0.1}
+    result = decide(users, by="country", population=60_000, fixed_cost=500, **options)
+    assert sum(choice.units for choice in result.segments) == 60_000
+    for choice in result.segments:
+        rows = users.filter(country=choice.segment)
+        alone = decide(rows, population=10 * len(rows), **options)
+        assert (choice.by, choice.best) == ("country", alone.best)
+        assert choice.actions[1].expected_gain == pytest.approx(alone.actions[1].expected_gain)
+    assert len(result.to_rows()) == 2 + 2 * len(result.segments) and "By country" in str(result)
+    with pytest.raises(OptionError, match="whole arms"):
+        decide(users, by="country", utility=lambda arm, draws: 0, **SHOP)
+
+
+def test_a_segment_that_lacks_an_arm_costs_no_other_its_answer():
+    rows = pl.DataFrame({"arm": [0, 1] * 20 + [0], "value": range(41), "os": ["a"] * 40 + ["b"]})
+    full, lone = decide(rows, by="os", population=41).segments
+    assert (full.best, lone.best, lone.actions[1].expected_gain) == ("1", None, None)

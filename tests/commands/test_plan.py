@@ -80,11 +80,11 @@ def test_adjusting_needs_fewer_units():
     assert found.units == pytest.approx(4 * (2.8016 * 0.6 / 0.1) ** 2, rel=0.12)
 
 
-def test_goals_out_of_reach_and_metrics_that_cannot_be_planned_say_so():
+def test_goals_out_of_reach_say_so_and_each_metric_has_its_direction():
     assert size(baseline=0.9, units=20).notes[0].code == "out_of_reach"
     metrics = ["p90(latency)", "latency"]
     sizes = plan(shop(2000), metrics=metrics, lower_is_better="latency", lift="5%", runs=500).sizes
-    assert (sizes[0].units, sizes[0].notes[0].code, sizes[1].lift) == (None, "quantile", -0.05)
+    assert [each.lift for each in sizes] == [0.05, -0.05]
 
 
 def test_a_running_test_matches_the_gaussian_closed_forms():

@@ -14,7 +14,7 @@ from finetti.commands.predict import predict
 from finetti.datasets import shop
 from finetti.errors import OptionError
 from finetti.stats.distributions.distribution import CdfTable
-from tests.commands.acting import IHGA, conversions, revenue, summary
+from tests.commands.acting import IHGA, conversions, revenue, squeezed_whales, summary
 
 # What docs/method/totals.md promises of a CDF.
 ERROR = 0.01
@@ -152,7 +152,6 @@ def test_one_metric_without_a_total_does_not_cost_the_others():
         {"population": 1e16},
         {"population": 10, "periods": -1},
         {"population": "many"},
-        {"population": 10, "by": "group"},
     ],
 )
 def test_bad_options_are_refused(options):
@@ -317,3 +316,35 @@ def test_one_unit_follows_the_rows_inside_their_bins(cap):
     found = total({"control": rows, "new": rows}, population=1, prior="none").total
     points = rows + 1e-9
     assert found.cdf(points) == pytest.approx(CdfTable.discrete(rows).cdf(points), abs=ERROR)
+
+
+def test_totals_are_counted_uncapped():
+    rows = squeezed_whales(4000)
+    capped, plain = (
+        predict(rows, population=1000, cap=cap).predictions[0] for cap in ("p95", None)
+    )
+    assert capped.expected_difference == pytest.approx(plain.expected_difference)
+    assert capped.total.median == pytest.approx(plain.total.median, rel=0.01)
+
+
+@pytest.mark.parametrize("metric", ["revenue", "revenue/orders"])
+def test_a_segment_is_predicted_as_its_rows_alone_would_be(metric):
+    users, options = shop(6000), {"arm": "variant", "control": "old", "metrics": metric}
+    result = predict(users, by="country", population=100_000, **options)
+    for total in result.segments:
+        rows = users.filter(country=total.segment)
+        share = rows["orders"].sum() / users["orders"].sum() if "/" in metric else len(rows) / 6000
+        assert (total.by, total.units) == ("country", round(100_000 * share))
+        (alone,) = predict(rows, population=total.units, **options).predictions
+        assert total.expected_difference == pytest.approx(alone.expected_difference)
+        assert alone.total.cdf(total.total.median) == pytest.approx(0.5, abs=2 * ERROR)
+    assert len(result.to_rows()) == 1 + len(result.segments) and "by country" in str(result)
+
+
+def test_the_gap_follows_the_stopping_rule():
+    table = summary(control=(10_000, 10, 10), new=(10_000, 10.4, 10))
+    once, often = (predict(table, population=1e9, sequential=each) for each in (False, True))
+    assert (once.verdict.decision, often.verdict.decision) == ("ship", "undecided")
+    assert (
+        once.predictions[0].total_difference.lower > 0 > often.predictions[0].total_difference.lower
+    )

@@ -2,30 +2,30 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
-from finetti.commands.earlier import Analysed, analysed, notes_on_data, overall_effects
+from finetti.commands.earlier import Analysed, analysed, notes_on_money, uncapped_effects
 from finetti.commands.frame import command
 from finetti.commands.result import Result
-from finetti.errors import DataError, OptionError
-from finetti.inference.effect import Effect, Verdict
+from finetti.inference.effect import Verdict
 from finetti.inference.experiment import Experiment
-from finetti.inference.forecast.arm_means import ArmMean
+from finetti.inference.forecast.actions import (
+    Action,
+    arm_actions,
+    best_of,
+    nothing_to_value,
+    own_actions,
+)
+from finetti.inference.forecast.segments import SEGMENT_SHARES, units_in
 from finetti.inference.forecast.stakes import Stakes
-from finetti.inference.forecast.utility import joint_draws, utilities
 from finetti.inference.kinds import kind_of
 from finetti.notes import Note
-from finetti.sketching.model import MetricSketch, RowCount
+from finetti.records import flat_rows
+from finetti.sketching.model import RowCount
 from finetti.spec.commands import DecideSpec
-from finetti.spec.forecast import StakeSpec, Utility
-from finetti.spec.inference import VerdictSpec
-from finetti.stats.distributions.contrast import chances_of_best
-from finetti.stats.distributions.regret import expected_maximum, rescaled
+from finetti.spec.forecast import StakeSpec
 
 _FACE_VALUE = Note(
     "face_value",
@@ -38,31 +38,14 @@ _QUANTILES_APART = Note(
 
 
 @dataclass(frozen=True)
-class Action:
-    """One thing that could be done: to give every unit ``arm``, or a named action of your own.
+class SegmentChoice:
+    """The ``best`` action for the future ``units`` in one segment, before one-off costs."""
 
-    Attributes
-    ----------
-    expected_gain
-        The expected utility less the control's, or less the first of your own actions'.
-    expected_loss
-        What this is expected to give up against whichever action is truly best.
-    p_best
-        The chance that it is truly best, costs included.
-    break_even_cost
-        The cost for each unit and period at which the arm would tie with the control.
-    monte_carlo_error
-        The standard error of ``expected_gain`` under your own utility.
-    """
-
-    arm: str
-    expected_utility: float | None = None
-    expected_gain: float | None = None
-    expected_loss: float | None = None
-    p_best: float | None = None
-    break_even_cost: float | None = None
-    monte_carlo_error: float | None = None
-    notes: tuple[Note, ...] = ()
+    by: str
+    segment: str
+    units: int
+    best: str | None
+    actions: tuple[Action, ...]
 
 
 @dataclass(frozen=True)
@@ -86,10 +69,23 @@ class Decision(Result):
     verdict: Verdict
     actions: tuple[Action, ...]
     value_of_information: float
+    segments: tuple[SegmentChoice, ...]
     rows: RowCount
     notes: tuple[Note, ...]
     settings: dict[str, Any]
     experiment: Experiment = field(repr=False, compare=False)
+
+    def to_rows(self) -> list[dict[str, Any]]:
+        """One flat dictionary for each action, overall and then in each segment."""
+        places = [
+            (None, None, self.actions),
+            *((s.by, s.segment, s.actions) for s in self.segments),
+        ]
+        return [
+            row | ({"by": by, "segment": segment} if self.segments else {})
+            for by, segment, actions in places
+            for row in flat_rows(actions)
+        ]
 
 
 @command(DecideSpec)
@@ -116,117 +112,45 @@ def decide(data: Any, spec: DecideSpec) -> Decision:
     """
     units = 0 if spec.utility else spec.future_units()
     result, inference = analysed(data, spec, joint=spec.utility is not None)
-    if spec.utility is None:
-        found, notes = _arms(result, Stakes.of(spec, result.experiment, units), inference)
-        stakes = StakeSpec.of(spec).recorded()
+    experiment, metrics = result.experiment, uncapped_effects(result)
+    kinds, segments = [kind_of(metric) for metric, _ in metrics], []
+    if spec.utility:
+        actions = own_actions(experiment, metrics, spec.utility, spec.actions, inference)
+        apart = len(kinds) > 1 and any(kind.no_total for kind in kinds)
+        notes = [_QUANTILES_APART] * apart
     else:
-        found, notes = _own_actions(result, spec.utility, spec.actions, inference)
-        stakes = inference.randomness
-    allowed = [action for action in found if action.expected_loss is not None]
-    best = max(allowed, key=lambda action: action.expected_gain or 0.0)
-    withheld = result.verdict.decision == "withheld"
-    if withheld:
-        found = [replace(action, notes=(_FACE_VALUE, *action.notes)) for action in found]
+        stakes = Stakes.of(spec, experiment, units)
+        actions = arm_actions(*metrics[0], stakes, result.verdict.guardrails, experiment.spec)
+        segments = list(_segments(result, stakes))
+        notes = [*kinds[0].population_notes, *[SEGMENT_SHARES] * bool(segments)]
+    if (best := best_of(actions)) is None:
+        raise nothing_to_value(metrics[0][1])
+    repeat = inference.randomness if spec.utility else StakeSpec.of(spec).recorded()
     return Decision(
-        best=None if withheld else best.arm,
-        verdict=result.verdict,
-        actions=tuple(found),
+        *_chosen(actions, result.verdict),
         value_of_information=best.expected_loss or 0.0,
+        segments=tuple(segments),
         rows=result.rows,
-        notes=(*notes_on_data(result), *notes),
-        settings=result.settings | stakes,
-        experiment=result.experiment,
+        notes=(*notes_on_money(result), *notes),
+        settings=result.settings | repeat,
+        experiment=experiment,
     )
 
 
-def _means_by_arm(
-    metric: MetricSketch, effects: Sequence[Effect], spec: VerdictSpec
-) -> dict[str, ArmMean]:
-    """The control and every arm with a posterior. The control keeps its most doubtful one."""
-    pairs = {e.arm: pair for e in effects if (pair := kind_of(metric).arm_means(e, spec))}
-    if not pairs:
-        why = " ".join(note.message for effect in effects[:1] for note in effect.notes)
-        raise DataError(f"No action can be valued on {metric.metric.name}. {why}")
-    control = max((pair[1] for pair in pairs.values()), key=lambda o: o.posterior.tabulated.sd)
-    return {effects[0].control: control} | {arm: pair[0] for arm, pair in pairs.items()}
+def _chosen(
+    actions: Sequence[Action], verdict: Verdict
+) -> tuple[str | None, Verdict, tuple[Action, ...]]:
+    if verdict.decision == "withheld":
+        return None, verdict, tuple(replace(a, notes=(_FACE_VALUE, *a.notes)) for a in actions)
+    best = best_of(actions)
+    return best.arm if best else None, verdict, tuple(actions)
 
 
-def _arms(result: Analysed, stakes: Stakes, spec: VerdictSpec) -> tuple[list[Action], list[Note]]:
-    metric, effects = overall_effects(result)[0]
-    if kind_of(metric).no_total:
-        raise OptionError(
-            f"{metric.metric.name} is a quantile, with no total to put a value on. "
-            "Name a mean or a ratio first, and keep the quantile as a --guardrail."
-        )
-    arms = _means_by_arm(metric, effects, spec)
-    actions = _valued(arms, stakes, _barred(result, arms))
-    notes = {effect.arm: effect.notes for effect in effects}
-    found = [actions.get(arm, Action(arm)) for arm in (effects[0].control, *notes)]
-    found = [replace(a, notes=(*a.notes, *notes.get(a.arm, ()))) for a in found]
-    return found, list(kind_of(metric).population_notes)
-
-
-def _barred(result: Analysed, arms: Mapping[str, ArmMean]) -> dict[str, Note]:
-    return {
-        g.arm: Note("guardrail", f"It cannot be chosen until it is shown to keep {g.guardrail}.")
-        for g in reversed(result.verdict.guardrails)
-        if g.status != "kept"
-    }
-
-
-def _valued(
-    arms: Mapping[str, ArmMean], stakes: Stakes, barred: Mapping[str, Note]
-) -> dict[str, Action]:
-    """The first of ``arms`` is the control. Utilities are reckoned from its expected one."""
-    control, base = next(iter(arms.items()))
-    scale = stakes.units * stakes.worth
-    baseline = scale * (base.origin + base.expected) - stakes.outlay(control)
-    gains, tables = {}, {}
-    for arm, arm_mean in arms.items():
-        change = arm_mean.origin - base.origin + arm_mean.expected - base.expected
-        gains[arm] = scale * change - stakes.outlay(arm) + stakes.outlay(control)
-        if arm not in barred:
-            tables[arm] = rescaled(arm_mean.posterior.tabulated, scale, gains[arm])
-    ceiling = expected_maximum(list(tables.values()))
-    chances = dict(zip(tables, chances_of_best(list(tables.values())).tolist(), strict=True))
-    return {
-        arm: Action(
-            arm,
-            expected_utility=baseline + gain,
-            expected_gain=gain,
-            expected_loss=None if arm in barred else max(ceiling - gain, 0.0),
-            p_best=chances.get(arm),
-            break_even_cost=None if arm == control else stakes.costs[arm] + gain / stakes.units,
-            notes=(barred[arm],) if arm in barred else (),
-        )
-        for arm, gain in gains.items()
-    }
-
-
-def _own_actions(
-    result: Analysed, utility: Utility, actions: Sequence[Any] | None, spec: VerdictSpec
-) -> tuple[list[Action], list[Note]]:
-    arms: dict[str, dict[str, ArmMean]] = {}
-    for metric, effects in overall_effects(result):
-        for arm, arm_mean in _means_by_arm(metric, effects, spec).items():
-            arms.setdefault(arm, {})[metric.metric.name] = arm_mean
-    choices = list(arms if actions is None else actions)
-    if isinstance(actions, str) or not 0 < len(set(map(str, choices))) == len(choices):
-        raise OptionError("actions= must be a list of actions, each with a name of its own.")
-    draws = joint_draws(result.experiment, arms, spec)
-    values = utilities(utility, choices, draws, spec.draws)
-    ceiling = values.max(axis=0)
-    wins = (values == ceiling) / (values == ceiling).sum(axis=0)
-    found = [
-        Action(
-            str(action),
-            expected_utility=float(row.mean()),
-            expected_gain=float(np.mean(row - values[0])),
-            expected_loss=float(np.mean(ceiling - row)),
-            p_best=float(won.mean()),
-            monte_carlo_error=float(np.std(row - values[0])) / math.sqrt(spec.draws),
-        )
-        for action, row, won in zip(choices, values, wins, strict=True)
-    ]
-    apart = [kind_of(metric).no_total for metric in result.experiment.sketch.metrics]
-    return found, [_QUANTILES_APART] if any(apart) and len(apart) > 1 else []
+def _segments(result: Analysed, stakes: Stakes) -> Iterator[SegmentChoice]:
+    free = dict.fromkeys(stakes.fixed_costs, 0.0)
+    for place in result.experiment.sketch.segments:
+        ((dimension, label),), (metric, effects) = place, uncapped_effects(result, place)[0]
+        own = replace(stakes, units=units_in(metric, place, stakes.units), fixed_costs=free)
+        found = arm_actions(metric, effects, own, result.verdict.guardrails, result.experiment.spec)
+        best, _, actions = _chosen(found, result.verdict)
+        yield SegmentChoice(dimension.name, label, own.units, best, actions)

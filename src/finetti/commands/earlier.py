@@ -6,16 +6,28 @@ from typing import Any, Protocol, TypeVar, runtime_checkable
 from finetti.commands.compare import compare_experiment
 from finetti.errors import OptionError
 from finetti.inference.effect import Effect, Verdict
-from finetti.inference.experiment import Experiment, experiment_of, open_experiment
+from finetti.inference.experiment import (
+    Experiment,
+    experiment_of,
+    open_experiment,
+    with_guarded_metrics,
+)
 from finetti.notes import Note
 from finetti.sketching.build import build_sketch
+from finetti.sketching.groups import Place
 from finetti.sketching.model import MetricSketch, RowCount
 from finetti.spec.commands import CheckSpec, CompareSpec, PlanSpec
-from finetti.spec.inference import VerdictSpec
+from finetti.spec.inference import StoppingSpec, VerdictSpec
 
 S = TypeVar("S", CheckSpec, PlanSpec)
 
-_INHERITED = ("control", "lower_is_better", "level", "prior", "method", "split", "sequential")
+_INHERITED = (
+    *("control", "lower_is_better", "level", "prior", "method", "split"),
+    *("guardrails", "min_lift"),
+)
+_UNCAPPED = Note(
+    "counted_uncapped", "The cap sharpens the verdict alone. Totals count every value in full."
+)
 _UNBORROWED = Note(
     "not_borrowed", "These figures are for the experiment's own two arms, without borrowing."
 )
@@ -44,14 +56,24 @@ def notes_on_data(result: Analysed) -> tuple[Note, ...]:
     return tuple(note for note in result.notes if note.code != "best_of_all_arms")
 
 
-def overall_effects(result: Analysed) -> list[tuple[MetricSketch, list[Effect]]]:
-    """Each metric with its arms' overall effects."""
+def notes_on_money(result: Analysed) -> tuple[Note, ...]:
+    """`notes_on_data`, and what a cap means for totals."""
+    if not any(effect.uncapped for effect in result.effects):
+        return notes_on_data(result)
+    return *notes_on_data(result), _UNCAPPED, *[_UNBORROWED] * ("pool" in result.settings)
+
+
+def uncapped_effects(
+    result: Analysed, place: Place = ()
+) -> list[tuple[MetricSketch, list[Effect]]]:
+    """Each metric with its arms' effects in one place, as money counts them: with no cap."""
     found: dict[str, dict[str, Effect]] = {}
     for effect in result.effects:
-        if effect.segment is None:
+        if effect.place == place:
             # A borrowed effect comes before the unborrowed one.
-            found.setdefault(effect.metric, {}).setdefault(effect.arm, effect)
-    return [(m, list(found[m.metric.name].values())) for m in result.experiment.sketch.metrics]
+            found.setdefault(effect.metric, {}).setdefault(effect.arm, effect.uncapped or effect)
+    metrics = result.experiment.sketch.metrics
+    return [(m.uncapped or m, list(found[m.metric.name].values())) for m in metrics]
 
 
 def analysed(data: Any, spec: CompareSpec, *, joint: bool = False) -> tuple[Analysed, VerdictSpec]:
@@ -70,14 +92,22 @@ def analysed(data: Any, spec: CompareSpec, *, joint: bool = False) -> tuple[Anal
 def open_pilot(data: Any, spec: S) -> tuple[Experiment, S]:
     """An experiment that may have a single arm, and the spec with what a result passes on to it."""
     if isinstance(data, Analysed):
-        earlier = data.experiment.spec
-        inherited = {
-            name: earlier.typed.get(name) for name in _INHERITED if name in spec.declared()
-        }
-        inherited |= {"control": data.experiment.control, "prior": earlier.prior}
-        if earlier.resamples:
-            del inherited["method"]  # The exact method stands in for resampling.
-        spec = spec.replace(**inherited | dict(spec.typed))
+        spec = spec.replace(**_inherited(data.experiment, spec) | dict(spec.typed))
         notes = (_UNBORROWED,) if "pool" in data.settings else ()
         data = replace(data.experiment.sketch, notes=data.experiment.sketch.notes + notes)
-    return experiment_of(build_sketch(data, spec), spec), spec
+    measured = with_guarded_metrics(spec) if isinstance(spec, PlanSpec) else spec
+    return experiment_of(build_sketch(data, measured), spec), spec
+
+
+def _inherited(experiment: Experiment, spec: CheckSpec | PlanSpec) -> dict[str, Any]:
+    earlier = experiment.spec
+    # A stopping rule is passed on whole, or not at all.
+    rule = () if spec.given(*StoppingSpec.options()) else StoppingSpec.options()
+    names = [name for name in (*_INHERITED, *rule) if name in spec.declared()]
+    inherited = {name: earlier.typed.get(name) for name in names}
+    inherited |= {"control": experiment.control, "prior": earlier.prior}
+    if earlier.resamples:
+        del inherited["method"]  # The exact method stands in for resampling.
+    if rule and earlier.is_planned and isinstance(spec, PlanSpec) and spec.goals:
+        inherited |= {"planned_units": None, "looks": earlier.looks or "any"}
+    return inherited

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from finetti.commands.earlier import analysed, notes_on_data, overall_effects
+from finetti.commands.earlier import Analysed, analysed, notes_on_money, uncapped_effects
 from finetti.commands.frame import command
 from finetti.commands.result import Result
 from finetti.errors import OptionError
 from finetti.inference.effect import Verdict
 from finetti.inference.experiment import Experiment
 from finetti.inference.forecast.prediction import Total
+from finetti.inference.forecast.segments import SEGMENT_SHARES, units_in
 from finetti.inference.kinds import kind_of
+from finetti.inference.stopping import Look, StoppingRule, units_seen
 from finetti.notes import Note
+from finetti.sketching.groups import Place
 from finetti.sketching.model import RowCount
 from finetti.spec.commands import PredictSpec
 from finetti.spec.forecast import PopulationSpec
+from finetti.spec.inference import VerdictSpec
 
 _ASSUMPTIONS = Note(
     "future_units",
@@ -30,15 +35,20 @@ class Prediction(Result):
     """Every metric's total over ``units`` future units: the population times the periods."""
 
     command = "predict"
-    records = "predictions"
+    records = "table"
 
     verdict: Verdict
     predictions: tuple[Total, ...]
+    segments: tuple[Total, ...]
     units: int
     rows: RowCount
     notes: tuple[Note, ...]
     settings: dict[str, Any]
     experiment: Experiment = field(repr=False, compare=False)
+
+    @property
+    def table(self) -> tuple[Total, ...]:
+        return self.predictions + self.segments
 
 
 @command(PredictSpec)
@@ -68,17 +78,26 @@ def predict(data: Any, spec: PredictSpec) -> Prediction:
     reasons = [kind_of(metric).no_total for metric in result.experiment.sketch.metrics]
     if reasons[0] and all(reasons):
         raise OptionError(reasons[0].message)
-    totals = [
-        kind_of(metric).total(effect, units, inference)
-        for metric, effects in overall_effects(result)
-        for effect in effects
-    ]
+    places = result.experiment.sketch.segments
     return Prediction(
         verdict=result.verdict,
-        predictions=tuple(totals),
+        predictions=tuple(_totals(result, (), units, inference)),
+        segments=tuple(t for place in places for t in _totals(result, place, units, inference)),
         units=units,
         rows=result.rows,
-        notes=(*notes_on_data(result), _ASSUMPTIONS),
+        notes=(*notes_on_money(result), _ASSUMPTIONS, *[SEGMENT_SHARES] * bool(places)),
         settings=result.settings | PopulationSpec.of(spec).recorded(),
         experiment=result.experiment,
     )
+
+
+def _totals(result: Analysed, place: Place, units: int, spec: VerdictSpec) -> Iterator[Total]:
+    rule, seen = StoppingRule.of(spec), units_seen(result.effects)
+    by, segment = next(((dimension.name, label) for dimension, label in place), (None, None))
+    for metric, effects in uncapped_effects(result, place):
+        own = units_in(metric, place, units)
+        for effect in effects:
+            total = kind_of(metric).total(effect, own, spec)
+            # The gap answers the verdict's question, so its interval follows the same rule.
+            gap = rule.interval(total.total_difference, Look.at(effect, seen))
+            yield replace(total, total_difference=gap, by=by, segment=segment, units=own)

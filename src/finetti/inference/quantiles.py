@@ -57,7 +57,7 @@ def quantile_arms(
 
     The default prior takes its points from these arms alone.
     """
-    probability, compared = metric.metric.probability, _ranks(metric, arms, place)
+    probability, compared = metric.metric.probability, compared_ranks(metric, arms, place)
     assert probability is not None
     if compared is None:
         return None
@@ -72,7 +72,8 @@ def quantile_arms(
     return found
 
 
-def _ranks(metric: MetricSketch, arms: Sequence[str], place: Place) -> list[Ranks] | None:
+def compared_ranks(metric: MetricSketch, arms: Sequence[str], place: Place) -> list[Ranks] | None:
+    """The ranks of each of ``arms``, or None if one has no units in ``place``."""
     if metric.ranks:
         ranks = [found for arm in arms if (found := metric.ranks.get(Group(arm, place)))]
         return with_ties(ranks) if len(ranks) == len(arms) else None
@@ -112,8 +113,13 @@ def _prior_atoms(compared: Sequence[Ranks], priors: Sequence[Prior]) -> list[Ato
     return [default.atoms(arm) for arm in range(len(compared))]
 
 
+def fewest_rows(probability: float) -> int:
+    """The values that an arm needs before this quantile has an estimate."""
+    return math.ceil(math.log(_OUT_OF_SIGHT) / math.log(max(probability, 1 - probability)))
+
+
 def _too_few(arm: str, ranks: Ranks, probability: float) -> Note | None:
-    needed = math.ceil(math.log(_OUT_OF_SIGHT) / math.log(max(probability, 1 - probability)))
+    needed = fewest_rows(probability)
     message = (
         f"Arm {arm!r} has too few values for this quantile, which may lie beyond all of them: "
         f"{ranks.rows:,.0f}, where it takes {needed:,}. Add units, or ask for a milder quantile."

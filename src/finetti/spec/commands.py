@@ -4,18 +4,20 @@ The command ``name`` is the function of that name in ``finetti.commands.name``.
 """
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from finetti.errors import OptionError
 from finetti.spec.base import Spec, flag
 from finetti.spec.borrowing import ExperimentsSpec, PoolSpec
 from finetti.spec.forecast import PopulationSpec, StakeSpec, UtilitySpec
-from finetti.spec.inference import InferenceSpec, IntervalSpec, VerdictSpec
+from finetti.spec.inference import InferenceSpec, IntervalSpec, StoppingSpec, VerdictSpec
 from finetti.spec.measuring import MeasureSpec, Role
 from finetti.spec.output import ConfigSpec, SaveSpec
 from finetti.spec.simulation import GoalSpec, TrialSpec
 
-_ONE_POPULATION = {"by": "This command answers for one population. For segments, use compare."}
+_ONE_POPULATION = {
+    "by": "A verdict is on all units. For one segment, give --where; for each, use compare."
+}
 _NEED_A_TREATMENT = (
     *("against", "calibrate", "guardrails", "min_lift", "lower_is_better", "split"),
     *("sequential", "planned_units"),
@@ -129,8 +131,6 @@ class PredictSpec(PopulationSpec, CompareSpec):
           --population 2000000 --periods 12
     """
 
-    refuses: ClassVar[Mapping[str, str]] = _ONE_POPULATION
-
 
 class DecideSpec(UtilitySpec, CompareSpec):
     """What should we do? The arm with the greatest expected worth, after costs.
@@ -142,7 +142,10 @@ class DecideSpec(UtilitySpec, CompareSpec):
           --population 2000000 --value 0.3 --cost new=0.05 --fixed-cost 40000
     """
 
-    refuses: ClassVar[Mapping[str, str]] = _ONE_POPULATION
+    def check(self) -> None:
+        super().check()
+        if self.utility and self.given("by"):
+            raise OptionError("utility= sees whole arms, not segments. Leave out it or by=.")
 
 
 class PlanSpec(StakeSpec, GoalSpec, CompareSpec):
@@ -154,24 +157,40 @@ class PlanSpec(StakeSpec, GoalSpec, CompareSpec):
     For example:
       finetti plan --baseline 5% --lift 10% --units-per-day 8000
       finetti plan pilot.csv --metric revenue --units 200000
+      finetti plan pilot.csv --metric revenue --lift 5% --looks 14
       finetti plan users.csv --arm variant --control old --metric revenue
     """
 
     refuses: ClassVar[Mapping[str, str]] = {
         **_ONE_POPULATION,
         **_NO_DRAWS,
-        **dict.fromkeys(("guardrails", "min_lift"), "Leave it out."),
     }
 
     @property
     def gives_verdict(self) -> bool:
         return not self.goals
 
+    @property
+    def size(self) -> int | None:
+        """The units of a new experiment, if they are given."""
+        return self.units or self.planned_units
+
+    @property
+    def unknown(self) -> Literal["units", "lift", "power"]:
+        """What is to be found for a new experiment."""
+        return "units" if self.size is None else "lift" if self.lift is None else "power"
+
     def check(self) -> None:
         super().check()
         if self.resamples:
             raise OptionError(f"--method {self.method} is too slow to simulate. Leave it out.")
-        if self.baseline is not None and (unused := self.given(*MeasureSpec.options())):
+        if self.planned_units and (self.precision or self.size != self.planned_units):
+            raise OptionError(
+                f"--planned-units and {flag(self.goals[-1])} both set the size. For planned looks "
+                "at another size, give --looks in its place."
+            )
+        unused = self.given(*MeasureSpec.options(), "guardrails")
+        if self.baseline is not None and unused:
             raise OptionError(
                 f"{flag(unused[0])} needs pilot data. Give either those or a --baseline rate."
             )
@@ -179,7 +198,7 @@ class PlanSpec(StakeSpec, GoalSpec, CompareSpec):
             raise OptionError("Say what to plan for: --lift 5%, --precision 2% or --units 100000.")
 
 
-class CheckSpec(TrialSpec, ConfigSpec, InferenceSpec, MeasureSpec):
+class CheckSpec(TrialSpec, ConfigSpec, StoppingSpec, InferenceSpec, MeasureSpec):
     """Can the answer be trusted? A/A tests and planted lifts on your own data.
 
     For example:

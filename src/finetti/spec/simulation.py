@@ -1,5 +1,7 @@
 """The options of the simulated experiments behind `plan` and `check`."""
 
+import math
+
 from finetti import limits
 from finetti.errors import OptionError
 from finetti.spec.base import Option, Spec, flag
@@ -12,6 +14,7 @@ from finetti.spec.values import (
     whole,
 )
 
+_ENOUGH_FOR_A_ROW = 1000
 _runs = whole(100, limits.RUNS)
 
 
@@ -84,6 +87,15 @@ class GoalSpec(Spec):
     def goals(self) -> list[str]:
         """The options that size a new experiment. With none, the data are a running test."""
         return self.given("lift", "precision", "units")
+
+    @property
+    def row_runs(self) -> int:
+        """A table's rows take a quarter of the runs, once that is enough to rank them."""
+        return max(self.runs // 4, min(self.runs, _ENOUGH_FOR_A_ROW))
+
+    def days(self, units: int) -> int | None:
+        """How long so many units take to enter, if the pace is known."""
+        return None if self.units_per_day is None else math.ceil(units / self.units_per_day)
 
     def check(self) -> None:
         super().check()

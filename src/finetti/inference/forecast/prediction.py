@@ -30,6 +30,8 @@ class Total:
         difference times the units.
     p_better
         The chance that the arm's total is the better one. Ties count half.
+    units, by, segment
+        How many future units these are, and for a segment its column and label.
     """
 
     metric: str
@@ -40,6 +42,9 @@ class Total:
     total_difference: Estimate | None = None
     expected_difference: float | None = None
     p_better: float | None = None
+    units: int | None = None
+    by: str | None = None
+    segment: str | None = None
     notes: tuple[Note, ...] = ()
 
 
@@ -74,10 +79,4 @@ def predicted_total(metric: MetricSketch, effect: Effect, units: int, spec: Verd
         total_difference=Estimate.of(Rounded(contrast.difference), spec.level),
         expected_difference=units * (arm.expected - control.expected),
         p_better=1 - contrast.p_greater if effect.lower_is_better else contrast.p_greater,
-        notes=(*effect.notes, *_capped(metric)),
     )
-
-
-def _capped(metric: MetricSketch) -> list[Note]:
-    message = "The total is of capped values. Leave out --cap to predict the real total."
-    return [] if metric.cap is None else [Note("capped_total", message)]

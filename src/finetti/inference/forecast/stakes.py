@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from finetti.errors import OptionError
 from finetti.inference.experiment import Experiment, find_arm
+from finetti.inference.kinds import kind_of
 from finetti.spec.forecast import Costs, StakeSpec
 
 
@@ -22,7 +23,13 @@ class Stakes:
     @classmethod
     def of(cls, spec: StakeSpec, experiment: Experiment, units: int) -> Stakes:
         """The stakes on the experiment's first metric."""
-        falls = experiment.sketch.metrics[0].metric.name in experiment.spec.lower_is_better
+        first = experiment.sketch.metrics[0]
+        if kind_of(first).no_total and spec.given(*StakeSpec.options()):
+            raise OptionError(
+                f"{first.metric.name} is a quantile, with no total to put a value on. "
+                "Name a mean or a ratio first, and keep the quantile as a --guardrail."
+            )
+        falls = first.metric.name in experiment.spec.lower_is_better
         return cls(
             units,
             -abs(spec.value) if falls else spec.value,

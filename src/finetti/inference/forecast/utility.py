@@ -32,7 +32,9 @@ def joint_draws(
     """
     count = draw_count(spec.draws, sum(map(len, arm_means.values())))
     strata = (np.arange(count) + 0.5) / count
-    shared = {m.metric.name: _shared(m, count, spec) for m in experiment.sketch.metrics}
+    shared = {
+        m.metric.name: _shared(m.uncapped or m, count, spec) for m in experiment.sketch.metrics
+    }
     draws = {}
     for arm, own in arm_means.items():
         metrics = [metric for metric in experiment.sketch.metrics if metric.metric.name in own]

@@ -1,14 +1,16 @@
 """What every kind of metric can do, so that no command has to ask which kind it has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
+
+import numpy as np
 
 from finetti.inference.effect import Effect
 from finetti.inference.forecast.arm_means import ArmMean
 from finetti.inference.forecast.prediction import Total
-from finetti.inference.simulation.baseline import Baseline
+from finetti.inference.simulation.baseline import Baseline, Runs
 from finetti.inference.summaries import ArmSummary
 from finetti.notes import Note
 from finetti.sketching.groups import Group, Place
@@ -42,6 +44,12 @@ class Kind(ABC):
     @abstractmethod
     def baseline(self, arms: Sequence[str], spec: VerdictSpec) -> Baseline | Note:
         """The units of ``arms`` together, to simulate from, or the reason that there are none."""
+
+    @abstractmethod
+    def extended(
+        self, effect: Effect, growth: float, runs: int, rng: np.random.Generator, spec: VerdictSpec
+    ) -> Iterator[Runs]:
+        """Batches of an effect's arms, simulated on to ``growth`` times as many more units."""
 
     @abstractmethod
     def arm_means(self, effect: Effect, spec: VerdictSpec) -> list[ArmMean]:

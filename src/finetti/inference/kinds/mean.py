@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import ClassVar
+
+import numpy as np
 
 from finetti.inference import remarks
 from finetti.inference.contrasting import with_contrast
 from finetti.inference.effect import Effect
 from finetti.inference.estimate import Estimate
 from finetti.inference.evidence import Evidence, evidence_in, observed_value
-from finetti.inference.forecast.arm_means import ArmMean, arm_means
+from finetti.inference.forecast.arm_means import ArmMean, arm_means, evidence_for
 from finetti.inference.forecast.prediction import Total, predicted_total
 from finetti.inference.kinds.base import Kind
 from finetti.inference.posterior import (
@@ -22,7 +24,8 @@ from finetti.inference.posterior import (
     posteriors,
     prior_pulls,
 )
-from finetti.inference.simulation.baseline import Baseline, baseline_of
+from finetti.inference.simulation.baseline import Baseline, Runs, simulated_prior
+from finetti.inference.simulation.means import extended_means, mean_baseline
 from finetti.inference.summaries import CONSTANT, ArmSummary, summarise
 from finetti.notes import Note
 from finetti.sketching.groups import Group, Place, label_in
@@ -78,7 +81,13 @@ class Mean(Kind):
         return posteriors([evidence], spec, [rng.spawn(len(arms))])[0]
 
     def baseline(self, arms: Sequence[str], spec: VerdictSpec) -> Baseline | Note:
-        return baseline_of(self.sketched, arms, spec)
+        return mean_baseline(self.sketched, arms, spec)
+
+    def extended(
+        self, effect: Effect, growth: float, runs: int, rng: np.random.Generator, spec: VerdictSpec
+    ) -> Iterator[Runs]:
+        evidence = evidence_for(self.sketched, effect)
+        return extended_means(evidence, growth, runs, rng, simulated_prior(spec))
 
     def arm_means(self, effect: Effect, spec: VerdictSpec) -> list[ArmMean]:
         return arm_means(self.sketched, effect, spec)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from finetti.inference import remarks
 from finetti.inference.contrasting import with_contrast
@@ -14,15 +16,14 @@ from finetti.inference.forecast.arm_means import ArmMean
 from finetti.inference.kinds.base import Kind
 from finetti.inference.kinds.ratio import Ratio
 from finetti.inference.quantiles import quantile_arms
-from finetti.inference.simulation.baseline import Baseline
+from finetti.inference.simulation.baseline import Baseline, Runs
+from finetti.inference.simulation.quantiles import extended_quantiles, quantile_baseline
 from finetti.inference.summaries import ArmSummary, summarise
 from finetti.notes import Note
 from finetti.sketching.groups import Group, Place
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.distributions.contrast import Contrast
 from finetti.stats.distributions.distribution import Distribution
-
-_NOT_SIMULATED = Note("quantile", "Quantiles cannot be simulated. Use the column's mean.")
 
 
 class Quantile(Kind):
@@ -40,7 +41,12 @@ class Quantile(Kind):
         return [arm.posterior for arm in quantile_arms(self.sketched, arms, place, spec) or ()]
 
     def baseline(self, arms: Sequence[str], spec: VerdictSpec) -> Baseline | Note:
-        return _NOT_SIMULATED
+        return quantile_baseline(self.sketched, arms, spec)
+
+    def extended(
+        self, effect: Effect, growth: float, runs: int, rng: np.random.Generator, spec: VerdictSpec
+    ) -> Iterator[Runs]:
+        return extended_quantiles(self.sketched, effect, growth, runs, rng)
 
     def arm_means(self, effect: Effect, spec: VerdictSpec) -> list[ArmMean]:
         both = filter(None, (effect.posterior, effect.posterior_control))

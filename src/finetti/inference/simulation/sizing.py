@@ -1,131 +1,171 @@
-"""The size, lift, power and precision of an experiment, each found from the others."""
+"""The size of a new experiment, for each metric."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
-import numpy as np
-
-from finetti import progress
-from finetti.inference.simulation.baseline import BATCH, Baseline, Split, simulated_prior
+from finetti.errors import OptionError
+from finetti.inference.experiment import Experiment
+from finetti.inference.hurdles import goal_for, guardrail_hurdles
+from finetti.inference.kinds import kind_of
+from finetti.inference.simulation.baseline import Baseline, simulation_error
+from finetti.inference.simulation.design import Design
+from finetti.inference.simulation.means import rate_baseline
+from finetti.inference.simulation.split import Split
+from finetti.notes import Note
+from finetti.spec.commands import PlanSpec
 from finetti.spec.inference import VerdictSpec
-from finetti.spec.values import MOST_UNITS
-from finetti.stats.dirichlet.trials import Trials
-from finetti.stats.distributions.distribution import Normal
-from finetti.stats.sequential import sequential_tail
 
-_STANDARD = Normal(0.0, 1.0)
-# The search takes full steps for this many batches, then ever shorter ones, which averages them.
-_FULL_STEPS = 5
+_CURVE = (0.25, 0.5, 1.5, 2.0)
+_OUT_OF_REACH = Note("out_of_reach", "No experiment within the limits reaches this goal.")
 
 
 @dataclass(frozen=True)
-class Demand:
-    """What a verdict requires of one arm against the control."""
+class PowerAt:
+    """The ``power`` of this many ``units``."""
 
-    level: float
-    treatments: int
-    sequential: bool
-
-    def tail(self, n: float, n_control: float) -> float:
-        tail = (1 - self.level) / 2 / self.treatments
-        return sequential_tail(tail, n, n_control) if self.sequential else tail
+    units: int
+    power: float
 
 
-@dataclass(frozen=True, eq=False)
-class Design:
-    """Experiments on a baseline's units. ``units`` always counts all arms together."""
+@dataclass(frozen=True)
+class Size:
+    """A planned experiment. ``solved`` names the field that was found from the others.
 
-    baseline: Baseline
-    split: Split
-    spec: VerdictSpec
-    sequential: bool
-    runs: int
+    Attributes
+    ----------
+    baseline
+        The control's metric.
+    units
+        In all arms together. With planned looks, the most that the test takes.
+    expected_units
+        With planned looks, the average at which the test ends if the lift is real.
+    power, error
+        The chance that the verdict finds ``lift``, and its simulation error.
+    precision
+        The typical half-width of the lift's interval.
+    run_with
+        With planned looks, the options that make `compare` follow this plan.
+    curve
+        The power of other sizes, at the same lift.
+    """
 
-    def power(self, lift: float, units: float, runs: int) -> float:
-        """The share of simulated experiments whose verdict finds ``lift``."""
-        tail = self._demand.tail(*self.split.sizes(units))
-        rises = np.concatenate([each.chance_above() for each in self._trials(lift, units, runs)])
-        return float(np.mean(rises > 1 - tail if lift > 0 else rises < tail))
+    metric: str
+    solved: Literal["units", "lift", "power"]
+    baseline: float | None = None
+    units: int | None = None
+    units_per_arm: dict[str, int] | None = None
+    expected_units: int | None = None
+    days: int | None = None
+    lift: float | None = None
+    power: float | None = None
+    error: float | None = None
+    precision: float | None = None
+    run_with: str | None = None
+    curve: tuple[PowerAt, ...] = ()
+    notes: tuple[Note, ...] = ()
+    is_rate: bool = field(default=False, repr=False)
 
-    def precision(self, units: float, runs: int) -> float:
-        """The half-width of the lift's interval, which half of experiments will better."""
-        sds = np.concatenate([each.lift_sd() for each in self._trials(0.0, units, runs)])
-        return _STANDARD.quantile((1 + self.spec.level) / 2) * float(np.median(sds))
 
-    def units_for_lift(self, lift: float, power: float) -> int | None:
-        """The size at which ``lift`` is found with this ``power``; None if there is none."""
-        start = self._signal(power) * self._noise / abs(lift)
-        root = self._search(
-            lambda root: self._shortfall(lift, root**2, power), start, math.sqrt(MOST_UNITS)
+def sizes_for(pilot: Experiment | None, spec: PlanSpec) -> list[Size]:
+    """The first metric's size, which allows for all that a verdict requires, then the others'."""
+    demands = pilot.spec if pilot else VerdictSpec.of(spec)
+    baselines: dict[str, Baseline | Note]
+    if pilot:
+        kinds = {metric.metric.name: kind_of(metric) for metric in pilot.sketch.metrics}
+        baselines = {name: kind.baseline([pilot.control], demands) for name, kind in kinds.items()}
+    else:
+        falls = bool(spec.lower_is_better)
+        baselines = {"rate": rate_baseline(spec.baseline or 0.0, lower_is_better=falls)}
+    split, sizes = Split.of(demands, pilot), []
+    first, *others = baselines
+    guarded = {rail.metric for rail in demands.guardrails}
+    for name in (first, *(name for name in others if name not in guarded)):
+        own = demands if name == first else demands.replace(guardrails=None, min_lift=None)
+        design = _design(name, baselines, split, own, spec.runs)
+        if isinstance(design, Note):
+            sizes.append(Size(name, spec.unknown, notes=(design,)))
+        else:
+            sizes.append(_size(design, spec, design.baseline.doubts() if pilot else ()))
+    return sizes
+
+
+def _design(
+    name: str, baselines: dict[str, Baseline | Note], split: Split, spec: VerdictSpec, runs: int
+) -> Design | Note:
+    if isinstance(baseline := baselines[name], Note):
+        return baseline
+    treatments, guardrails = len(split.shares) - 1, []
+    for hurdle in guardrail_hurdles(spec, treatments):
+        if isinstance(guarded := baselines[hurdle.bound.metric], Note):
+            return Note(guarded.code, f"For the guardrail {hurdle.bound}: {guarded.message}")
+        guardrails.append((hurdle, guarded))
+    goal = goal_for(name, spec.min_lift, treatments, falls=baseline.lower_is_better)
+    return Design(baseline, goal, guardrails, split, spec, runs)
+
+
+def _size(design: Design, spec: PlanSpec, notes: tuple[Note, ...]) -> Size:
+    baseline, (units, lift) = design.baseline, _solve(design, spec)
+    notes = (*_assumed(design, lift), *notes)
+    size = Size(baseline.metric, spec.unknown, baseline.value, units, lift=lift, notes=notes)
+    if units is None or (lift is None and size.solved == "lift"):
+        return replace(size, notes=(_OUT_OF_REACH, *notes))
+    per_arm = {arm: round(units * share) for arm, share in design.split.shares.items()}
+    units = sum(per_arm.values()) if size.solved == "units" else units
+    looks = f" --looks {spec.looks}" if spec.looks else ""
+    size = replace(
+        size,
+        units=units,
+        units_per_arm=per_arm,
+        is_rate=baseline.is_rate,
+        days=spec.days(units),
+        precision=design.precision(units, spec.row_runs),
+        run_with=f"--planned-units {units}{looks}" if spec.is_planned else None,
+        notes=(*notes, *baseline.caveats(min(design.split.look(units)[:2]))),
+    )
+    return size if lift is None else _with_power(size, design, lift, units, spec)
+
+
+def _with_power(size: Size, design: Design, lift: float, units: int, spec: PlanSpec) -> Size:
+    power = spec.power
+    if size.solved == "power" or spec.is_planned:
+        outcome = design.outcome(lift, units, spec.runs)
+        power = outcome.power if size.solved == "power" else power
+        size = replace(size, expected_units=round(outcome.units) if spec.is_planned else None)
+    others = {
+        round(k * units): design.outcome(lift, k * units, spec.row_runs).power for k in _CURVE
+    }
+    curve = tuple(PowerAt(*point) for point in sorted((others | {units: power}).items()))
+    return replace(size, power=power, error=simulation_error(power, spec.runs), curve=curve)
+
+
+def _solve(design: Design, spec: PlanSpec) -> tuple[int | None, float | None]:
+    """The units and the lift, of which one may have been given."""
+    if spec.precision is not None:
+        return design.units_for_precision(spec.precision), None
+    lift = None if spec.lift is None else design.baseline.read_lift(spec.lift)
+    if (units := spec.size) is None:
+        return design.units_for_lift(lift or 0.0, spec.power), lift
+    if units < (fewest := math.ceil(2 / min(design.split.pair))):
+        raise OptionError(f"--units {units} must be at least {fewest:,}, for two in each arm.")
+    return units, lift or design.smallest_lift(units, spec.power)
+
+
+def _assumed(design: Design, lift: float | None) -> list[Note]:
+    """What the power allows for besides the lift."""
+    notes = []
+    if lift and (felt := design.baseline.felt(lift)) != lift:
+        message = f"The cap leaves {felt:+.1%} of the lift of {lift:+.1%} for the verdict to find."
+        notes.append(Note("lift_under_cap", message))
+    if least := abs(design.goal.bound.bound):
+        message = f"Shipping needs an improvement shown to be more than {100 * least:.10g}%."
+        notes.append(Note("min_lift", message))
+    if rails := ", ".join(str(hurdle.bound) for hurdle, _ in design.guardrails):
+        message = (
+            f"Shipping needs {rails} shown to be kept. Other metrics are taken to be unchanged, "
+            "so a guardrail must allow some harm to be within reach."
         )
-        return None if root is None else self._whole(root**2)
-
-    def units_for_precision(self, precision: float) -> int | None:
-        """The size at which the lift's interval reaches ``precision`` either way."""
-        start = _STANDARD.quantile((1 + self.spec.level) / 2) * self._noise / precision
-        root = self._search(
-            lambda root: self.precision(root**2, BATCH) / precision, start, math.sqrt(MOST_UNITS)
-        )
-        return None if root is None else self._whole(root**2)
-
-    def smallest_lift(self, units: int, power: float) -> float | None:
-        """The smallest improvement that ``units`` find with this ``power``; None if none is."""
-        sign = -1 if self.baseline.lower_is_better else 1
-        start = self._signal(power) * self._noise / math.sqrt(units)
-        size = self._search(
-            lambda size: self._shortfall(sign * size, units, power),
-            start,
-            self.baseline.lift_limit(sign > 0),
-        )
-        return None if size is None else sign * size
-
-    @cached_property
-    def _demand(self) -> Demand:
-        return Demand(self.spec.level, len(self.split.shares) - 1, self.sequential)
-
-    @cached_property
-    def _rng(self) -> np.random.Generator:
-        return self.spec.rng_for("plan", self.baseline.metric)
-
-    @cached_property
-    def _noise(self) -> float:
-        """The lift's standard error times the root of the units, if means were Gaussian."""
-        return math.sqrt(self.baseline.moment(2) * sum(1 / share for share in self.split.pair))
-
-    def _trials(self, lift: float, units: float, runs: int) -> Iterator[Trials]:
-        prior = simulated_prior(self.spec, moments_only=self.baseline.moments_only)
-        arms = self.baseline.arms(lift, self.split.sizes(units), runs, self._rng)
-        return (Trials(*pair, prior) for pair in arms)
-
-    def _signal(self, power: float) -> float:
-        """The standard errors that a Gaussian lift must span to have this power."""
-        return _STANDARD.quantile(power) - _STANDARD.quantile(self._demand.tail(1e4, 1e4))
-
-    def _shortfall(self, lift: float, units: float, power: float) -> float:
-        """By what factor the signal must grow, from one batch: a Newton step on the power."""
-        found, score = self.power(lift, units, BATCH), _STANDARD.quantile(power)
-        density = math.exp(-score * score / 2) / math.sqrt(2 * math.pi)
-        return math.exp((power - found) / density / self._signal(power))
-
-    def _search(self, factor: Callable[[float], float], start: float, most: float) -> float | None:
-        """Where the noisy ``factor`` by which x must grow is 1, by Robbins and Monro's method."""
-        x, steps = min(start, most), _FULL_STEPS + math.ceil(self.runs / BATCH)
-        settled = 0
-        for _ in range(4 * steps):
-            wanted = min(max(factor(x), 0.5), 2.0)
-            if x == most and wanted > 1.1:
-                return None
-            # While the target is far off, the steps must not shrink.
-            settled = settled + 1 if 0.7 < wanted < 1.4 or settled > _FULL_STEPS else 0
-            x = min(x * wanted ** (1 / max(settled - _FULL_STEPS, 1)), most)
-            progress.report(f"Planning for {self.baseline.metric}", settled, steps)
-            if settled == steps:
-                break
-        return x
-
-    def _whole(self, units: float) -> int:
-        return math.ceil(max(units, 2 / min(self.split.pair)))
+        notes.append(Note("guardrails", message))
+    return notes

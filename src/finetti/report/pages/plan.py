@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from finetti.commands.plan import Plan, Size
+from finetti.commands.plan import Plan
+from finetti.inference.simulation.sizing import Size
 from finetti.report import numbers, plots
 from finetti.report.document import (
     Block,
@@ -22,7 +23,8 @@ from finetti.report.parts import checks, verdict_lead
 
 _NEW = (
     "Experiments are simulated by drawing units like the baseline's and planting the lift. Power "
-    "is the share of them whose verdict finds it, for the smallest treatment arm."
+    "is the share of them whose verdict finds it, for the smallest treatment arm. With planned "
+    "looks, each ends at its first verdict."
 )
 _RUNNING = (
     "Further units are drawn from each arm's posterior predictive, at the split so far, and the "
@@ -41,7 +43,7 @@ def page(result: Plan) -> Document:
 
 
 def _new(result: Plan) -> Iterator[Block]:
-    yield Lead(_headline(result.sizes[0]))
+    yield Lead(_headline(result.sizes[0]), _looks(result.sizes[0]))
     for size in result.sizes:
         yield Heading(size.metric)
         if size.units_per_arm:
@@ -61,6 +63,15 @@ def _headline(size: Size) -> str:
     if size.lift is None:
         return f"{units} give lift to within {numbers.rate(size.precision)} either way"
     return f"{units} detect a lift of {numbers.lift(size.lift)} with {_stated(size)} power"
+
+
+def _looks(size: Size) -> list[str]:
+    early = (
+        "That is the most. If the lift is real, the test ends after "
+        f"{numbers.count(size.expected_units)} units on average."
+    )
+    run = f"Run compare with {size.run_with}."
+    return [*[early] * bool(size.expected_units), *[run] * bool(size.run_with)]
 
 
 def _stated(size: Size) -> str:
@@ -98,7 +109,7 @@ def _running(result: Plan) -> Iterator[Block]:
             if result.verdict.decision == "undecided"
         ),
     )
-    negligible = max(each.expected_value for each in result.extensions) / 1000
+    negligible = max(each.expected_value or 0.0 for each in result.extensions) / 1000
     timed = result.extensions[0].days is not None
     columns = ["More units", *["Days"] * timed, "Chance settled", "Chance ship", "Expected value"]
     for arm in dict.fromkeys(each.arm for each in result.extensions):
@@ -117,6 +128,6 @@ def _running(result: Plan) -> Iterator[Block]:
         yield Grid(columns, rows, labels=0)
     error = max(each.error for each in result.extensions)
     words = f"Chances have a simulation error of at most {100 * error:.1f} points."
-    if "population" not in result.settings:
+    if "population" not in result.settings and result.extensions[0].expected_value is not None:
         words += " Values are in the metric's units, for each unit; --population totals them."
     yield Text(words)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from finetti.commands.predict import Prediction
+from finetti.inference.experiment import counting_order
 from finetti.inference.forecast.prediction import Total
 from finetti.report import numbers, plots
 from finetti.report.document import Block, Document, Figure, Grid, Heading, Lead
@@ -37,6 +38,8 @@ def page(result: Prediction) -> Document:
     blocks += [Figure(caption, partial(plots.predictive, total)) for total in known[:_PLOTS]]
     for totals in metrics.values():
         blocks += _metric(totals, level)
+    for (metric, by), totals in grouped(result.segments, lambda t: (t.metric, t.by)).items():
+        blocks += [Heading(f"{metric} by {by}"), *_segments(totals, level)]
     blocks += checks(result.rows, result.notes)
     return Document("Prediction", blocks, _METHOD, result.settings)
 
@@ -68,3 +71,22 @@ def _metric(totals: Sequence[Total], level: str) -> Iterator[Block]:
         ]
         yield Grid(["Arm", "Difference", f"{level} interval", "Chance better"], rows)
     yield attributed([(t.arm, note) for t in totals for note in t.notes], len(totals))
+
+
+def _segments(totals: Sequence[Total], level: str) -> Iterator[Block]:
+    totals = sorted(totals, key=lambda total: counting_order(str(total.segment)))
+    rows = [
+        [
+            str(total.segment),
+            total.arm,
+            numbers.count(total.units),
+            numbers.signed(total.expected_difference),
+            numbers.interval(total.total_difference, numbers.signed),
+        ]
+        for total in totals
+    ]
+    if any(total.total_difference for total in totals):
+        columns = ["Segment", "Arm", "Future units", "Expected change", f"{level} interval"]
+        yield Grid(columns, rows, labels=2)
+    remarks = dict.fromkeys((str(total.segment), note) for total in totals for note in total.notes)
+    yield attributed(list(remarks), len({total.segment for total in totals}))

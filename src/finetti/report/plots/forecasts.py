@@ -14,9 +14,9 @@ from finetti.report.plots.canvas import GREY, literal
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from finetti.commands.check import MethodCheck
     from finetti.commands.plan import Plan
     from finetti.inference.forecast.prediction import Total
+    from finetti.inference.simulation.checking import MethodCheck
 
 
 def predictive(total: Total, *, ax: Axes | None = None) -> Axes:
