@@ -1,5 +1,7 @@
 """Whether predictions cover, gains are unbiased, plans have power and daily looks are safe."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -15,7 +17,7 @@ from benchmarks.calibration.harness import (
 from finetti.inference.verdict import judge
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.dirichlet.atoms import Atoms
-from finetti.stats.dirichlet.trials import Arm, Trials
+from finetti.stats.dirichlet.trials import SimulatedArm, Trials
 from finetti.stats.sequential import sequential_tail
 
 PREDICTIONS, GAINS, PLANS, WATCHED = 600, 400, 1500, 1000
@@ -73,16 +75,22 @@ def gains(rng):
         yield name, f"{each.mean():+.1%}", f"{each.std() / np.sqrt(GAINS):.1%}"
 
 
+def latency(rng, n, lift):
+    return {"x": (1 + lift) * rng.lognormal(5, 0.6, n)}
+
+
 def plans(rng):
-    for name, draw, lift, share in [
-        ("5% conversions", conversions, 0.3, 0.5),
-        ("70% zeros, lognormal tail", revenue, 0.5, 0.5),
-        ("70% zeros, lognormal tail", revenue, 1.0, 0.1),
+    for name, draw, lift, share, metric, options in [
+        ("5% conversions", conversions, 0.3, 0.5, "x", {}),
+        ("70% zeros, lognormal tail", revenue, 0.5, 0.5, "x", {}),
+        ("70% zeros, lognormal tail", revenue, 1.0, 0.1, "x", {}),
+        ("The same, --cap p95", revenue, 0.5, 0.5, "x", {"cap": "p95"}),
+        ("Lognormal, its 90th percentile", latency, 0.2, 0.5, "p90(x)", {}),
     ]:
-        pilot = {"pilot": draw(rng, 2_000_000, 0)["x"]}
-        split = {"control": 1 - share, "new": share}
-        arms = finetti.plan(pilot, lift=f"{lift:%}", split=split, seed=0).sizes[0].units_per_arm
-        scenario = Scenario(name, draw, arms["new"], arms["control"])
+        pilot, split = pl.DataFrame(draw(rng, 2_000_000, 0)), {"control": 1 - share, "new": share}
+        plan = finetti.plan(pilot, metrics=metric, lift=f"{lift:%}", split=split, seed=0, **options)
+        arms = plan.sizes[0].units_per_arm
+        scenario = Scenario(name, draw, arms["new"], arms["control"], metric, options=options)
         frames = scenario.frames(PLANS, rng, lift)
         power = np.mean(np.concatenate([sides(scenario.effects(frame)) for frame in frames]) > 0)
         sizes = f"{arms['new']:,} against {arms['control']:,}"
@@ -102,9 +110,9 @@ def daily_looks(rng):
     ]:
         counts, smallest = [0.0, 0.0], []
         for look in range(1, LOOKS + 1):
-            days = [Arm.sampled(population, n, WATCHED, rng).counts for n in daily]
+            days = [SimulatedArm.sampled(population, n, WATCHED, rng).counts for n in daily]
             counts = [so_far + day for so_far, day in zip(counts, days, strict=True)]
-            arms = [Arm.on(population, each) for each in counts]
+            arms = [SimulatedArm.on(population, each) for each in counts]
             exact, gaussian = (Trials(*arms, prior).chance_above() for prior in ("default", None))
             tail = sequential_tail(0.025, *(look * n for n in daily))
             demands = [(exact, tail), (exact, 0.025), (gaussian, tail)]
@@ -130,7 +138,8 @@ def asos_histories(rows):
             for s in "ct"
         )
         effects = finetti.compare(table, arm="arm", control="c", by="look").effects[1:]
-        yield sorted(effects, key=lambda effect: int(effect.segment))
+        ordered = sorted(effects, key=lambda effect: int(effect.segment))
+        yield [replace(effect, segment=None) for effect in ordered]
 
 
 def asos(rows):

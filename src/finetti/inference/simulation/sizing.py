@@ -131,7 +131,9 @@ def _size(design: Design, spec: PlanSpec, notes: tuple[Note, ...]) -> Size:
 def _with_power(size: Size, design: Design, lift: float, units: int, spec: PlanSpec) -> Size:
     power = spec.power
     if size.solved == "power" or spec.is_planned:
-        outcome = design.outcome(lift, units, spec.runs)
+        outcome = design.outcome(
+            lift, units, spec.runs if size.solved == "power" else spec.row_runs
+        )
         power = outcome.power if size.solved == "power" else power
         size = replace(size, expected_units=round(outcome.units) if spec.is_planned else None)
     others = {
