@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from finetti.commands.earlier import open_pilot
 from finetti.commands.frame import command
 from finetti.commands.result import Result
+from finetti.inference.experiment import Experiment
 from finetti.inference.simulation.checking import MethodCheck, method_checks
 from finetti.notes import Note
 from finetti.sketching.model import RowCount
@@ -27,6 +28,7 @@ class Check(Result):
     rows: RowCount
     notes: tuple[Note, ...]
     settings: dict[str, Any]
+    experiment: Experiment = field(repr=False, compare=False)
 
 
 @command(CheckSpec)
@@ -56,4 +58,4 @@ def check(data: Any, spec: CheckSpec) -> Check:
     ]
     settings = {name: value for name, value in pilot.settings.items() if name not in spec.refuses}
     settings |= TrialSpec.of(spec).recorded() | {"seed": spec.seed}
-    return Check(tuple(checks), spec.runs, pilot.sketch.rows, pilot.sketch.notes, settings)
+    return Check(tuple(checks), spec.runs, pilot.sketch.rows, pilot.sketch.notes, settings, pilot)
