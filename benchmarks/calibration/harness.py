@@ -139,6 +139,11 @@ def worse_side(signs):
     return max(np.mean(signs > 0), np.mean(signs < 0))
 
 
+def both_rates(signs):
+    """The cells of `false_alarms`, for a method that is held to no limit."""
+    return percent(np.mean(signs != 0)), percent(worse_side(signs))
+
+
 class Yardstick:
     """The default's power on uneven splits, beside the permutation test's."""
 

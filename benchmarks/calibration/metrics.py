@@ -4,6 +4,7 @@ Each shape becomes a population of a few hundred weighted points, so that the ru
 those points and are analysed in batches, as `finetti.check` does.
 """
 
+import itertools
 from dataclasses import replace
 from functools import cache, partial
 
@@ -11,8 +12,10 @@ import numpy as np
 
 from benchmarks.calibration import shapes
 from benchmarks.calibration.harness import (
+    FALSE_ALARMS,
     Scenario,
     Yardstick,
+    both_rates,
     chance_signs,
     false_alarms,
     percent,
@@ -27,6 +30,7 @@ from finetti.stats.dirichlet.atoms import Atoms
 from finetti.stats.dirichlet.trials import SimulatedArm, Trials
 
 RUNS = 4000
+CLOSE_RUNS = 40_000
 LIFTED_RUNS = 1000
 BATCH = 250
 # The delta-lognormal model is slow, so it sees only the first runs.
@@ -156,13 +160,15 @@ def label(name, sizes):
 
 def false_alarm_rows():
     for s in scenarios():
-        units, sizes = population(s.draw), (s.n, s.n_control)
-        batches = experiments(units, units, sizes, RUNS, np.random.default_rng(0))
-        others = welch(batches), chance_signs(chances(batches[:4], "none"))
-        cells = [
-            percent(f(signs)) for signs in others for f in (lambda s: np.mean(s != 0), worse_side)
-        ]
-        yield *label(s.name, sizes), *false_alarms(chance_signs(chances(batches))), *cells
+        units, sizes, rng = population(s.draw), (s.n, s.n_control), np.random.default_rng(0)
+        batches = experiments(units, units, sizes, RUNS, rng)
+        default = chance_signs(chances(batches))
+        # A rate near its limit, on either side of it, is measured more closely.
+        if abs(np.mean(default != 0) - FALSE_ALARMS) < 2 * (FALSE_ALARMS / RUNS) ** 0.5:
+            more = experiments(units, units, sizes, CLOSE_RUNS - RUNS, rng)
+            default = np.r_[default, chance_signs(chances(more))]
+        others = map(both_rates, (welch(batches), chance_signs(chances(batches[:4], "none"))))
+        yield *label(s.name, sizes), *false_alarms(default), *itertools.chain(*others)
 
 
 def power_row(s, lift, yardstick):

@@ -11,6 +11,7 @@ from benchmarks.calibration import shapes
 from benchmarks.calibration.harness import (
     Scenario,
     Yardstick,
+    both_rates,
     chance_signs,
     false_alarms,
     percent,
@@ -18,7 +19,6 @@ from benchmarks.calibration.harness import (
     print_table,
     simulation_error,
     welch_signs,
-    worse_side,
 )
 from finetti.inference.evidence import gather_evidence
 from finetti.inference.posterior import contrasts
@@ -78,8 +78,8 @@ def analysed(scenario, frame):
 def unit_rows(scenario, frame):
     """Each run's units for the permutation test: cluster totals, or pooled residuals."""
     if "cluster" in frame.columns:
-        frame = frame.group_by("run", "arm", "cluster").agg(pl.sum("x"), y=pl.len())
-    for run in frame.sort("run", -pl.col("arm")).partition_by("run"):
+        frame = frame.group_by("run", "arm", "cluster").agg(pl.sum("x"), y=pl.len()).sort("cluster")
+    for run in frame.sort("run", -pl.col("arm"), maintain_order=True).partition_by("run"):
         x = run["x"].to_numpy()
         is_ratio = scenario.metric == "x/y" or "cluster" in run.columns
         y = run["y"].to_numpy() if is_ratio else np.ones(len(x))
@@ -110,8 +110,7 @@ def label(scenario):
 def false_alarm_rows():
     for s in SCENARIOS:
         _, default, welch, _ = verdicts(s, RUNS, 0.0, np.random.default_rng(0))
-        rough = percent(np.mean(welch != 0)), percent(worse_side(welch))
-        yield *label(s), *false_alarms(default), *rough
+        yield *label(s), *false_alarms(default), *both_rates(welch)
 
 
 def power_rows(yardstick):
