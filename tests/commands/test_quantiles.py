@@ -239,6 +239,19 @@ def test_many_clusters_are_resolved_even_far_from_the_other_arm():
     assert "quantile_bounds" not in codes(effect(data, cluster="school"))
 
 
+@pytest.mark.parametrize("way", WAYS)
+def test_many_counted_rows_give_the_answer_of_plain_ones(way, monkeypatch):
+    rank_by(way, monkeypatch)
+    rng = np.random.default_rng(15)
+    x, people = rng.lognormal(size=40_000), rng.integers(0, 6, 40_000)
+    rows = {"x": x, "people": people}
+    found = effect(table(a=rows, b=rows), count="people", prior="none")
+    x = np.sort(x.repeat(people))
+    points = x[round(0.9 * len(x)) - 500 :][:1_000]
+    assert found.observed == np.quantile(x, 0.9, method="inverted_cdf")
+    assert np.abs(found.posterior.cdf(points) - beta_cdf(x, 0.9, points)).max() < 0.002
+
+
 def test_a_sample_that_misleads_costs_only_another_pass():
     x = np.random.default_rng(14).random(61_000)
     x[::61] += 5

@@ -98,18 +98,27 @@ def sift(
     values: Floats,
     groups: Ints,
     owners: Ints,
+    weights: Floats,
     windows: Floats,
     counts: Floats,
     ends: Floats,
     is_inside: NDArray[np.bool_],
 ) -> None:
-    """Count each owner's rows, and keep each group's extremes, on every side of its window."""
+    """Count each owner's rows, and keep each group's extremes, on every side of its window.
+
+    ``weights`` is empty if each row counts once.
+    """
     for row in each(len(values)):
         value, group = values[row], np.int64(groups[row])
         floor, ceiling = windows[0][group], windows[1][group]
         side = 1 * (value >= floor) + (value > floor) * (1 + (value >= ceiling) + (value > ceiling))
         prefetch(values, row, 512)
-        add(counts, np.int64(owners[row]) * SIDES + side, 0, (1.0,))
+        add(
+            counts,
+            np.int64(owners[row]) * SIDES + side,
+            0,
+            (weights[row] if len(weights) else 1.0,),
+        )
         keep_least(ends, group * SIDES + side, 0, (value, -value))
         is_inside[row] = side == INSIDE
 

@@ -29,7 +29,7 @@ ROWS_HELD = 2**24
 _STRIDE = 61
 _FEWEST_SAMPLED = 100
 _SAMPLING_SDS = 4.5
-_OUTSIDE = [side for side in range(SIDES) if side != INSIDE]
+_NO_COUNTS = read_only(np.empty(0))
 
 
 class _Rows(NamedTuple):
@@ -64,7 +64,7 @@ def ranked(
     samples, reach = _survey(batches(), groups, probability, is_clustered)
     windows = np.tile([[-np.inf], [np.inf]], groups)
     for g, sample in samples.items():
-        windows[:, g] = _window(np.sort(sample), reach[g], probability)
+        windows[:, g] = _window(sample, reach[g], probability)
     while True:
         sifted = _sift(batches(), windows, runner, is_clustered)
         found = {
@@ -98,7 +98,7 @@ def _reader(frame: pl.LazyFrame, spanned: int) -> tuple[Callable[[], Iterable[_R
             if dtype is not None:
                 owners = clusters.of(columns["cluster"])
                 owners = read_only(pairs.of(owners * spanned + groups) if spanned else owners)
-            yield _Rows(columns["value"], groups, owners, columns.get("count", np.empty(0)))
+            yield _Rows(columns["value"], groups, owners, columns.get("count", _NO_COUNTS))
 
     if held.height <= ROWS_HELD:
         # Cut where its chunks end, so that no value is copied.
@@ -109,31 +109,32 @@ def _reader(frame: pl.LazyFrame, spanned: int) -> tuple[Callable[[], Iterable[_R
 
 def _survey(
     batches: Iterable[_Rows], groups: int, probability: float, is_clustered: bool
-) -> tuple[dict[int, Floats], Floats]:
+) -> tuple[dict[int, _Rows], Floats]:
     """A sample of each group that is worth a window, and each group's reach."""
     sizes, group_of, taken = np.zeros(0), np.zeros(0, np.int64), []
     for rows in batches:
-        # Rows with counts are few, and a sample would not speak for their units.
-        every = slice(0, 0 if len(rows.counts) else None, _STRIDE)
-        taken.append((rows.groups[every].copy(), rows.values[every].copy()))
+        taken.append(rows.take(np.arange(0, len(rows.values), _STRIDE)))
         if is_clustered:
             sizes, group_of = (_grown(each, rows.owners) for each in (sizes, group_of))
             np.add.at(sizes, rows.owners, rows.counts if len(rows.counts) else 1.0)
             group_of[rows.owners] = rows.groups
-    group, values = map(np.concatenate, zip(*taken, strict=True))
-    samples = {g: values[at] for g, at in _positions(group).items() if len(at) >= _FEWEST_SAMPLED}
+    sample = _Rows(*map(np.concatenate, zip(*taken, strict=True)))
+    places = _positions(sample.groups).items()
+    samples = {g: sample.take(at) for g, at in places if len(at) >= _FEWEST_SAMPLED}
     if not is_clustered:
-        return samples, slots.reach(np.bincount(group, minlength=groups) * _STRIDE, probability)
+        rows_in = np.bincount(sample.groups, sample.counts, groups) * _STRIDE
+        return samples, slots.reach(rows_in, probability)
     squares = np.bincount(group_of, sizes * sizes, groups)
     return samples, slots.clustered_reach(squares, sizes.max(initial=0), probability)
 
 
-def _window(sample: Floats, reach: float, probability: float) -> Floats:
-    noise = _SAMPLING_SDS * np.sqrt(len(sample) * probability * (1 - probability)) + _SAMPLING_SDS
-    ranks = len(sample) * probability + np.array([-1, 1]) * (reach / _STRIDE + noise) + 1
-    ends: Floats = np.concatenate([[-np.inf], sample, [np.inf]])
-    at: Ints = ranks.astype(np.int64)
-    return ends.take(at, mode="clip")
+def _window(sample: _Rows, reach: float, probability: float) -> Floats:
+    order = sample.values.argsort()
+    counts, through = sample.counts, np.append(0, sample.counts[order].cumsum())
+    sd = np.sqrt(counts @ counts * probability * (1 - probability)) + counts.max()
+    ranks = through[-1] * probability + np.array([-1, 1]) * (reach / _STRIDE + _SAMPLING_SDS * sd)
+    ends: Floats = np.concatenate([[-np.inf], sample.values[order], [np.inf]])
+    return np.asarray(ends[through.searchsorted(ranks)])
 
 
 def _sift(batches: Iterable[_Rows], windows: Floats, runner: Runner, is_clustered: bool) -> _Sifted:
@@ -145,7 +146,7 @@ def _sift(batches: Iterable[_Rows], windows: Floats, runner: Runner, is_clustere
             counts, group_of = (_grown(each, rows.owners) for each in (counts, group_of))
             group_of[rows.owners] = rows.groups
         is_inside = np.empty(len(rows.values), bool)
-        runner.sift(*rows[:3], windows, counts.reshape(-1, 1), ends.reshape(-1, 2), is_inside)
+        runner.sift(*rows, windows, counts.reshape(-1, 1), ends.reshape(-1, 2), is_inside)
         kept.append(rows.take(is_inside.nonzero()[0]))
     inside = _Rows(*map(np.concatenate, zip(*kept, strict=True)))
     places, nowhere = _positions(inside.groups), np.zeros(0, np.int64)
@@ -157,49 +158,42 @@ def _sift(batches: Iterable[_Rows], windows: Floats, runner: Runner, is_clustere
 
 def _ranks(sifted: _Sifted, g: int, probability: float, reach: float | None) -> Ranks | None:
     """One group's bins, with excesses if it has clusters' ``reach``. None for a narrow window."""
-    inside, outside = sifted.inside[g], sifted.counts.take(sifted.owners[g], axis=0)
-    order = inside.values.argsort()
-    values, counts = inside.values[order], inside.counts[order]
-    first, sides = run_starts(values), outside.sum(axis=0)
-
-    def around(outer: Floats, inner: Floats) -> Floats:
-        return np.concatenate([outer[:INSIDE], inner, outer[INSIDE + 1 :]])
-
-    count = around(sides, np.add.reduceat(counts, first))
-    low, high = (around(ends, values[first]) for ends in sifted.ends[g].T)
-    through = count.cumsum()
-    before, rows = through - count, through[-1]
-    target, farthest = (
-        rows * target_rank_share(probability),
-        reach or slots.reach(rows, probability),
-    )
-    if sides[0] > max(target - farthest, 0) or sides[-1] > max(rows - target - farthest, 0):
+    inside = sifted.inside[g].take(sifted.inside[g].values.argsort())
+    first, outside = run_starts(inside.values), sifted.counts.take(sifted.owners[g], axis=0)
+    count = _around(outside.sum(axis=0), np.add.reduceat(inside.counts, first))
+    slot = _slots(count, probability, reach)
+    if slot is None:
         return None
-    distance = np.minimum(np.abs((before + through) / 2 - target), farthest)
-    side = 1.0 * (before >= target) - (through < target)
-    slot = side * np.floor(slots.slots_away(distance, rows, probability))
-    used = count > 0
-    starts = run_starts(slot[used])
-    ranks = Ranks(
-        low[used][starts],
-        np.maximum.reduceat(high[used], starts),
-        np.add.reduceat(count[used], starts),
-    )
+    low, high = (_around(ends, inside.values[first])[count > 0] for ends in sifted.ends[g].T)
+    starts = run_starts(slot[count > 0])
+    totals = np.add.reduceat(count[count > 0], starts)
+    ranks = Ranks(low[starts], np.maximum.reduceat(high, starts), totals)
     if reach is None:
         return ranks
     # Each cluster's rows, in the order of their values.
-    at = slot[used][starts].searchsorted(slot)
-    having = [outside[:, side].nonzero()[0] for side in _OUTSIDE]
-    owner = [
-        *having[:INSIDE],
-        sifted.owners[g].searchsorted(inside.owners[order]),
-        *having[INSIDE:],
-    ]
-    weights = [outside[each, side] for each, side in zip(having, _OUTSIDE, strict=True)]
-    weights.insert(INSIDE, counts)
-    repeats = around(np.array([*map(len, owner)]), np.diff(first, append=len(values)))
-    steps = np.concatenate(owner), np.concatenate(weights), at.repeat(repeats)
-    return _with_excesses(ranks, *steps, slot[used][starts], probability)
+    owners = [column.nonzero()[0] for column in outside.T]
+    counts = [column[at] for column, at in zip(outside.T, owners, strict=True)]
+    owners[INSIDE], counts[INSIDE] = sifted.owners[g].searchsorted(inside.owners), inside.counts
+    repeats = _around(np.array([*map(len, owners)]), np.diff(first, append=len(inside.values)))
+    bins = slot[count > 0][starts]
+    steps = np.concatenate(owners), np.concatenate(counts), bins.searchsorted(slot).repeat(repeats)
+    return _with_excesses(ranks, *steps, bins, probability)
+
+
+def _around(sides: Floats, inside: Any) -> Any:
+    return np.concatenate([sides[:INSIDE], inside, sides[INSIDE + 1 :]])
+
+
+def _slots(count: Floats, probability: float, reach: float | None) -> Floats | None:
+    """The slot of each run of rows; None if the first run or the last comes within reach."""
+    through = count.cumsum()
+    before, rows = np.append(0, through[:-1]), through[-1]
+    target, reach = rows * target_rank_share(probability), reach or slots.reach(rows, probability)
+    if count[0] > max(target - reach, 0) or count[-1] > max(rows - target - reach, 0):
+        return None
+    distance = np.minimum(np.abs((before + through) / 2 - target), reach)
+    side = 1.0 * (before >= target) - (through < target)
+    return np.asarray(side * np.floor(slots.slots_away(distance, rows, probability)))
 
 
 def _with_excesses(
@@ -213,7 +207,7 @@ def _with_excesses(
     ranking = slots.cluster_order(size, np.bincount(owner, count * slot[at]))
     place = np.unique(-ranking, return_inverse=True)[1] + 1
     kind, size = slots.cluster_class(place).astype(np.int64)[owner], size[owner]
-    terms = slots.excess_terms(count, so_far, size, so_far == size, probability)
+    terms = slots.excess_terms(count, so_far, size, np.diff(owner, append=-1) != 0, probability)
     return replace(ranks, excesses=slots.excesses(terms, at, kind, probability))
 
 
