@@ -84,13 +84,14 @@ def with_events(job: Job, units: Totals, events: CleanRows) -> Totals:
         totals["event_rows"] = Total("used")
     if names and events.rows == table.size:
         table = replace(table, frame=table.frame.drop("rows"))
-    overall = ("met", "used", "early") if events.is_timed else ("met", "used")
+    has_windows = any(measure.window for measure in events.measures)
+    overall = ("met", *["early"] * events.is_timed, *["used"] * has_windows)
     wanted = Events(table, events.starts, events.placed, totals, overall)
     joined, sums, strangers = units.with_events(job, wanted)
     if is_overlapping:
         # An event may count in one experiment and be early in another, so only strangers are out.
         met = events.table.frame.join(units.table.frame.select("unit"), on="unit", how="semi")
-        sums = dict.fromkeys(("met", "used"), sums_of(met, met=ROWS)["met"])
+        sums = sums_of(met, met=ROWS)
     _account(job, units, events, sums, strangers)
     flags = {n: as_number(nw.col(n) > 0) for m, n in events.measures.items() if m.how == "any"}
     rows = ROWS + nw.col("event_rows").cast(nw.Int64) if is_counted else ROWS
@@ -117,7 +118,8 @@ def _account(
     early = sums.get("early", 0)
     ledger.leave_out("event of an unexposed unit", unexposed)
     ledger.leave_out("event before exposure", early)
-    ledger.leave_out("event outside every window", sums["met"] - sums["used"] - early)
+    if "used" in sums:
+        ledger.leave_out("event outside every window", sums["met"] - sums["used"] - early)
     # Before --until there may well be no event yet.
     if sums["met"] == early and (job.spec.until is None or (unexposed and not sums["met"])):
         ledger.refuse_emptied(table.name, max(table.size or 0, 1))

@@ -6,9 +6,10 @@ Threads prepare the batches, and these are added in order, so a total is the sam
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from itertools import starmap
 from typing import Any, TypeVar
 
 import narwhals.stable.v2 as nw
@@ -26,6 +27,8 @@ from finetti.sketching.prepare.roster_loops import Numbers, Words
 from finetti.sketching.prepare.totals import Events, Total
 
 T = TypeVar("T")
+# Rows' numbers, their values for each tally, and how many units there are by then.
+_Numbered = tuple[Numbers, list[NDArray[Any]], int]
 
 BATCH_ROWS = 2**19
 _MOST_THREADS = 8
@@ -76,10 +79,10 @@ class _Tally:
 def _tallies(
     totals: Mapping[str, Total], types: Mapping[str, pl.DataType], room: int
 ) -> list[_Tally]:
-    """Labels and times stay whole numbers, and all else is added up as floats."""
+    """Times stay whole numbers, of which a float would not keep every digit."""
     kinds: dict[type[Any], dict[str, Total]] = {}
     for name, total in totals.items():
-        is_float = total.how == "sum" or types[total.column].is_float()
+        is_float = total.how == "sum" or types[total.column] not in (pl.Int64, pl.Datetime)
         kinds.setdefault(np.float64 if is_float else np.int64, {})[name] = total
     return [_Tally(each, kind, room) for kind, each in kinds.items()]
 
@@ -96,15 +99,16 @@ def by_unit(rows: Table, keys: Sequence[str], totals: Mapping[str, Total]) -> tu
         values = [] if has_clusters else [tally.values(batch) for tally in tallies]
         return batch, words_of([batch[key] for key in keys]), values
 
-    for batch, ids, values in _in_order(prepared, rows):
+    def numbered(batch: pl.DataFrame, ids: Words, values: list[NDArray[Any]]) -> _Numbered:
         known, numbers = roster.size, roster.enrol(ids)
         named, are_new = batch.select(keys), roster.size - known == batch.height
         firsts.append(named if are_new else named[loops.first_rows(numbers, known, roster.size)])
         if has_clusters:
             batch = batch.with_columns(cluster=clusters.enrol(words_of([batch["cluster"]])))
             values = [tally.values(batch) for tally in tallies]
-        for tally, each in zip(tallies, values, strict=True):
-            tally.add(numbers, each, roster.size)
+        return numbers, values, roster.size
+
+    _add_up(tallies, starmap(numbered, _in_order(prepared, rows)))
     return _table(rows, pl.concat(firsts, rechunk=True), tallies, types), roster
 
 
@@ -141,6 +145,21 @@ def with_events(
         overall.update(sums)
         lost = lost or strangers
     return _table(units, held, tallies, schema), overall, lost
+
+
+def _add_up(tallies: Sequence[_Tally], batches: Iterable[_Numbered]) -> None:
+    """Add each batch in a thread, while the next is being numbered."""
+
+    def add(numbers: Numbers, values: list[NDArray[Any]], units: int) -> None:
+        for tally, each in zip(tallies, values, strict=True):
+            tally.add(numbers, each, units)
+
+    with ThreadPoolExecutor(1) as adder:
+        adding: Future[None] = adder.submit(lambda: None)
+        for batch in batches:
+            adding.result()
+            adding = adder.submit(add, *batch)
+        adding.result()
 
 
 def _table(
