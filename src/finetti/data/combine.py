@@ -11,7 +11,7 @@ from finetti.data.labels import NULL_IDS
 from finetti.data.numbers import read_numbers
 from finetti.data.part import Part
 from finetti.data.table import Origin, Table, Wanted, seconds_note
-from finetti.data.times import local_days, read_times
+from finetti.data.times import local_days, read_times, with_ordered_times
 from finetti.errors import DataError
 
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
@@ -37,6 +37,7 @@ def combine(parts: Sequence[Part], name: str, decimal: str | None) -> Table:
     lasting = [n for schema in schemas for n in wanted.numbers if schema.get(n) == pl.Duration]
     notes = [*(note for part in parts for note in part.notes), *map(seconds_note, lasting)]
     sizes = [part.size for part in parts if part.size is not None]
+    samplers = tuple(part.sampler for part in parts if part.sampler)
     table = Table(
         nw.from_native(_stacked([origin.rows for origin in origins])),
         name,
@@ -46,8 +47,9 @@ def combine(parts: Sequence[Part], name: str, decimal: str | None) -> Table:
         tuple(origins),
         sum(part.totals for part in parts),
         parts[0].header.names,
+        samplers=samplers if len(samplers) == len(parts) else (),
     )
-    return with_whole_ids(table)
+    return with_ordered_times(with_whole_ids(table))
 
 
 def _check_times(origins: Sequence[Origin], wanted: Wanted, name: str) -> None:
@@ -114,6 +116,8 @@ def _named(
 ) -> pl.Expr | None:
     """The conversion of a column of labels or ids, if it needs one."""
     if dtype.is_nested() or dtype == pl.Object:
+        if name in wanted.clues:
+            return pl.lit(None, pl.String).alias(name)
         raise DataError(
             f"Column {name!r} in {source} has the type {dtype}. It should hold text or numbers."
         )

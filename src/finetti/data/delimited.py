@@ -5,6 +5,7 @@ import csv
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from finetti.data.numbers import CLEAR_POINT, MISSING_WORDS, Points
 from finetti.data.part import Part, folder_names, pick, with_folders
 from finetti.data.paths import partitions
 from finetti.data.records import Body
+from finetti.data.scatter import scattered_lines
 from finetti.data.table import Ask
 from finetti.data.totals import END_ROWS, without_totals
 from finetti.errors import DataError
@@ -69,13 +71,14 @@ def _part(
         path, skipped, offset = scratch(), 0, 0
         count = body.write_plain_rows(path)
 
-    def scan(guess: _Guess) -> pl.LazyFrame:
+    def scan(guess: _Guess, lines: bytes | None = None) -> pl.LazyFrame:
         rows = pl.scan_csv(
-            path,
+            path if lines is None else lines,
             has_header=False,
             separator=separator,
             quote_char='"' if count.has_quotes else None,
-            skip_lines=skipped,
+            skip_lines=skipped if lines is None else 0,
+            raise_if_empty=lines is None,
             glob=False,
             schema={str(at): pl.String for at in range(width)} | guess.types,
             null_values=guess.nulls or None,
@@ -83,13 +86,17 @@ def _part(
         rows = rows.cast({at: pl.Float64 for at, kind in guess.types.items() if kind == pl.Int64})
         return with_folders(rows, folders, header.names[:width])
 
+    def sampler(column: str, share: float) -> pl.Series:
+        lines = scattered_lines(path, offset, count.rows, share) if count.rows else b""
+        return pick(scan(_Guess({}, {}), lines), header).select(column).collect().to_series()
+
     cells, last = scan(_Guess({}, {})), _last_rows(path, offset, separator)
     sample = [row for row in first + last if len(row) == width]
     points = Points.EITHER if separator == ";" else Points.MOSTLY_DECIMAL
     guess = _likely_types(sample, cells if count.rows > _FEW_ROWS else None, header, points)
     strict = pick(scan(guess), header)
     part = Part(name, header, pick(cells, header), count.rows, body.place, strict, points=points)
-    return without_totals(part, cells, last[-1] if last else (), decimal)
+    return without_totals(replace(part, sampler=sampler), cells, last[-1] if last else (), decimal)
 
 
 def _first_rows(lines: Iterable[str], separator: str) -> list[list[str]]:

@@ -85,7 +85,7 @@ def _pandas_part(frame: Any, ask: Ask, name: str) -> Part:
 
 def _gathered(names: Sequence[Any], values: Callable[[int], Any], ask: Ask, name: str) -> Part:
     header = match_header([str(each) for each in names], ask, name)
-    columns = [_series(each, values(at), name) for each, at in header.positions.items()]
+    columns = [as_series(each, values(at), name) for each, at in header.positions.items()]
     if len({len(each) for each in columns}) > 1:
         lengths = ", ".join(f"{each.name!r} has {len(each):,}" for each in columns)
         raise DataError(f"The columns of {name} differ in length: {lengths}.")
@@ -93,11 +93,12 @@ def _gathered(names: Sequence[Any], values: Callable[[int], Any], ask: Ask, name
     return Part(name, header, rows.lazy(), rows.height)
 
 
-def _series(name: str, values: Any, source: str) -> pl.Series:
+def as_series(name: str, values: Any, source: str) -> pl.Series:
+    """A column from any library."""
     if isinstance(values, pl.Series):
         return values.alias(name)
     if isinstance(values, nw.Series):
-        return _series(name, values.to_native(), source)
+        return as_series(name, values.to_native(), source)
     if nw.dependencies.is_pandas_series(values) or nw.dependencies.is_pandas_index(values):
         return _from_pandas(name, values, source)
     if hasattr(values, "__arrow_array__"):
@@ -128,18 +129,18 @@ def _from_pandas(name: str, values: Any, source: str) -> pl.Series:
         values = values.astype(object)
     array = values.array
     if hasattr(array, "categories"):
-        labels = _series(name, array.categories, source)
+        labels = as_series(name, array.categories, source)
         if labels.dtype == pl.String and labels.is_unique().all() and not labels.has_nulls():
             labels = labels.cast(pl.Enum(labels))
         codes = pl.Series(array.codes)
         return labels.gather(codes.replace(-1, None) if values.hasnans else codes)
     if zone := getattr(array, "tz", None):
-        times = _series(name, array.tz_convert(None), source).dt.replace_time_zone("UTC")
+        times = as_series(name, array.tz_convert(None), source).dt.replace_time_zone("UTC")
         # Polars knows zones by their names, and few bare offsets.
         with suppress(pl.exceptions.PolarsError):
             times = times.dt.convert_time_zone(str(zone).replace("UTC", "", 1) or "UTC")
         return times
-    return _series(name, array, source)
+    return as_series(name, array, source)
 
 
 def _from_arrow(name: str, values: Any) -> pl.Series:

@@ -1,12 +1,13 @@
 """One file, sheet or frame of the input, once its header is known."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from finetti.data.header import Header, fitting
 from finetti.data.numbers import Points
+from finetti.data.table import Sampler
 from finetti.notes import Note
 
 
@@ -45,6 +46,12 @@ class Part:
     points: Points = Points.MOSTLY_DECIMAL
     notes: tuple[Note, ...] = ()
     totals: int = 0
+    sampler: Sampler | None = None
+
+    def changed(self, change: Callable[[pl.LazyFrame], pl.LazyFrame]) -> "Part":
+        """The part with the same change made to both readings of its rows."""
+        strict = None if self.strict_rows is None else change(self.strict_rows)
+        return replace(self, rows=change(self.rows), strict_rows=strict)
 
 
 def pick(rows: pl.LazyFrame, header: Header, *more: pl.Expr) -> pl.LazyFrame:

@@ -5,9 +5,11 @@ from typing import Any
 import narwhals.stable.v2 as nw
 
 from finetti.data.backends import Frame, backend_of, fetch
+from finetti.data.engine_types import with_plain_times, with_tidy_ids
 from finetti.data.header import match_header
 from finetti.data.ids import with_whole_ids
-from finetti.data.table import Ask, Table, Wanted
+from finetti.data.table import Ask, Table, Wanted, seconds_note
+from finetti.data.times import with_ordered_times
 from finetti.errors import DataError
 from finetti.words import spell_cell
 
@@ -25,24 +27,25 @@ def remote_table(frame: Frame, ask: Ask, name: str) -> Table:
             )
     if backend:
         # Narwhals cannot name every type, so it is shown only the wanted columns.
-        plain = {
-            w: _plain(native, s, w in header.wanted.labels, backend) for w, s in sources.items()
-        }
+        plain = {w: _plain(native, s, w, header.wanted, backend) for w, s in sources.items()}
         selected = native.select(**plain)
         frame = nw.from_native(_with_exact_text(selected) if backend == "mysql" else selected)
     else:
         frame = frame.select(nw.col(source).alias(wanted) for wanted, source in sources.items())
+    frame, spans = with_plain_times(frame, header.wanted)
     types = frame.collect_schema().items()
-    columns = (_typed(column, dtype, header.wanted, name) for column, dtype in types)
-    table = Table(frame.select(columns), name, wanted=header.wanted, header=header.names)
-    return with_whole_ids(table)
+    frame = frame.select(_typed(column, dtype, header.wanted, name) for column, dtype in types)
+    frame, notes = with_tidy_ids(frame, header.wanted), tuple(map(seconds_note, spans))
+    table = Table(frame, name, None, notes, header.wanted, header=header.names)
+    return with_ordered_times(with_whole_ids(table))
 
 
 def _typed(name: str, dtype: Any, wanted: Wanted, table: str) -> nw.Expr:
     column = nw.col(name)
     if name not in wanted.numbers or dtype in (nw.Float64, nw.Int64, nw.UInt64):
         # Padding or a collation would make text match differently in different passes.
-        return column.cast(nw.String) if dtype == nw.String else column
+        is_text = dtype == nw.String or (dtype == nw.Unknown and name in wanted.clues)
+        return column.cast(nw.String) if is_text else column
     if not (dtype.is_numeric() or dtype == nw.Boolean):
         raise DataError(
             f"Column {name!r} in {table} has the type {dtype}, not a number. Cast it in your query."
@@ -51,7 +54,7 @@ def _typed(name: str, dtype: Any, wanted: Wanted, table: str) -> nw.Expr:
     return (column.cast(nw.Int32) if dtype == nw.Boolean else column).cast(nw.Float64)
 
 
-def _plain(table: Any, name: str, is_label: bool, backend: str) -> Any:
+def _plain(table: Any, name: str, alias: str, wanted: Wanted, backend: str) -> Any:
     """An Ibis column in a type that can be compared and fetched."""
     column, dtype = table[name], table[name].type()
     # Ibis takes citext and enums for text already, and so would skip a plain cast.
@@ -59,10 +62,14 @@ def _plain(table: Any, name: str, is_label: bool, backend: str) -> Any:
         from ibis.expr.operations import Cast
 
         return Cast(column, to="string").to_expr()
-    if dtype.is_unknown() or dtype.is_uuid() or dtype.is_interval():
+    if (
+        dtype.is_unknown()
+        or dtype.is_uuid()
+        or (dtype.is_interval() and alias not in wanted.numbers)
+    ):
         return column.cast("string")
     # A decimal with no stated scale may have more digits than Arrow's.
-    if is_label and dtype.is_decimal() and dtype.scale is None:
+    if alias in wanted.labels + wanted.clues and dtype.is_decimal() and dtype.scale is None:
         return column.cast("float64")
     if backend == "sqlite" and dtype.is_numeric():
         return _without_text(table, name)

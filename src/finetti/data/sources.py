@@ -40,7 +40,7 @@ def open_parts(source: Any, opener: Opener) -> list[Part]:
     if not parts:
         raise DataError("No data was given, or only empty files. Name a file, or pass a table.")
     wanted = opener.ask(parts[0].header.names)
-    _check_same_columns(parts)
+    parts = _with_same_columns(parts)
     if not wanted.labels or wanted.labels[0] in parts[0].header.positions:
         return parts
     return _with_arms(parts, wanted, by_arm)
@@ -143,12 +143,18 @@ def _held(item: Any, ask: Ask, name: str) -> Part:
     )
 
 
-def _check_same_columns(parts: list[Part]) -> None:
+def _with_same_columns(parts: list[Part]) -> list[Part]:
+    clues = {name for part in parts for name in part.header.wanted.clues}
     names = dict.fromkeys(name for part in parts for name in part.header.positions)
-    for part in parts:
-        for name in names:
-            if name not in part.header.positions:
-                raise missing_column(name, part.header.names, part.name)
+    lacking = [(name, p) for p in parts for name in names if name not in p.header.positions]
+    for name, part in lacking:
+        if name not in clues:
+            raise missing_column(name, part.header.names, part.name)
+
+    def shared(rows: pl.LazyFrame) -> pl.LazyFrame:
+        return rows.drop({name for name, _ in lacking}, strict=False)
+
+    return [part.changed(shared) for part in parts] if lacking else parts
 
 
 def _with_arms(parts: list[Part], wanted: Wanted, by_arm: bool) -> list[Part]:
@@ -167,17 +173,10 @@ def _with_arms(parts: list[Part], wanted: Wanted, by_arm: bool) -> list[Part]:
         message = "No column was named with --arm, so each file or sheet is taken as an arm."
         notes = (Note("arms_from_names", message),)
 
-    def labelled(rows: pl.LazyFrame, label: str) -> pl.LazyFrame:
-        return rows.with_columns(pl.lit(label, pl.Enum(labels)).alias(arm))
-
-    return [
-        replace(
-            part,
-            rows=labelled(part.rows, part.label),
-            strict_rows=None
-            if part.strict_rows is None
-            else labelled(part.strict_rows, part.label),
-            notes=part.notes + notes,
+    def labelled(part: Part) -> Part:
+        label = pl.lit(part.label, pl.Enum(labels)).alias(arm)
+        return replace(
+            part.changed(lambda rows: rows.with_columns(label)), notes=part.notes + notes
         )
-        for part in parts
-    ]
+
+    return list(map(labelled, parts))

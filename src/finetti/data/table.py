@@ -44,6 +44,9 @@ class Wanted:
     days
         Those of ``times`` whose dates in their own zones are wanted too, under `day_column`.
         Only a local table has them.
+    clues
+        Columns that have no role, but show what a row is. They keep their own type, and are left
+        out unless all of the input has them.
     optional
         Names that are left out of the table if the input lacks them.
     counted
@@ -57,15 +60,18 @@ class Wanted:
     optional: frozenset[str] = frozenset()
     counted: bool = False
     days: tuple[str, ...] = ()
+    clues: tuple[str, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
         """Every wanted name, once."""
-        return tuple(dict.fromkeys(self.labels + self.ids + self.numbers + self.times))
+        return tuple(dict.fromkeys(self.labels + self.ids + self.numbers + self.times + self.clues))
 
 
 # What is wanted may depend on the names in a header, as "revenue/orders" does.
 Ask = Callable[[Sequence[str]], Wanted]
+# A column's cells in about the given share of a text file's lines, taken at random.
+Sampler = Callable[[str, float], pl.Series]
 
 
 @dataclass(frozen=True)
@@ -107,6 +113,8 @@ class Table:
         All the input's column names.
     careful
         If ``frame`` hopes that a text file's numbers are plain, what makes a table that does not.
+    samplers
+        One for each file, if all are delimited text.
     """
 
     frame: nw.LazyFrame[Any]
@@ -118,6 +126,7 @@ class Table:
     totals: int = 0
     header: Sequence[str] = ()
     careful: "Callable[[], Table] | None" = field(default=None, repr=False)
+    samplers: tuple[Sampler, ...] = field(default=(), repr=False)
 
     @property
     def local(self) -> bool:

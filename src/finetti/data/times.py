@@ -1,14 +1,17 @@
-"""Reading a column of text as moments."""
+"""Reading a column of text as moments, and refusing numbers that are none."""
 
 from collections.abc import Sequence
 
 import polars as pl
 
+from finetti.data.backends import fetch
 from finetti.data.numbers import MISSING_WORDS
-from finetti.data.table import Origin, day_column
+from finetti.data.table import Origin, Table, day_column
 from finetti.errors import DataError
 
 _CLOCKS = ("", "T%H:%M", "T%H:%M:%S%.f", "T%H:%M%#z", "T%H:%M:%S%.f%#z")
+_YEAR_LAST = "^([1-9]|[12][0-9]|3[01])(0[1-9]|[12][0-9]|3[01])(19[7-9]|20[0-9])[0-9]$"
+_FIRST_ROWS = 1000
 
 
 def read_times(name: str, origins: Sequence[Origin]) -> pl.Expr:
@@ -35,6 +38,21 @@ def read_times(name: str, origins: Sequence[Origin]) -> pl.Expr:
                 "Write them all as 2025-03-31 or 2025-03-31 14:05:00, or all as numbers."
             )
     return moments
+
+
+def with_ordered_times(table: Table) -> Table:
+    """``table``, unless its times are numbers such as 28022025, which comes after 02032025."""
+    schema = table.frame.collect_schema() if table.wanted.times else {}
+    for name in (each for each in table.wanted.times if schema[each].is_numeric()):
+        first = fetch(table.frame.select(name).head(_FIRST_ROWS))[name]
+        digits = first.cast(pl.Int64, strict=False).drop_nulls().cast(pl.String)
+        if 2 * digits.str.contains(_YEAR_LAST).sum() > len(digits):
+            raise DataError(
+                f"Column {name!r} in {table.name} has dates with the day or month first, such as "
+                f"{digits.filter(digits.str.contains(_YEAR_LAST))[0]}, which do not sort as "
+                "numbers. Write them year first, as 2025-03-31 or 20250331."
+            )
+    return table
 
 
 def local_days(name: str, dtype: pl.DataType) -> pl.Expr:

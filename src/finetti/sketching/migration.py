@@ -46,6 +46,7 @@ def _from_version_1(content: Content) -> Content:
         "settings": settings,
         "timed": ["events"] if is_timed else [],
         "mixed_units": {},
+        "id_samples": {},
         "sizes": by_arm(content["units"], "n"),
         "metrics": [metric(each) for each in content["metrics"]],
         "joint": joint and joint | {"groups": by_arm(joint["arms"], "cells")},

@@ -177,6 +177,9 @@ class Sketch:
         The tables of events whose times were held against each unit's exposure.
     mixed_units
         With a dimension of experiments, each one's ``units_in_two_arms``.
+    id_samples
+        Hashes of a few ids, by which a merge sees shared units: under "", or with several
+        experiments under each one's name.
     """
 
     metrics: tuple[MetricSketch, ...]
@@ -190,6 +193,7 @@ class Sketch:
     shards: tuple[str, ...] = ()
     timed: tuple[str, ...] = ()
     mixed_units: Mapping[str, int] = field(default_factory=dict)
+    id_samples: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @cached_property
     def units(self) -> dict[str, int]:

@@ -51,6 +51,7 @@ def to_bytes(sketch: Sketch) -> bytes:
         "settings": sketch.settings,
         "timed": sketch.timed,
         "mixed_units": sketch.mixed_units,
+        "id_samples": sketch.id_samples,
         "rows": asdict(sketch.rows),
         "sizes": _groups(sketch.sizes, "n", int),
         "units_in_two_arms": sketch.units_in_two_arms,
@@ -140,6 +141,7 @@ def _sketch_from(content: dict[str, Any]) -> Sketch:
         shards=tuple(map(str, content["shards"])),
         timed=tuple(map(str, content["timed"])),
         mixed_units=_counts_from(content["mixed_units"]),
+        id_samples={name: tuple(map(str, ids)) for name, ids in content["id_samples"].items()},
     )
 
 

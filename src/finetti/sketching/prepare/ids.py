@@ -39,12 +39,13 @@ def on_one_id(job: Job, tables: Mapping[str, Table]) -> dict[str, Table]:
             return frame if column == unit else frame.with_columns(nw.col(column).alias(unit))
         if all(dtype.is_integer() and dtype not in (nw.UInt64, nw.Int128) for dtype in types):
             return frame.with_columns(nw.col(column).cast(nw.Int64).alias(unit))
-        return _as_text(frame, column, unit)
+        return as_text(frame, column, unit)
 
     return {name: replace(t, frame=met(t.frame, columns[name])) for name, t in tables.items()}
 
 
-def _as_text(frame: Frame, column: str, name: str) -> Frame:
+def as_text(frame: Frame, column: str, name: str) -> Frame:
+    """The frame with a column of ids as text, called ``name``, in one form whatever its type."""
     dtype, native = frame.collect_schema()[column], frame.to_native()
     if isinstance(native, pl.LazyFrame) and dtype == nw.Binary:
         # Sixteen bytes are how Parquet holds a UUID.
