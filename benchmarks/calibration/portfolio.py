@@ -25,7 +25,8 @@ def simulated(shape, experiments, rng):
     n = np.repeat(np.rint(20_000 * rng.lognormal(0, 0.8, experiments)).astype(int), 2)
     successes = rng.binomial(n, np.minimum(0.05 * (1 + np.outer(lifts, [0, 1])), 0.9).ravel())
     labels = {"experiment": np.repeat(np.arange(experiments), 2), "arm": [0, 1] * experiments}
-    return finetti.portfolio(pl.DataFrame(labels | {"n": n, "successes": successes})), lifts
+    table = pl.DataFrame(labels | {"n": n, "successes": successes})
+    return finetti.portfolio(table, experiment="experiment"), lifts
 
 
 def simulated_rows():
@@ -132,7 +133,10 @@ def real_rows():
         "Upworthy": (public_data("upworthy.csv"), upworthy_halves, 0),
     }
     for name, (data, halves, control) in sets.items():
-        results = (finetti.portfolio(half, control=control) for half in halves(data))
+        results = (
+            finetti.portfolio(half, experiment="experiment", control=control)
+            for half in halves(data)
+        )
         found = held_out(*results, is_cumulative=name == "ASOS")
         for metric, (y, shrunk, s, y2, s2, won) in found.items():
             guesses = np.array([y, shrunk, one_normal(y, s)])

@@ -205,7 +205,8 @@ def test_every_form_of_output(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"experiment": None}, "'experiment'"),
+        ({"experiment": None}, "apart with --experiment"),
+        ({"experiment": "trial"}, "'trial'"),
         ({"control": "old"}, "--control fits no"),
         ({"split": "a=1,b=1"}, "--split fits no"),
         ({"by": "test"}, "--by has no effect"),

@@ -29,7 +29,7 @@ def run_command(name: str, typed: Mapping[str, Any]) -> None:
         raise OptionError("Standard output is closed. Send it to /dev/null instead.")
     if printing.html is not None:
         files = [options.get("data"), options.get("output"), *data_in(options.get("events"))]
-        check_output(printing.html, "html", [*files, typed.get("config")])
+        check_output(printing.html, "html", [*files, typed.get("config"), options.get("past")])
     # The command reads the experiment file itself, to tell its options from those typed.
     asked = {key: value for key, value in typed.items() if key not in PrintSpec.options()}
     with _progress_bar():

@@ -12,6 +12,7 @@ from finetti.inference.experiment import (
     open_experiment,
     with_guarded_metrics,
 )
+from finetti.inference.forecast.informed import informed, recentred
 from finetti.notes import Note
 from finetti.sketching.build import build_sketch
 from finetti.sketching.groups import Place
@@ -64,16 +65,27 @@ def notes_on_money(result: Analysed) -> tuple[Note, ...]:
 
 
 def uncapped_effects(
-    result: Analysed, place: Place = ()
+    result: Analysed, place: Place = (), *, levels: bool = False
 ) -> list[tuple[MetricSketch, list[Effect]]]:
-    """Each metric with its arms' effects in one place, as money counts them: with no cap."""
-    found: dict[str, dict[str, Effect]] = {}
+    """Each metric with its arms' effects in one place, as money counts them.
+
+    That is with no cap, and in the light of any past. The arms' differences are then right, or if
+    asked their ``levels``.
+    """
+    found: dict[Place, dict[str, dict[str, Effect]]] = {(): {}, place: {}}
     for effect in result.effects:
-        if effect.place == place:
+        if effect.place in found:
             # A borrowed effect comes before the unborrowed one.
-            found.setdefault(effect.metric, {}).setdefault(effect.arm, effect.uncapped or effect)
-    metrics = result.experiment.sketch.metrics
-    return [(m.uncapped or m, list(found[m.metric.name].values())) for m in metrics]
+            arms = found[effect.place].setdefault(effect.metric, {})
+            arms.setdefault(effect.arm, effect.uncapped or effect)
+
+    def counted(e: Effect) -> Effect:
+        return recentred(e, found[()][e.metric][e.arm]) if place or levels else informed(e)
+
+    return [
+        (m.uncapped or m, [*map(counted, found[place][m.metric.name].values())])
+        for m in result.experiment.sketch.metrics
+    ]
 
 
 def analysed(data: Any, spec: CompareSpec, *, joint: bool = False) -> tuple[Analysed, VerdictSpec]:
@@ -86,17 +98,23 @@ def analysed(data: Any, spec: CompareSpec, *, joint: bool = False) -> tuple[Anal
             f"The option {fixed[0]!r} cannot change a finished result. "
             "Give it to compare or borrow, or pass the data themselves."
         )
-    return data, data.experiment.spec.replace(**spec.randomness)
+    return data, _compared(data).spec.replace(**spec.randomness)
 
 
 def open_pilot(data: Any, spec: S) -> tuple[Experiment, S]:
     """An experiment that may have a single arm, and the spec with what a result passes on to it."""
     if isinstance(data, Analysed):
-        spec = spec.replace(**_inherited(data.experiment, spec) | dict(spec.typed))
+        spec = spec.replace(**_inherited(_compared(data), spec) | dict(spec.typed))
         notes = (_UNBORROWED,) if "pool" in data.settings else ()
         data = replace(data.experiment.sketch, notes=data.experiment.sketch.notes + notes)
     measured = with_guarded_metrics(spec) if isinstance(spec, PlanSpec) else spec
     return experiment_of(build_sketch(data, measured), spec), spec
+
+
+def _compared(result: Analysed) -> Experiment:
+    if not result.effects:
+        raise OptionError("That result has no effect to go on from. Give borrow a treatment.")
+    return result.experiment
 
 
 def _inherited(experiment: Experiment, spec: CheckSpec | PlanSpec) -> dict[str, Any]:

@@ -48,7 +48,7 @@ def command(
             # An experiment file serves many calls, so its own reading options may go unused.
             check_reading_options(typed, data, inputs)
             result = answer(data, spec)
-            inputs += _files(typed.get("config"))
+            inputs += _files([typed.get("config"), options.get("past")])
             return replace(result, sources=_files(data), inputs=inputs)
 
         for name in ("__module__", "__name__", "__qualname__"):

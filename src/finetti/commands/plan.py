@@ -12,6 +12,7 @@ from finetti.commands.result import Result
 from finetti.errors import DataError, OptionError
 from finetti.inference.effect import Verdict
 from finetti.inference.experiment import Experiment
+from finetti.inference.portfolio.past import Past
 from finetti.inference.simulation.more_units import MoreUnits, units_to_settle, weigh_more_units
 from finetti.inference.simulation.sizing import Size, sizes_for
 from finetti.notes import Note
@@ -87,7 +88,9 @@ def plan(data: Any, spec: PlanSpec) -> Plan:
     result = Plan((), None, (), {}, rows, (*notes, *_clusters(repeat)), repeat)
     if pilot and not spec.goals:
         return _running(result, pilot, spec)
-    return replace(result, sizes=tuple(sizes_for(pilot, spec)))
+    past = pilot.past if pilot else Past.read(spec.past, ["rate"], any_name=True)
+    sizes, settings = tuple(sizes_for(pilot, spec, past)), {**repeat, **past.settings}
+    return replace(result, sizes=sizes, notes=result.notes + past.notes, settings=settings)
 
 
 def _clusters(settings: dict[str, Any]) -> list[Note]:

@@ -12,12 +12,13 @@ from finetti.commands.result import Result
 from finetti.errors import OptionError
 from finetti.inference.experiment import experiment_of, sketch_for
 from finetti.inference.portfolio.analysis import Outcome, PortfolioEffect, analyse
-from finetti.inference.portfolio.lifts import FEW_EXPERIMENTS
+from finetti.inference.portfolio.lifts import few_experiments
 from finetti.inference.portfolio.members import members_of
 from finetti.inference.portfolio.track_record import TrackRecord, learn_from
 from finetti.notes import Note
 from finetti.sketching.groups import EXPERIMENT, collapse
 from finetti.sketching.model import RowCount, Sketch
+from finetti.sketching.reuse import given_sketch
 from finetti.spec.borrowing import ExperimentsSpec
 from finetti.spec.commands import PortfolioSpec
 from finetti.spec.inference import VerdictSpec
@@ -100,14 +101,15 @@ def portfolio(data: Any, spec: PortfolioSpec) -> Portfolio:
 
 
 def _sketch(data: Any, spec: PortfolioSpec) -> Sketch:
-    sketch = sketch_for(data, spec)
-    if not sketch.experiments:
-        raise OptionError(
-            "These sketches name no experiment. Save each with a --name, or give rows and "
-            "--experiment."
-        )
-    if sketch.shards and spec.experiment:
+    saved = given_sketch(data)
+    if saved and spec.experiment:
         raise OptionError("Sketches name their own experiments. Leave out --experiment.")
+    if not (saved.experiments if saved else spec.experiment):
+        raise OptionError(
+            "Name the column that tells experiments apart with --experiment, or give sketches "
+            "that were each saved with a --name."
+        )
+    sketch = sketch_for(saved or data, spec)
     arms = len(collapse(sketch.sizes, [EXPERIMENT], sum)) - len(sketch.experiments)
     limits.PORTFOLIO_EFFECTS.check(arms * len(sketch.metrics), "The portfolio")
     return sketch
@@ -120,9 +122,4 @@ def _notes(metrics: Sequence[str], records: Sequence[TrackRecord]) -> Iterator[N
             "nothing_learnt",
             f"No sound experiment has a lift on {listed(unlearnt)}, so nothing is shrunk there.",
         )
-    if few := [name for name, experiments in learnt.items() if experiments < FEW_EXPERIMENTS]:
-        yield Note(
-            "few_experiments",
-            f"Under {FEW_EXPERIMENTS} experiments have a lift on {listed(few)}, so the "
-            "distribution of true lifts leans to a wide prior, and winners may still flatter.",
-        )
+    yield from few_experiments(learnt)

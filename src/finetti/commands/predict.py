@@ -94,10 +94,14 @@ def predict(data: Any, spec: PredictSpec) -> Prediction:
 def _totals(result: Analysed, place: Place, units: int, spec: VerdictSpec) -> Iterator[Total]:
     rule, seen = StoppingRule.of(spec), units_seen(result.effects)
     by, segment = next(((dimension.name, label) for dimension, label in place), (None, None))
-    for metric, effects in uncapped_effects(result, place):
+    both = (uncapped_effects(result, place, levels=levels) for levels in (False, True))
+    for (metric, effects), (_, for_levels) in zip(*both, strict=True):
         own = units_in(metric, place, units)
-        for effect in effects:
+        for effect, other in zip(effects, for_levels, strict=True):
             total = kind_of(metric).total(effect, own, spec)
+            if effect.shrunk and not place:
+                arms = kind_of(metric).total(other, own, spec)
+                total = replace(total, total=arms.total, total_control=arms.total_control)
             # The gap answers the verdict's question, so its interval follows the same rule.
             gap = rule.interval(total.total_difference, Look.at(effect, seen))
             yield replace(total, total_difference=gap, by=by, segment=segment, units=own)

@@ -10,9 +10,11 @@ from typing import Any, TypeVar
 from finetti import limits
 from finetti.data.labels import match_label
 from finetti.errors import DataError, OptionError
+from finetti.inference.portfolio.past import NO_PAST, Past
 from finetti.sketching.build import build_sketch
 from finetti.sketching.model import Sketch
 from finetti.spec.base import Spec
+from finetti.spec.borrowing import PastSpec
 from finetti.spec.commands import CompareSpec
 from finetti.spec.inference import VerdictSpec
 from finetti.spec.metric import Metric
@@ -29,6 +31,7 @@ class Experiment:
     sketch: Sketch
     control: str
     spec: VerdictSpec
+    past: Past = NO_PAST
 
     @property
     def treatments(self) -> tuple[str, ...]:
@@ -38,7 +41,8 @@ class Experiment:
     @property
     def settings(self) -> dict[str, Any]:
         """The options that repeat this analysis."""
-        return {**self.sketch.settings, **self.spec.recorded(), "control": self.control}
+        recorded = {**self.sketch.settings, **self.spec.recorded(), **self.past.settings}
+        return recorded | {"control": self.control}
 
 
 def with_guarded_metrics(spec: S) -> S:
@@ -78,7 +82,8 @@ def experiment_of(sketch: Sketch, asked: Spec) -> Experiment:
     for label in spec.prior if isinstance(spec.prior, ArmPriors) else ():
         find_arm(label, arms, "--prior")
     control = arms[0] if len(arms) == 1 else find_control(spec.control, arms)
-    return Experiment(sketch, control, spec.replace(lower_is_better=sorted(falling)))
+    past = Past.read(PastSpec.of(asked).past, [each.metric.name for each in sketch.metrics])
+    return Experiment(sketch, control, spec.replace(lower_is_better=sorted(falling)), past)
 
 
 def find_arm(wanted: object, arms: Sequence[str], option: str) -> str:

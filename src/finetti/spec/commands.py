@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 
 from finetti.errors import OptionError
 from finetti.spec.base import Spec, flag
-from finetti.spec.borrowing import ExperimentsSpec, PoolSpec
+from finetti.spec.borrowing import ExperimentsSpec, PastSpec, PoolSpec
 from finetti.spec.forecast import PopulationSpec, StakeSpec, UtilitySpec
 from finetti.spec.inference import InferenceSpec, IntervalSpec, StoppingSpec, VerdictSpec
 from finetti.spec.measuring import MeasureSpec, Role
@@ -50,7 +50,7 @@ class DescribeSpec(ConfigSpec, IntervalSpec, MeasureSpec):
     }
 
 
-class CompareSpec(ConfigSpec, VerdictSpec, MeasureSpec):
+class CompareSpec(ConfigSpec, PastSpec, VerdictSpec, MeasureSpec):
     """What did the treatment do? Each arm against the control, and a verdict.
 
     The first metric decides the verdict.
@@ -92,7 +92,7 @@ class BorrowSpec(PoolSpec, CompareSpec):
     """
 
     refuses: ClassVar[Mapping[str, str]] = dict.fromkeys(
-        ("by", "adjust"), "Leave it out, or use compare."
+        ("by", "adjust", "past"), "Leave it out, or use compare."
     )
 
     def check(self) -> None:
@@ -116,11 +116,12 @@ class PortfolioSpec(ExperimentsSpec, CompareSpec):
     """
 
     refuses: ClassVar[Mapping[str, str]] = dict.fromkeys(
-        ("by", "visitors", "planned_units", "looks"), "It suits one experiment, so use compare."
+        ("by", "visitors", "planned_units", "looks", "past"),
+        "It suits one experiment, so use compare.",
     )
 
     def dimensions(self) -> tuple[tuple[Role, str], ...]:
-        return *super().dimensions(), ("experiment", self.experiment or "experiment")
+        return *super().dimensions(), ("experiment", self.experiment or "")
 
 
 class PredictSpec(PopulationSpec, CompareSpec):
@@ -185,14 +186,20 @@ class PlanSpec(StakeSpec, GoalSpec, CompareSpec):
         if self.resamples:
             raise OptionError(f"--method {self.method} is too slow to simulate. Leave it out.")
         if self.planned_units and (self.precision or self.size != self.planned_units):
+            other = self.given("precision", "units")[-1]
             raise OptionError(
-                f"--planned-units and {flag(self.goals[-1])} both set the size. For planned looks "
+                f"--planned-units and {flag(other)} both set the size. For planned looks "
                 "at another size, give --looks in its place."
             )
         unused = self.given(*MeasureSpec.options(), "guardrails")
         if self.baseline is not None and unused:
             raise OptionError(
                 f"{flag(unused[0])} needs pilot data. Give either those or a --baseline rate."
+            )
+        if self.goals == ["past"] and self.population is None:
+            raise OptionError(
+                "With --past, plan sizes a new experiment. Give --lift, --precision or --units; "
+                "or --population, to find the size that gains the most."
             )
         if self.baseline is not None and not self.goals:
             raise OptionError("Say what to plan for: --lift 5%, --precision 2% or --units 100000.")

@@ -86,7 +86,7 @@ class GoalSpec(Spec):
     @property
     def goals(self) -> list[str]:
         """The options that size a new experiment. With none, the data are a running test."""
-        return self.given("lift", "precision", "units")
+        return self.given("lift", "precision", "units", "past")
 
     @property
     def row_runs(self) -> int:
@@ -99,9 +99,12 @@ class GoalSpec(Spec):
 
     def check(self) -> None:
         super().check()
-        if self.precision is not None and len(self.goals) > 1:
+        if self.precision is not None and self.given("lift", "units"):
             raise OptionError("--precision sets the size by itself. Leave out --lift and --units.")
         running = self.given("more", "population", "periods", "value", "cost", "fixed_cost")
+        if self.given("past"):
+            # The population is then what the best size is reckoned over.
+            running = [name for name in running if name not in ("population", "periods")]
         if self.goals and running:
             raise OptionError(
                 f"{flag(running[0])} is for a running test, and {flag(self.goals[0])} for a new "

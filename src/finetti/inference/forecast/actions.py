@@ -13,6 +13,7 @@ from finetti.errors import DataError, OptionError
 from finetti.inference.effect import Effect, GuardrailStatus
 from finetti.inference.experiment import Experiment
 from finetti.inference.forecast.arm_means import ArmMean
+from finetti.inference.forecast.informed import FROM_PAST
 from finetti.inference.forecast.stakes import Stakes
 from finetti.inference.forecast.utility import joint_draws, utilities
 from finetti.inference.kinds import kind_of
@@ -71,7 +72,7 @@ def arm_actions(
     valued: dict[str, Action] = {}
     if arms := _means_by_arm(metric, effects, spec):
         posteriors = [each.posterior for each in arms.values()]
-        if len(arms) > 2:
+        if len(arms) > 2 and not any(FROM_PAST in effect.notes for effect in effects):
             posteriors = kind_of(metric).rivals(list(arms), effects[0].place, spec)
         unkept = [each for each in guardrails if each.status != "kept"]
         valued = _valued(arms, [each.tabulated for each in posteriors], stakes, unkept)

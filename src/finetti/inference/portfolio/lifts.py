@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,13 +12,25 @@ import numpy as np
 
 from finetti.inference.estimate import Estimate
 from finetti.inference.shrinkage import LiftFromLogRatio, Readings, ends_of, estimates_of
+from finetti.notes import Note
 from finetti.stats.arrays import Floats, Ints
 from finetti.stats.distributions.distribution import Distribution, Normal
 from finetti.stats.distributions.normal_mixture import NormalMixtures
 from finetti.stats.hierarchy.mixture import Learnt, learn_mixture, updated
+from finetti.words import listed
 
 # With fewer experiments than this, the weight that each scale starts with is a large part of it.
-FEW_EXPERIMENTS = 20
+_FEW_EXPERIMENTS = 20
+
+
+def few_experiments(experiments: Mapping[str, int]) -> list[Note]:
+    """A note if any metric was learnt from few ``experiments``."""
+    few = [name for name, count in experiments.items() if count < _FEW_EXPERIMENTS]
+    message = (
+        f"Under {_FEW_EXPERIMENTS} experiments have a lift on {listed(few)}, so the distribution "
+        "of true lifts leans to a wide prior, and winners may still flatter."
+    )
+    return [Note("few_experiments", message)] if few else []
 
 
 @dataclass(frozen=True, eq=False, repr=False)

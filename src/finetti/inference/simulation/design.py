@@ -76,6 +76,17 @@ class Design:
         sds = np.concatenate([each.lift_sd(prior) for each in drawn])
         return self._score(units) * float(np.median(sds))
 
+    def rough_power(self, lifts: Floats, units: float) -> Floats:
+        """The chance of shipping at each of many ``lifts``, by the normal approximation."""
+        gaps = (lifts - self.goal.bound.bound) * (-1 if self.baseline.lower_is_better else 1)
+        # An arm's variance is taken to grow with its level, as a rate's or a revenue's does.
+        arm, control = self.split.pair
+        variance = (
+            np.maximum(1 + lifts, 0) / arm + (1 + self.goal.bound.bound) ** 2 / control
+        ) / units
+        scores = gaps / (self.baseline.noise * np.sqrt(variance))
+        return _STANDARD.cdf(scores - self._score(units, self.goal.keeping))
+
     def units_for_lift(self, lift: float, power: float) -> int | None:
         """The size at which ``lift`` is found with this ``power``; None if there is none."""
         margins = [(self.baseline.felt(lift) - self.goal.bound.bound, self.baseline)]

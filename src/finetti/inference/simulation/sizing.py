@@ -10,15 +10,18 @@ from finetti.errors import OptionError
 from finetti.inference.experiment import Experiment
 from finetti.inference.hurdles import goal_for, guardrail_hurdles
 from finetti.inference.kinds import kind_of
+from finetti.inference.portfolio.past import Past
 from finetti.inference.simulation.baseline import Baseline, simulation_error
 from finetti.inference.simulation.design import Design
 from finetti.inference.simulation.means import rate_baseline
+from finetti.inference.simulation.prospects import Ideas, Prospects
 from finetti.inference.simulation.split import Split
 from finetti.notes import Note
 from finetti.spec.commands import PlanSpec
 from finetti.spec.inference import VerdictSpec
 
 _CURVE = (0.25, 0.5, 1.5, 2.0)
+_NO_PAST = Note("no_past", "With no past lifts on this metric, it has no best size.")
 _OUT_OF_REACH = Note("out_of_reach", "No experiment within the limits reaches this goal.")
 
 
@@ -50,6 +53,8 @@ class Size:
         With planned looks, the options that make `compare` follow this plan.
     curve
         The power of other sizes, at the same lift.
+    prospects
+        With a past, what this size does for a typical idea.
     """
 
     metric: str
@@ -65,11 +70,12 @@ class Size:
     precision: float | None = None
     run_with: str | None = None
     curve: tuple[PowerAt, ...] = ()
+    prospects: Prospects | None = None
     notes: tuple[Note, ...] = ()
     is_rate: bool = field(default=False, repr=False)
 
 
-def sizes_for(pilot: Experiment | None, spec: PlanSpec) -> list[Size]:
+def sizes_for(pilot: Experiment | None, spec: PlanSpec, past: Past) -> list[Size]:
     """The first metric's size, which allows for all that a verdict requires, then the others'."""
     demands = pilot.spec if pilot else VerdictSpec.of(spec)
     baselines: dict[str, Baseline | Note]
@@ -88,7 +94,8 @@ def sizes_for(pilot: Experiment | None, spec: PlanSpec) -> list[Size]:
         if isinstance(design, Note):
             sizes.append(Size(name, spec.unknown, notes=(design,)))
         else:
-            sizes.append(_size(design, spec, design.baseline.doubts() if pilot else ()))
+            ideas = Ideas.of(design, past.lifts[name]) if name in past.lifts else None
+            sizes.append(_sized(design, spec, ideas, design.baseline.doubts() if pilot else ()))
     return sizes
 
 
@@ -104,6 +111,19 @@ def _design(
         guardrails.append((hurdle, guarded))
     goal = goal_for(name, spec.min_lift, treatments, falls=baseline.lower_is_better)
     return Design(baseline, goal, guardrails, split, spec, runs)
+
+
+def _sized(design: Design, spec: PlanSpec, ideas: Ideas | None, notes: tuple[Note, ...]) -> Size:
+    """`_size`, with what it does for ``ideas`` like the past ones. Those may be its only goal."""
+    population = spec.future_units() if spec.given("population", "periods") else None
+    if spec.goals == ["past"] and spec.size is None:
+        if not (ideas and population):
+            return Size(design.baseline.metric, "units", notes=(_NO_PAST,))
+        spec = spec.replace(units=ideas.best_size(population)[0])
+    size = _size(design, spec, notes)
+    if ideas and size.units and size.units_per_arm:
+        return replace(size, prospects=ideas.prospects(size.units, population))
+    return size
 
 
 def _size(design: Design, spec: PlanSpec, notes: tuple[Note, ...]) -> Size:

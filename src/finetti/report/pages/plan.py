@@ -43,7 +43,7 @@ def page(result: Plan) -> Document:
 
 
 def _new(result: Plan) -> Iterator[Block]:
-    yield Lead(_headline(result.sizes[0]), _looks(result.sizes[0]))
+    yield Lead(_headline(result.sizes[0]), [*_looks(result.sizes[0]), *_prospects(result.sizes[0])])
     for size in result.sizes:
         yield Heading(size.metric)
         if size.units_per_arm:
@@ -74,6 +74,27 @@ def _looks(size: Size) -> list[str]:
     return [*[early] * bool(size.expected_units), *[run] * bool(size.run_with)]
 
 
+def _prospects(size: Size) -> Iterator[str]:
+    if (found := size.prospects) is None:
+        return
+    yield (
+        f"At this size, an idea like the past ones ships with a chance of {_simulated(found.p_win)}"
+        f", for an expected lift of {_small(found.expected_gain)} from each test."
+    )
+    if found.best_gain is None:
+        yield "--population finds the size that gains the most."
+    else:
+        yield (
+            f"Over {numbers.count(found.population)} units, a test of "
+            f"{numbers.count(found.best_units)} gains the most: "
+            f"{_small(found.best_gain)} on average."
+        )
+
+
+def _small(lift: float) -> str:
+    return numbers.lift(lift, abs(lift))
+
+
 def _stated(size: Size) -> str:
     """A power that was found is spelt as a chance, and one that was asked for as it was given."""
     return (_simulated if size.solved == "power" else numbers.level)(size.power or 0.0)
@@ -93,6 +114,8 @@ def _facts(size: Size, level: float) -> dict[str, str]:
     }
     if size.error is not None:
         facts["Simulation error"] = f"{100 * size.error:.1f} points of power"
+    if size.prospects:
+        facts["A typical idea"] = f"ships with a chance of {_simulated(size.prospects.p_win)}"
     return facts
 
 

@@ -39,7 +39,9 @@ def page(result: Portfolio) -> Document:
     """The verdicts and what they gained, each metric's ideas, then what could not be judged."""
     level, records = result.settings["level"], {each.metric: each for each in result.metrics}
     first = records.get(result.sketch.metrics[0].metric.name)
-    blocks: list[Block] = [Lead(_tally(result), _worth(first, level) if first else ())]
+    blocks: list[Block] = [
+        Lead(_tally(result), [*_mostly_withheld(result), *(_worth(first, level) if first else ())])
+    ]
     for place, (metric, effects) in enumerate(grouped(result.effects, lambda e: e.metric).items()):
         falls = any(effect.lower_is_better for effect in effects)
         blocks.append(Heading(metric + (" (lower is better)" if falls else "")))
@@ -61,6 +63,14 @@ def _many(count: int, noun: str) -> str:
 def _tally(result: Portfolio) -> str:
     counts = Counter(str(each.verdict.decision) for each in result.experiments)
     return ", ".join(f"{n:,} {words}" for key, words in _DECISIONS.items() if (n := counts[key]))
+
+
+def _mostly_withheld(result: Portfolio) -> list[str]:
+    """So many failures usually have one cause, such as a control that was not named."""
+    withheld = [each for each in result.experiments if each.verdict.decision == "withheld"]
+    if 2 * len(withheld) <= len(result.experiments):
+        return []
+    return [f"Most have no verdict. In {withheld[0].experiment}: {withheld[0].verdict.reason}"]
 
 
 def _worth(record: TrackRecord, level: float) -> list[str]:

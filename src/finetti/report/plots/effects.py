@@ -57,7 +57,8 @@ def forest(effects: Sequence[Effect], *, ax: Axes | None = None) -> Axes:
     for y, (_, _, effect) in enumerate(rows):
         if effect is None:
             continue
-        shrunk = effect.shrunk if effect.shrunk and effect.shrunk.scale == "lift" else None
+        is_lift = effect.shrunk and effect.shrunk.scale == "lift"
+        shrunk = effect.shrunk if is_lift and effect.segment is not None else None
         if shrunk:
             series["Shrunk"].append((y + 0.17, shrunk.estimate))
         if effect.lift:

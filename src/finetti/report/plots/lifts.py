@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
     from finetti.commands.portfolio import Portfolio
 
-_MOST_BARS = 60
+# Finer bars would show wiggles in the mixture that no data can resolve.
+_MOST_BARS = 25
 
 
 def true_lifts(result: Portfolio, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
