@@ -78,7 +78,6 @@ def _part(
             separator=separator,
             quote_char='"' if count.has_quotes else None,
             skip_lines=skipped if lines is None else 0,
-            raise_if_empty=lines is None,
             glob=False,
             schema={str(at): pl.String for at in range(width)} | guess.types,
             null_values=guess.nulls or None,
