@@ -119,9 +119,23 @@ def test_a_column_in_two_named_tables_needs_its_tables_name():
     assert net.observed == pytest.approx(gross.observed - back.observed)
 
 
-def test_a_segment_cannot_come_from_events():
-    with pytest.raises(DataError, match="so it holds events"):
-        finetti.compare(SHOP["exposures"], metrics="amount", by="page", **RAW)
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"by": "page"}, "'visits' has rows that differ.*it holds events"),
+        ({"by": "contry"}, "Did you mean 'country'"),
+        ({"metrics": "any(ordered_at > exposed_at)"}, "rows are not paired"),
+        ({"metrics": "sum(1) + orders"}, "reads no column"),
+        ({"window": "7d", "time": "none"}, "needs the time"),
+        ({"until": "2025-01-01", "by": "country"}, r"after --until \(3,300\)"),
+    ],
+)
+def test_what_several_tables_cannot_give_is_said(options, words):
+    events = RAW["events"] | {"users": SHOP["users"]}
+    with pytest.raises(FinettiError, match=words):
+        finetti.compare(
+            SHOP["exposures"], **RAW | {"metrics": "amount", "events": events} | options
+        )
 
 
 def test_attributes_supply_clusters_and_covariates_as_if_they_had_been_joined():
@@ -274,3 +288,19 @@ def test_shards_do_not_merge_if_only_one_found_its_time_columns():
     untimed = finetti.sketch(second, events=SHOP["orders"].drop("ordered_at"), **options)
     with pytest.raises(DataError, match="time columns were not found"):
         finetti.sketch([timed, untimed])
+
+
+@pytest.mark.parametrize(
+    ("command", "options"),
+    [
+        (finetti.describe, {}),
+        (finetti.predict, {"population": 1000}),
+        (finetti.decide, {"population": 1000, "value": 1}),
+        (finetti.plan, {"lift": "50%", "runs": 200}),
+        (finetti.check, {"runs": 100}),
+    ],
+)
+def test_every_readout_says_what_was_measured(command, options):
+    metrics = {"spent": {"value": "amount", "window": "1w..2w"}}
+    result = command(SHOP["exposures"], metrics=metrics, **RAW, **options)
+    assert "spent: orders.amount per user, from 7 to 14 days after exposure" in str(result)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from finetti.commands.compare import compare_experiment
@@ -46,6 +46,7 @@ class Plan(Result):
     rows: RowCount | None
     notes: tuple[Note, ...]
     settings: dict[str, Any]
+    experiment: Experiment | None = field(default=None, repr=False, compare=False)
 
     @property
     def table(self) -> tuple[Size, ...] | tuple[MoreUnits, ...]:
@@ -85,7 +86,7 @@ def plan(data: Any, spec: PlanSpec) -> Plan:
     repeat = (pilot.settings if pilot else inference.recorded()) | GoalSpec.of(spec).recorded()
     repeat |= StakeSpec.of(spec).recorded() | {"seed": spec.seed}
     rows, notes = (pilot.sketch.rows, pilot.sketch.notes) if pilot else (None, ())
-    result = Plan((), None, (), {}, rows, (*notes, *_clusters(repeat)), repeat)
+    result = Plan((), None, (), {}, rows, (*notes, *_clusters(repeat)), repeat, pilot)
     if pilot and not spec.goals:
         return _running(result, pilot, spec)
     past = pilot.past if pilot else Past.read(spec.past, ["rate"], any_name=True)

@@ -145,14 +145,14 @@ class Scope:
 
     def named(self, text: str) -> Column | Count:
         """As `find`, but an unknown name is a column whose table will say that it lacks it."""
-        return self.find(text) or self._in_named_table(text) or Column(text, self._likeliest(text))
+        return self.find(text) or self._in_named_table(text) or self._misspelt(text, -1)
 
     def attribute(self, text: str) -> Column:
         """The column that describes a unit: the main table's, if that has one of this name."""
         if folded(text) in self._names[MAIN]:
             return Column(text)
         found = self.find(text) or self._in_named_table(text)
-        return found if isinstance(found, Column) else Column(text)
+        return found if isinstance(found, Column) else self._misspelt(text, 0)
 
     def occurs_in(self, text: str) -> bool:
         """Whether ``text`` holds the name of any column or table of events."""
@@ -168,10 +168,11 @@ class Scope:
         table = self.table(prefix)
         return Column(name, table) if table and name else None
 
-    def _likeliest(self, text: str) -> str:
-        tables = {name: table for table, names in self._names.items() for name in names}
+    def _misspelt(self, text: str, fallback: int) -> Column:
+        """A column of the table with the nearest name, or else of the table at ``fallback``."""
+        tables = {name: table for table, names in reversed(self._names.items()) for name in names}
         nearest = get_close_matches(folded(text), tables, n=1)
-        return tables[nearest[0]] if nearest else list(self._names)[-1]
+        return Column(text, tables[nearest[0]] if nearest else list(self._names)[fallback])
 
     @cached_property
     def _names(self) -> dict[str, set[str]]:

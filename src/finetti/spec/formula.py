@@ -8,10 +8,12 @@ from dataclasses import dataclass
 
 from finetti.errors import OptionError
 from finetti.spec.expression import (
+    COMPARISONS,
     CONDITIONS,
     MAIN,
     TOTALS,
     Call,
+    Column,
     Count,
     Node,
     Scope,
@@ -170,9 +172,30 @@ def _checked(formula: Formula, text: str) -> Formula:
             "100 * a / b, and the total of each row's own quotient as sum(a / b)."
         )
     for node in (node for part in formula.parts for node in walk(part)):
-        if isinstance(node, Count) and node.table == MAIN:
-            raise OptionError(f"--metric {text!r} may count only a table given with --events.")
+        if fault := _fault_in(node):
+            raise OptionError(f"--metric {text!r} {fault}")
     return formula
+
+
+def _fault_in(node: Node) -> str | None:
+    if isinstance(node, Count) and node.table == MAIN:
+        return "may count only a table given with --events."
+    if is_call(node, *TOTALS) and not tables_of(node):
+        return f"has {node}, which reads no column. A table's name stands for its count of rows."
+    if is_call(node, *COMPARISONS) and len(set(_tables_by_row(node))) > 1:
+        return (
+            "compares columns of two tables, whose rows are not paired. To compare a unit's "
+            "totals, write sum(a) > sum(b)."
+        )
+    return None
+
+
+def _tables_by_row(node: Node) -> Iterator[str]:
+    """The table of each column that is not inside a total."""
+    if isinstance(node, Column):
+        yield node.table
+    for argument in () if is_call(node, *TOTALS) else arguments_of(node):
+        yield from _tables_by_row(argument)
 
 
 def _unreadable(text: str, error: UnsupportedError) -> OptionError:

@@ -128,7 +128,8 @@ def _account(
 def note_times(job: Job) -> None:
     """Say which time columns were found by their names, or that none were."""
     times, spec = job.recipe.times, job.spec
-    for name in job.recipe.events if spec.time is None else ():
+    read = {table for asked in job.recipe.metrics for table in asked.formula.tables}
+    for name in (each for each in job.recipe.events if each in read and spec.time is None):
         what = "event" if len(spec.events) == 1 else f"row of {name}"
         if spec.events[name].time is None and name not in times:
             job.ledger.note(

@@ -18,10 +18,16 @@ from finetti.spec.expression import MAIN, Column
 def restricted(job: Job, tables: Mapping[str, Table]) -> dict[str, Table]:
     """The main table and the tables of events, each with only the rows that meet its condition."""
     main = tables[MAIN]
+    tables = {name: _called(name, table) for name, table in tables.items()}
     for name in sorted(job.recipe.attributes):
         main = _with_attributes(job, main, name, _filtered(job, name, tables[name]))
     kept = {MAIN: main} | {name: tables[name] for name in job.recipe.events}
     return {name: _filtered(job, name, table) for name, table in kept.items()}
+
+
+def _called(name: str, table: Table) -> Table:
+    """Frames have no names of their own by which messages could tell them apart."""
+    return replace(table, name=f"the table {name!r}") if table.name == Table.name else table
 
 
 def _filtered(job: Job, name: str, table: Table) -> Table:
@@ -50,7 +56,7 @@ def _with_attributes(job: Job, main: Table, name: str, table: Table) -> Table:
     units = rows_in(copies)
     if units < rows_in(distinct):
         raise DataError(
-            f"{table.name} has rows that differ for one {unit}, so it holds events, and cannot "
+            f"Since {table.name} has rows that differ for one {unit}, it holds events, and cannot "
             "supply a segment, covariate, cluster or --where. Those need one row for each unit, "
             "from before the experiment."
         )
