@@ -204,7 +204,7 @@ def test_a_table_with_no_usable_row_is_refused(path):
         ({"missing": "skip"}, "'drop', 'zero'"),
         *(({"cap": cap}, "--cap") for cap in ("p100", "big", 0, -1, math.nan, True, [5])),
         ({"events": ROWS}, "needs --unit"),
-        ({"time": "id"}, "needs --events"),
+        ({"time": "none"}, "no effect without --events"),
         ({"count": "y", "unit": "id"}, "Give one"),
         ({"arm": "arm", "by": "arm"}, "--arm and --by"),
         ({"adjust": "X"}, "before the experiment"),

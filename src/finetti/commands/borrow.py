@@ -20,7 +20,9 @@ from finetti.inference.stopping import StoppingRule, units_seen
 from finetti.inference.verdict import conclude
 from finetti.notes import Note
 from finetti.records import flat_rows
+from finetti.sketching.groups import among
 from finetti.sketching.model import RowCount
+from finetti.sketching.strata_notes import with_strata_notes
 from finetti.spec.borrowing import PoolSpec
 from finetti.spec.commands import BorrowSpec
 from finetti.spec.inference import VerdictSpec
@@ -104,6 +106,8 @@ def borrow(data: Any, spec: BorrowSpec) -> Borrowing:
     sketch, pooling = sketch_for(data, spec), PoolSpec.of(spec)
     check_metrics(sketch)
     roles = find_roles(sketch, spec)
+    if spec.strata and roles.treatment is None:
+        raise OptionError("--strata says how a treatment was randomized, so it needs --treatment.")
     experiment = experiment_of(sketch, spec.replace(control=roles.control or sketch.arms[0]))
     loans = _loans(experiment, roles, pooling)
     experiment, health = _own_experiment(experiment, roles)
@@ -121,7 +125,7 @@ def borrow(data: Any, spec: BorrowSpec) -> Borrowing:
         calibration=first.calibration() if spec.calibrate else None,
         sample_ratio=health.sample_ratio,
         rows=sketch.rows,
-        notes=(*doubts, *_notes(loans), *sketch.notes),
+        notes=(*doubts, *_notes(loans), *experiment.sketch.notes),
         settings=_settings(experiment, pooling, roles._replace(pool=first.pool)),
         experiment=experiment,
     )
@@ -138,11 +142,12 @@ def _loans(experiment: Experiment, roles: Roles, pooling: PoolSpec) -> list[Loan
 
 def _own_experiment(experiment: Experiment, roles: Roles) -> tuple[Experiment, Health]:
     """The two arms that were randomized together, whose sizes alone must fit the split."""
-    if roles.treatment is None:
-        return experiment, Health(None, ())
-    own = experiment.control, roles.treatment
-    sizes = {group: n for group, n in experiment.sketch.sizes.items() if group.arm in own}
-    sketch = replace(experiment.sketch, sizes=sizes)
+    own = (experiment.control, roles.treatment) if roles.treatment else ()
+    sketch = with_strata_notes(experiment.sketch.regrouped(among(*own)))
+    if not own:
+        sketch = replace(experiment.sketch, notes=sketch.notes)
+        return replace(experiment, sketch=sketch), Health(None, ())
+    sketch = replace(sketch, metrics=experiment.sketch.metrics, joint=experiment.sketch.joint)
     health = check_health(sketch, experiment.spec.split)
     if health.sample_ratio and health.sample_ratio.observed.keys() - set(own):
         raise OptionError(f"In borrow, --split gives the shares of {listed(own)} only.")

@@ -13,6 +13,7 @@ from finetti.inference.estimation import estimate_effects
 from finetti.inference.experiment import Experiment, open_experiment
 from finetti.inference.health import check_health
 from finetti.inference.segments import shrink_segments
+from finetti.inference.unsound import with_segments_checked
 from finetti.inference.verdict import conclude
 from finetti.notes import Note
 from finetti.sketching.model import MetricSketch, RowCount
@@ -83,7 +84,8 @@ def compare_experiment(experiment: Experiment) -> Comparison:
         effects += found
         heterogeneity += evidence
         progress.report("Comparing", done, len(sketch.metrics))
-    verdict, effects = conclude(effects, spec, withheld=health.withheld)
+    effects, doubts, withheld = with_segments_checked(experiment, effects, health.withheld)
+    verdict, effects = conclude(effects, spec, withheld=withheld)
     overall = [effect for effect in effects if effect.segment is None]
     several = len({effect.arm for effect in overall if effect.p_best is not None}) > 1
     return Comparison(
@@ -92,7 +94,7 @@ def compare_experiment(experiment: Experiment) -> Comparison:
         heterogeneity=tuple(heterogeneity),
         sample_ratio=health.sample_ratio,
         rows=sketch.rows,
-        notes=(*health.notes, *sketch.notes, *([_BEST_OF_ALL] if several else [])),
+        notes=(*health.notes, *doubts, *sketch.notes, *([_BEST_OF_ALL] if several else [])),
         settings=experiment.settings,
         experiment=experiment,
     )

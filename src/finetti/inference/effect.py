@@ -108,14 +108,36 @@ class Heterogeneity:
 
 
 @dataclass(frozen=True)
+class Phase:
+    """A run of time over which the split held: its ``start``, and each arm's ``units``."""
+
+    start: str
+    units: dict[str, int]
+
+
+@dataclass(frozen=True)
 class SampleRatio:
-    """The check that units reached the arms in the planned shares."""
+    """The check that units reached the arms in the planned shares.
+
+    Attributes
+    ----------
+    unchecked
+        Why there was no plan to test, if so: the split is "unknown", is a "ramp", or differs
+        between "strata". There is then no ``p_value``.
+    phases
+        Those of a split that changed while the test ran.
+    since
+        The start of the phase that was tested, if it was not the whole experiment.
+    """
 
     observed: dict[str, int]
     expected: dict[str, float]
     planned: bool
-    p_value: float
+    p_value: float | None
     passed: bool
+    unchecked: str | None = None
+    phases: tuple[Phase, ...] = ()
+    since: str | None = None
 
 
 @dataclass(frozen=True)

@@ -116,8 +116,14 @@ def evidence_in(metric: MetricSketch, arms: Sequence[str], place: Place) -> Evid
 def raw_evidence(metric: MetricSketch, arms: Sequence[str], place: Place) -> Evidence:
     """The units' own values, with no covariates taken out, in the mix of strata of all arms."""
     present, cells, weighting = _compared(metric, arms, place)
-    cells = weighting.reweighted() if weighting else cells
-    return replace(gather_evidence(metric, *map(metric.without_covariates, cells)), arms=present)
+    own = map(metric.without_covariates, weighting.reweighted() if weighting else cells)
+    return replace(gather_evidence(metric, *own), arms=present)
+
+
+def level_evidence(metric: MetricSketch, arm: str, place: Place) -> Evidence:
+    """The evidence on one arm's own level, with no covariates taken out."""
+    arms, (cells,), _ = _compared(metric, [arm], place)
+    return replace(gather_evidence(metric, metric.without_covariates(cells)), arms=arms)
 
 
 def observed_value(metric: MetricSketch, cells: Cells) -> float | None:
@@ -129,7 +135,7 @@ def _compared(
     metric: MetricSketch, arms: Sequence[str], place: Place
 ) -> tuple[tuple[str, ...], list[Cells], Weighting | None]:
     found = {arm: cells for arm in arms if (cells := metric.compared_cells(arm, place))}
-    weighting = Weighting.of(metric, list(found), place)
+    weighting = Weighting.of(metric, list(found), metric.strata(place))
     return tuple(found), weighting.compared() if weighting else list(found.values()), weighting
 
 

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from finetti.inference.posterior import refuse_explicit
+from finetti.inference.weighted_quantiles import as_precise, binned_ranks
 from finetti.notes import Note
 from finetti.sketching.groups import (
     Group,
     Place,
 )
 from finetti.sketching.model import MetricSketch
-from finetti.sketching.scan.ranks import ranks_of
 from finetti.spec.inference import VerdictSpec
 from finetti.spec.prior import prior_for
 from finetti.stats.dirichlet.atoms import Atoms
@@ -63,12 +63,17 @@ def quantile_arms(
         return None
     found = []
     priors = [prior_for(spec.prior, arm) for arm in arms]
-    each = zip(arms, priors, compared, _posteriors(compared, probability, priors), strict=True)
+    for prior in priors if metric.is_ratio else ():
+        refuse_explicit(prior)
+    posteriors = _posteriors(as_precise(metric, arms, place, compared), probability, priors)
+    each = zip(arms, priors, compared, posteriors, strict=True)
     for arm, prior, ranks, posterior in each:
         notes, observed = _notes(posterior, spec), ranks.observed(probability)
         # A stated prior may know what lies beyond the values.
         obstacle = _too_few(arm, ranks, probability) if isinstance(prior, str) else None
-        found.append(QuantileArm(ranks.units, observed, posterior.distribution, notes, obstacle))
+        n = round(sum(cells.n for cells in metric.cells_by_stratum(arm, place)))
+        n = n if metric.strata(place) else ranks.units
+        found.append(QuantileArm(n, observed, posterior.distribution, notes, obstacle))
     return found
 
 
@@ -77,19 +82,17 @@ def compared_ranks(metric: MetricSketch, arms: Sequence[str], place: Place) -> l
     if metric.ranks:
         ranks = [found for arm in arms if (found := metric.ranks.get(Group(arm, place)))]
         return with_ties(ranks) if len(ranks) == len(arms) else None
-    cells = [known for arm in arms if (known := metric.cells(arm, place))]
-    if len(cells) < len(arms):
+    binned = [found for arm in arms if (found := binned_ranks(metric, arm, place))]
+    if len(binned) < len(arms) or metric.is_ratio:
         return None
-    origin = max(np.abs(known.origin).max() for known in cells)
-    return with_ties([ranks_of(known) for known in cells], origin)
+    cells = filter(None, (metric.cells(arm, place) for arm in arms))
+    return with_ties(binned, max(np.abs(known.origin).max() for known in cells))
 
 
 def _posteriors(
     compared: Sequence[Ranks], probability: float, priors: Sequence[Prior]
 ) -> list[QuantilePosterior]:
     if compared[0].excesses:
-        for prior in priors:
-            refuse_explicit(prior)
         sizes = [arm.units for arm in compared]
         masses = end_masses(min(sizes), max(sizes)) * ("default" in priors)
         return [

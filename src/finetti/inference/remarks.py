@@ -29,6 +29,10 @@ _ALL_EXPLAINED = Note(
     "There is no variation left once the covariates are taken out, so one of them probably holds "
     "the metric itself. Give --adjust only columns from before the experiment.",
 )
+_STRATA_ALIKE = Note(
+    NO_VARIATION.code,
+    "There is no variation: within each stratum, every unit in both arms has the same value.",
+)
 _GAUSSIAN_LIFT = Note(
     "gaussian_lift",
     "The Gaussian intervals for lift and for the difference disagree about zero, because lift is "
@@ -67,7 +71,15 @@ def nothing_to_infer(effect: Effect, evidence: Evidence) -> Note | None:
             )
         if math.isnan(sample.variance):
             return _NO_VARIANCE
-    return None if evidence.varies else _ALL_EXPLAINED if evidence.explained else NO_VARIATION
+    if evidence.varies:
+        return None
+    return (
+        _ALL_EXPLAINED
+        if evidence.explained
+        else _STRATA_ALIKE
+        if evidence.weighting
+        else NO_VARIATION
+    )
 
 
 def no_lift(effect: Effect) -> Note:
@@ -134,7 +146,8 @@ def _one_value_dominates(effect: Effect, evidence: Evidence) -> list[Note]:
             without = f"the observed lift is {(means[0] - means[1]) / level:+,.1%}"
         value = f"{numerator + evidence.origin * size:,.10g}"
         value += f" over {size:,.6g}" if evidence.is_ratio else ""
-        value += " after adjustment" if evidence.adjustment.slopes.any() else ""
+        is_adjusted = evidence.adjustment.slopes.any() or evidence.weighting
+        value += " after adjustment" if is_adjusted else ""
         message = (
             f"One value in {(effect.arm, effect.control)[index]!r}, {value}, holds "
             f"{min(part / variance, 0.99):.0%} of the variance. Without it {without}."

@@ -8,7 +8,7 @@ from typing import Any
 
 from finetti.inference import shape
 from finetti.inference.estimate import Estimate
-from finetti.inference.evidence import Evidence, gather_evidence
+from finetti.inference.evidence import Evidence, gather_evidence, level_evidence
 from finetti.inference.remarks import FEWEST_UNITS
 from finetti.notes import Note
 from finetti.sketching.cells import Cells
@@ -95,7 +95,7 @@ def summarise(
 
     ``shapeless`` says why the metric has no values of its own, if it has none.
     """
-    (arm, place), cells = group, metric.cells(*group)
+    (arm, place), cells = group, metric.compared_cells(*group)
     summary = ArmSummary(
         metric.metric.name,
         arm,
@@ -110,7 +110,10 @@ def summarise(
     has_covariates = cells.width > unadjusted.width
     evidence = replace(gather_evidence(metric, unadjusted), arms=(arm,))
     (sample,) = evidence.samples
-    summary = replace(summary, n=round(cells.n), observed=sample.observed, mean=sample.observed)
+    # Strata weigh the level, but the shape is of the values as they are.
+    level = level_evidence(metric, arm, place) if metric.strata(place) else evidence
+    observed = level.samples[0].observed
+    summary = replace(summary, n=round(cells.n), observed=observed, mean=observed)
     obstacle = _obstacle(evidence)
     limit = shapeless or (_COVARIATES if has_covariates else None)
     limit = _SUMMARY if cells.moments_only else limit
@@ -125,7 +128,7 @@ def summarise(
     if not limit:
         figures["minimum"], figures["maximum"] = shape.extremes(cells)
         figures |= {"cells": cells} | ({} if obstacle else shape.tail_figures(sample))
-    return replace(summary, **figures), evidence if obstacle in (None, CONSTANT) else None
+    return replace(summary, **figures), level if obstacle in (None, CONSTANT) else None
 
 
 def _obstacle(evidence: Evidence) -> Note | None:

@@ -17,8 +17,9 @@ import numpy as np
 
 from finetti.sketching.cells import Cells
 from finetti.sketching.compact import compacted
-from finetti.sketching.groups import Place
+from finetti.sketching.groups import Group
 from finetti.sketching.model import MetricSketch
+from finetti.sketching.strata import Strata
 from finetti.stats.arrays import Floats, Ints
 from finetti.stats.dirichlet.units import quotient
 
@@ -46,7 +47,9 @@ class _Arm:
     def of(cls, parts: Sequence[Cells], weights: Floats, is_ratio: bool) -> _Arm:
         cells = Cells.merge(parts)
         stratum = np.repeat(np.arange(len(parts)), [len(part.count) for part in parts])
-        arm = cls(cells, stratum, np.bincount(stratum, cells.count) * 1.0, weights, is_ratio)
+        arm = cls(
+            cells, stratum, np.bincount(stratum, cells.count).astype(float), weights, is_ratio
+        )
         if is_ratio:
             return replace(arm, ratio=float(quotient(*arm.level[:2])))
         return replace(arm, origin=float(arm.residuals(cells)[0, 0]))
@@ -133,19 +136,27 @@ class Weighting:
     _arms: tuple[_Arm, ...]
 
     @classmethod
-    def of(cls, metric: MetricSketch, arms: Sequence[str], place: Place) -> Weighting | None:
-        """None unless there are two strata to weigh, and each of ``arms`` is in them."""
-        strata = metric.strata(place)
-        if not (strata and len(strata.places) > 1 and arms and set(arms) <= strata.units.keys()):
+    def of(
+        cls, metric: MetricSketch, arms: Sequence[str], strata: Strata | None
+    ) -> Weighting | None:
+        """None unless there are two ``strata`` to weigh, and each of ``arms`` is in them all."""
+        if not (strata and len(strata.places) > 1 and arms):
             return None
-        each = (metric.cells_by_stratum(arm, place) for arm in arms)
-        return cls(tuple(_Arm.of(parts, strata.weights, metric.is_ratio) for parts in each))
+        cells, found = metric.by(dimension for dimension, _ in strata.places[0]), []
+        for arm in arms:
+            parts = [each for place in strata.places if (each := cells.get(Group(arm, place)))]
+            if len(parts) < len(strata.places):
+                return None
+            found.append(_Arm.of(parts, strata.weights, metric.is_ratio))
+        return cls(tuple(found))
 
     def compared(self, *, evenly: bool = False) -> list[Cells]:
         """Each arm's weighted cells, less what a stratum gives all its arms alike.
 
         ``evenly`` gives the units as they would be, were the split the same in every stratum.
         """
+        if len(self._arms) == 1 and not evenly:
+            return [self._alone()]
         found = []
         for arm, departures in zip(self._arms, self._departures, strict=True):
             n, total = arm.units, arm.units.sum()
@@ -158,13 +169,11 @@ class Weighting:
             found.append(arm.influences(arm.cells, arm.stratum, weights, stretches, offsets))
         return found
 
-    def alone(self) -> list[Cells]:
-        """Each arm's weighted cells, whose doubt includes the differences between strata."""
-        found = []
-        for arm in self._arms:
-            offsets = arm.unit_weights[:, None] * _gaps(arm.means, arm.level)
-            found.append(arm.influences(arm.cells, arm.stratum, arm.unit_weights, 1.0, offsets))
-        return found
+    def _alone(self) -> Cells:
+        """A lone arm's weighted cells, whose doubt includes the differences between strata."""
+        (arm,) = self._arms
+        offsets = arm.unit_weights[:, None] * _gaps(arm.means, arm.level)
+        return arm.influences(arm.cells, arm.stratum, arm.unit_weights, 1.0, offsets)
 
     def reweighted(self) -> list[Cells]:
         """Each arm's own values, counted as often as their strata are common in all arms."""

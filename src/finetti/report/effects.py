@@ -9,6 +9,7 @@ from typing import TypeVar
 from finetti.inference.effect import Effect, Heterogeneity, Verdict
 from finetti.inference.estimate import Estimate
 from finetti.inference.experiment import counting_order
+from finetti.inference.unsound import UNSOUND
 from finetti.notes import Note
 from finetti.report import numbers, plots
 from finetti.report.document import Block, Figure, Grid, Heading, Notes, Text
@@ -159,6 +160,7 @@ def _segments(
         shown: list[Estimate | None] = [getattr(effect, own), shrunk][: len(columns)]
         spell = numbers.lift if own == "lift" else units.change
         label = str(effect.segment) + (f" ({own})" if own != scale and shown[0] else "")
+        label += " (unsound)" if UNSOUND in effect.notes else ""
         cells = (numbers.estimate(each, spell) for each in shown)
         rows.append([label, numbers.count(effect.n + effect.n_control), *cells])
         bars.append(shown[-1] if own == scale else None)

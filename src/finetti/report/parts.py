@@ -5,13 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from finetti.inference.allocation import ALARM
 from finetti.inference.effect import SampleRatio, Verdict
 from finetti.notes import Note
 from finetti.report import numbers
-from finetti.report.document import Block, Facts, Heading, Lead, Notes, Tone
+from finetti.report.document import Block, Facts, Grid, Heading, Lead, Notes, Tone
 from finetti.sketching.model import MetricSketch, RowCount, Sketch
 
 _TONES: dict[str, Tone] = {"ship": "good", "do not ship": "bad", "withheld": "warning"}
+_UNUSUAL = 0.05
+_UNSEEN = "so units lost from one arm would go unseen."
+_UNCHECKED = {
+    "unknown": f"Not checked, since the plan is unknown, {_UNSEEN}",
+    "ramp": "Not checked against a plan, since it changed. --split checks the last phase.",
+    "strata": f"Not checked, since it differs between strata, {_UNSEEN}",
+}
 
 
 class Units(NamedTuple):
@@ -55,7 +63,8 @@ def checks(
     """The health checks and general notes with which a readout ends."""
     if rows is None:
         return [Notes(notes)]
-    return [Heading("Checks"), split_check(sample_ratio), row_account(rows), Notes(notes)]
+    facts = split_check(sample_ratio), row_account(rows)
+    return [Heading("Checks"), *facts, *_phases(sample_ratio), Notes(notes)]
 
 
 def split_check(check: SampleRatio | None) -> Facts:
@@ -64,10 +73,26 @@ def split_check(check: SampleRatio | None) -> Facts:
         return Facts({})
     total = sum(check.observed.values())
     shares = ", ".join(f"{numbers.rate(n / total)} in {arm}" for arm, n in check.observed.items())
+    if check.p_value is None:
+        return Facts({"Split": f"{shares}. {_UNCHECKED[str(check.unchecked)]}"})
     plan = "the planned split" if check.planned else "an even split"
+    plan += f" from {check.since} on" if check.since else ""
     finding = f"Fits {plan}" if check.passed else f"Does NOT fit {plan}"
     p_value = "p < 0.001" if check.p_value < 0.001 else f"p = {check.p_value:.3f}"
+    if check.passed and check.p_value < _UNUSUAL:
+        finding, p_value = f"Unusual for {plan}", f"{p_value}; a verdict is withheld below {ALARM}"
     return Facts({"Split": f"{finding} ({p_value}): {shares}."})
+
+
+def _phases(check: SampleRatio | None) -> list[Grid]:
+    if check is None or not check.phases:
+        return []
+    rows = []
+    for phase in check.phases:
+        total = sum(phase.units.values())
+        shares = (numbers.rate(n / total) for n in phase.units.values())
+        rows.append([phase.start, numbers.count(total), *shares])
+    return [Grid(["Phase from", "Units", *check.phases[0].units], rows)]
 
 
 def row_account(rows: RowCount) -> Facts:

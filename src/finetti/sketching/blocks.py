@@ -11,7 +11,7 @@ from finetti import limits
 from finetti.data.labels import arm_text
 from finetti.errors import DataError
 from finetti.sketching.cells import Cells
-from finetti.sketching.groups import EXPERIMENT, Dimension, Group, collapse, label_in
+from finetti.sketching.groups import DAY, EXPERIMENT, Dimension, Group, collapse, crossed, label_in
 from finetti.sketching.ledger import NO_ARM, NO_VALUE, Ledger
 from finetti.sketching.merge import check_mergeable
 from finetti.sketching.model import Joint, MetricSketch, Sketch
@@ -24,9 +24,9 @@ from finetti.sketching.prepare.units import UnitTable
 from finetti.sketching.scan.ranks import Rows, rank_groups
 from finetti.sketching.scan.scanner import Block, Scan, scan
 from finetti.sketching.scan.tally import rows_changed
+from finetti.sketching.weighted_ranks import with_weighted_ranks
 from finetti.spec.measuring import MeasureSpec
 from finetti.spec.metric import Metric
-from finetti.stats.dirichlet.quantile import Ranks
 from finetti.words import folded
 
 # Cross-products grow as the square of the columns, so more than these are not kept.
@@ -103,7 +103,7 @@ def sketch_units(job: Job, units: UnitTable) -> Sketch:
             sketched = replace(limited, cap=caps[metric], uncapped=sketched)
         if metric.kind == "quantile" and not keeping.mergeable:
             coded = units if units.is_surveyed else units.numbered(scanned.spellings)
-            sketched = replace(sketched, ranks=_ranks(job, coded, sketched))
+            sketched = _ranked(job, coded, sketched)
         if metric.kind == "mean" and spec.cluster is not None:
             binary = is_binary(units.table.frame, *units.layout.metrics[metric])
             sketched = replace(sketched, is_binary=binary)
@@ -201,14 +201,14 @@ def _scan(
         sizes = {units.group(group): n for group, n in found.units.items()}
         return _Scanned(dict(zip(blocks, cells, strict=True)), sizes, found.spellings)
 
-    scanned = _Scanned()
-    for partition in job.recipe.partitions:
+    scanned, (across, *by_segment) = _Scanned(), crossed(units.dimensions)
+    for partition in by_segment or [across]:
         scanned |= run(partition)
     if not units.is_surveyed:
         _account(job, units, scans[0])
     if job.spec.cluster is None or not job.spec.by:
         return scanned
-    whole = run(across := job.recipe.across)
+    whole = run(across)
     return scanned if whole.sizes == collapse(scanned.sizes, across, sum) else scanned | whole
 
 
@@ -265,7 +265,7 @@ def _account(job: Job, units: UnitTable, found: Scan) -> None:
     job.ledger.check_rows_remain(units.table.name)
 
 
-def _ranks(job: Job, units: UnitTable, sketched: MetricSketch) -> dict[Group, Ranks]:
+def _ranked(job: Job, units: UnitTable, sketched: MetricSketch) -> MetricSketch:
     if (ranked := units.ranked.get(sketched.metric)) is not None:
         rows = Rows(job.hold(ranked, ranked.frame).frame, "value", cluster="cluster")
     else:
@@ -273,5 +273,8 @@ def _ranks(job: Job, units: UnitTable, sketched: MetricSketch) -> dict[Group, Ra
         valued = units.table.frame.filter(~nw.col(value).is_null())
         rows = Rows(valued, value, units.count, job.spec.cluster and "cluster")
     dimensions = {dimension: units.coded(column) for dimension, column in units.dimensions.items()}
-    partitions = dict.fromkeys([job.recipe.across, *job.recipe.partitions])
-    return rank_groups(rows, sketched, units.coded(units.arm), dimensions, partitions)
+    partitions = crossed(dimensions.keys() - {DAY})
+    if any(dimension.role == "stratum" for dimension in dimensions):
+        return with_weighted_ranks(sketched, rows, units, partitions)
+    ranks = rank_groups(rows, sketched, units.coded(units.arm), dimensions, partitions)
+    return replace(sketched, ranks=ranks)

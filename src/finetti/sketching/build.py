@@ -16,6 +16,7 @@ from finetti.notes import Note
 from finetti.sketching.blocks import NeedsSurveyError, sketch_units
 from finetti.sketching.model import Sketch
 from finetti.sketching.options import check_for_rows
+from finetti.sketching.phases import with_phases
 from finetti.sketching.prepare.clock import with_times
 from finetti.sketching.prepare.ids import on_one_id
 from finetti.sketching.prepare.job import Job
@@ -23,6 +24,7 @@ from finetti.sketching.prepare.restrict import restricted
 from finetti.sketching.prepare.units import plain_units, surveyed_units
 from finetti.sketching.recipe import SUMMARY_FORM, Keeping, Recipe
 from finetti.sketching.reuse import given_sketch, reused
+from finetti.sketching.strata_notes import with_strata_notes
 from finetti.sketching.summary import sketch_summary, summary_columns
 from finetti.sketching.visitors import with_visitors
 from finetti.spec.expression import MAIN
@@ -44,6 +46,11 @@ def build_sketch(data: Any, spec: MeasureSpec, **kept: bool) -> Sketch:
     ({'new': 2, 'old': 3}, 2.0)
     """
     keeping = Keeping(**kept)
+    sketch = _sketch_of(data, spec, keeping)
+    return sketch if keeping.mergeable else with_strata_notes(with_phases(sketch))
+
+
+def _sketch_of(data: Any, spec: MeasureSpec, keeping: Keeping) -> Sketch:
     if (sketch := given_sketch(data)) is not None:
         is_apart = keeping.mergeable or "experiment" in dict(spec.dimensions())
         return reused(sketch if is_apart else sketch.side_by_side(), spec, keeping)

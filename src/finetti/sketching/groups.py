@@ -4,7 +4,7 @@ A mapping from groups may hold the same units several times over, in a *partitio
 dimensions: by country and by platform, say, or by segment and whole where clusters span segments.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
 from finetti.spec.measuring import Role as Role
@@ -24,6 +24,9 @@ class Dimension(NamedTuple):
 
 
 EXPERIMENT = Dimension("experiment", "experiment")
+# When a unit was first exposed: the day, and the start of the run of time in which the split held.
+DAY = Dimension("day", "day")
+PHASE = Dimension("stratum", "phase of the ramp")
 
 # A label in each of some dimensions, sorted by dimension. No labels stand for all units.
 Place = tuple[tuple[Dimension, str], ...]
@@ -54,6 +57,24 @@ def label_in(place: Place, role: Role) -> str | None:
 def segment_column(place: Place) -> str | None:
     """The column that names the place's segment, if it has one."""
     return next((name for (role, name), _ in place if role == "segment"), None)
+
+
+def across(groups: Iterable[Group], role: Role | None = None) -> frozenset[Dimension]:
+    """The dimensions that every group has, which are all but those of segments; or of one role."""
+    dimensions = next(iter(groups), Group("")).dimensions
+    return frozenset(d for d in dimensions if d.role != "segment" and role in (None, d.role))
+
+
+def among(*arms: str) -> Callable[[Group], Group | None]:
+    """The change of groups that keeps only these arms."""
+    return lambda group: group if group.arm in arms else None
+
+
+def crossed(dimensions: Collection[Dimension]) -> list[tuple[Dimension, ...]]:
+    """The dimensions that are not of segments, then those with each column of segments in turn."""
+    shared = [each for each in dimensions if each.role != "segment"]
+    segments = [[each] for each in dimensions if each.role == "segment"]
+    return [tuple(sorted([*shared, *own])) for own in ([], *segments)]
 
 
 def partitions(groups: Iterable[Group]) -> list[frozenset[Dimension]]:

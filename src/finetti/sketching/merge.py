@@ -16,9 +16,12 @@ from finetti.errors import DataError, OptionError
 from finetti.sketching.cells import Cells
 from finetti.sketching.compact import compacted
 from finetti.sketching.groups import (
+    DAY,
     EXPERIMENT,
+    NULL_SEGMENT,
     Dimension,
     Group,
+    across,
     collapse,
     label_in,
     partitions,
@@ -47,7 +50,7 @@ def merge_sketches(sketches: Sequence[Sketch], names: Sequence[str]) -> Sketch:
         check_mergeable(each.metric for each in sketch.metrics if each.is_ratio)
         _check_alike(sketches[0], sketch, f"{names[0]} and {name}")
     experiments = sorted({name for sketch in sketches for name in sketch.experiments})
-    parts = _with_shared_labels(sketches, apart=len(experiments) > 1)
+    parts = _with_shared_labels(_all_with_days(sketches), apart=len(experiments) > 1)
     ledger = _account(parts, names)
     return Sketch(
         metrics=_merged_metrics(parts),
@@ -168,7 +171,7 @@ def setting_key(option: str, value: Any) -> object:
         value = [value]
     if isinstance(value, list):
         keys = [folded(each) for each in value]
-        return sorted(keys) if option in ("metrics", "by") else keys
+        return sorted(keys) if option in ("metrics", "by", "strata") else keys
     return folded(value) if isinstance(value, str) else value
 
 
@@ -198,6 +201,19 @@ def _with_shared_labels(sketches: Sequence[Sketch], *, apart: bool) -> list[Sket
         return Group(arm, tuple(place))
 
     return [part.regrouped(respelt) for part in parts]
+
+
+def _all_with_days(sketches: Sequence[Sketch]) -> Sequence[Sketch]:
+    """Beside sketches that know their units' days, the others' units share one unknown day."""
+
+    def undated(group: Group) -> Group:
+        return Group(group.arm, tuple(sorted([*group.place, (DAY, NULL_SEGMENT)])))
+
+    if not any(DAY in across(sketch.sizes) for sketch in sketches):
+        return sketches
+    return [
+        sketch if DAY in across(sketch.sizes) else sketch.regrouped(undated) for sketch in sketches
+    ]
 
 
 def _in_its_experiment(sketch: Sketch) -> Sketch:

@@ -10,30 +10,39 @@ from finetti.spec.events import Source
 from finetti.spec.expression import UNNAMED
 from finetti.spec.measuring import MeasureSpec
 from finetti.spec.metric import recorded_metrics
+from finetti.words import folded
 
 
 def check_for_rows(spec: MeasureSpec) -> None:
     """Refuse options that cannot both hold for rows."""
     if spec.events and spec.unit is None:
         raise OptionError("--events needs --unit, the id column that joins the two tables.")
-    if spec.time is not None and not (spec.events or spec.until):
-        raise OptionError("--time orders events and exposures, so it needs --events or --until.")
+    if spec.time is not None and folded(spec.time) == "none" and not spec.events:
+        raise OptionError("--time none has no effect without --events. Leave it out.")
     if spec.count is not None and spec.unit is not None:
         raise OptionError(
             "--count makes each row many units, and --unit makes many rows one unit. Give one "
             "of them; --cluster works with either."
         )
-    if spec.visitors and (spec.events or spec.dimensions() or spec.adjust or spec.cluster):
+    if spec.visitors and (
+        spec.events or spec.dimensions() or spec.adjust or spec.cluster or spec.time
+    ):
         raise OptionError(
             "--visitors says nothing of the other units but their number, so it cannot go with "
-            "--by, --adjust, --cluster or --events. Give a table of all units, with --events."
+            "--by, --strata, --time, --adjust, --cluster or --events. Give a table of all units, "
+            "with --events."
         )
     if spec.arm in spec.adjust:
         raise not_a_covariate(str(spec.arm), "the arm")
     others = {"by": spec.by, "unit": [spec.unit], "cluster": [spec.cluster], "count": [spec.count]}
-    for option, names in others.items():
+    for option, names in (others | {"strata": spec.strata}).items():
         if spec.arm is not None and spec.arm in names:
             raise OptionError(f"--arm and --{option} both name {spec.arm!r}. Change one.")
+    if same := [name for name in spec.strata if name in (spec.unit, spec.cluster)]:
+        raise OptionError(
+            f"--strata {same[0]!r} names what was randomized, so each stratum would have one arm. "
+            "Name the blocks or pairs within which the arms were drawn."
+        )
 
 
 def settings_of(spec: MeasureSpec) -> dict[str, Any]:

@@ -34,11 +34,14 @@ class Keeping:
         One cell for each distinct value or tuple, for resampling.
     mergeable
         Only what a file can hold, in a form that every shard shares.
+    daily
+        Each unit's day of first exposure, where times are known.
     """
 
     joint: bool = False
     distinct: bool = False
     mergeable: bool = False
+    daily: bool = False
 
 
 @dataclass(frozen=True)
@@ -99,17 +102,6 @@ class Recipe:
             EXPERIMENT if role == "experiment" else Dimension(role, name): self.column(name)
             for role, name in self.spec.dimensions()
         }
-
-    @property
-    def across(self) -> tuple[Dimension, ...]:
-        """The dimensions that every partition has."""
-        return tuple(sorted(each for each in self.dimensions if each.role != "segment"))
-
-    @cached_property
-    def partitions(self) -> list[tuple[Dimension, ...]]:
-        """The dimensions of each scan: one column of segments, with all that cut across them."""
-        segments = [[each] for each in self.dimensions if each.role == "segment"]
-        return [tuple(sorted([*self.across, *own])) for own in segments or [[]]]
 
     @property
     def cluster(self) -> str | None:

@@ -53,10 +53,13 @@ class Strata:
         """What one of the arm's units weighs in each stratum, where its average unit weighs 1."""
         return self.weights * float(self.units[arm].sum()) / self.units[arm]
 
-    def effective_units(self, arm: str, power: int = 1) -> float:
-        """How many equal units the arm's are worth to a mean, or at ``power`` 2 to a variance."""
+    def efficiency(self, arm: str, power: int = 1) -> float:
+        """What one of the arm's units is worth to a mean, or at ``power`` 2 to a variance.
+
+        It is 1 where all weigh alike (Kish's effective size, over the actual one).
+        """
         units, weights = self.units[arm], self.unit_weights(arm) ** power
-        return float((units @ weights) ** 2 / (units @ weights**2))
+        return float((units @ weights) ** 2 / (units @ weights**2) / units.sum())
 
 
 def outside_strata(place: Place) -> Place:

@@ -32,6 +32,7 @@ from finetti.stats.dirichlet.prior import Prior
 Method = Literal["exact", "gaussian", "bayesian-bootstrap", "bootstrap", "stick-breaking"]
 # Each arm's label as it was typed, and its planned share.
 Shares = tuple[tuple[object, float], ...]
+UNKNOWN_SPLIT: Shares = ()
 
 _FEWEST_DRAWS = 100
 _MOST_LOOKS = 100
@@ -52,15 +53,19 @@ def _seed(value: object, option: str) -> int:
 
 
 def _split(value: str | Mapping[str, float], option: str) -> Shares:
+    if isinstance(value, str) and value.strip().lower() == "unknown":
+        return UNKNOWN_SPLIT
     pairs = value.items() if isinstance(value, Mapping) else _PLANNED_SHARE.findall(str(value))
     try:
         shares = tuple((arm, float(share)) for arm, share in pairs)
     except (TypeError, ValueError):
         shares = ()
     unread = isinstance(value, str) and _PLANNED_SHARE.sub("", value).strip()
-    if unread or len(shares) < 2 or not all(0 < share < math.inf for _, share in shares):
+    above_zero = sum(share > 0 for _, share in shares)
+    if unread or above_zero < 2 or not all(0 <= share < math.inf for _, share in shares):
         raise OptionError(
-            f"{option} {value!r} must give each arm one share above 0, as in old=90,new=10."
+            f"{option} {value!r} must give each arm one share, and two of them above 0, as in "
+            "old=90,new=10, or else be unknown."
         )
     return shares
 
@@ -136,7 +141,8 @@ class InferenceSpec(IntervalSpec):
         record="never",
     )
     split: Option[str | Mapping[str, float], Shares | None] = Option(
-        _split, "The planned allocation, such as old=90,new=10, for the sample-ratio check."
+        _split,
+        "The planned allocation, such as old=90,new=10, for the sample-ratio check; or unknown.",
     )
 
     def check(self) -> None:

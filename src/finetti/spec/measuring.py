@@ -70,6 +70,9 @@ class MeasureSpec(ReadSpec):
         "Keep the rows, but whole clusters named in this column were randomized."
     )
     by: Texts = _columns("A column that names each unit's segment. Each is taken on its own.")
+    strata: Texts = _columns(
+        "A column of blocks, pairs or periods, within each of which the split was fixed."
+    )
     adjust: Texts = _columns("A pre-experiment covariate, to reduce variance.")
     cap: Option[str | float, str | float | None] = Option(
         parse_cap,
@@ -86,7 +89,8 @@ class MeasureSpec(ReadSpec):
         shared_by_shards=True,
     )
     time: Text = _column(
-        "The time column of exposures and events, or one of each (exposed_at,ordered_at), or none."
+        "The column of exposure times, which shows any ramp. With --events, the time column of "
+        "both tables, or one of each (exposed_at,ordered_at), or none."
     )
     window: Option[str, Window | None] = Option(
         parse_window,
@@ -116,4 +120,5 @@ class MeasureSpec(ReadSpec):
 
         Each column of segments is a partition of its own, and the others cut across them all.
         """
-        return tuple(("segment", name) for name in self.by)
+        roles: dict[Role, Sequence[str]] = {"segment": self.by, "stratum": self.strata}
+        return tuple((role, name) for role, names in roles.items() for name in names)

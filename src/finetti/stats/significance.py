@@ -13,11 +13,14 @@ def misfit(counts: Sequence[tuple[float, float]]) -> float:
     >>> round(misfit([(5050, 5000), (4950, 5000)]), 2)
     1.0
     """
+    if any(seen and not due for seen, due in counts):
+        return math.inf
     return sum(
         2 * (seen * math.log1p((seen - due) / due) - (seen - due))
         if seen > due
         else (seen - due) ** 2 / due
         for seen, due in counts
+        if due
     )
 
 
@@ -30,8 +33,8 @@ def chi_square_tail(statistic: float, degrees: int) -> float:
     0.05
     """
     half = statistic / 2
-    if half <= 0:
-        return 1.0
+    if not 0 < half < math.inf:
+        return float(half <= 0)
     powers = (degrees / 2 - step for step in range(1, degrees // 2 + 1))
     tail = sum(math.exp(k * math.log(half) - half - math.lgamma(k + 1)) for k in powers)
     return min(tail + (math.erfc(math.sqrt(half)) if degrees % 2 else 0.0), 1.0)

@@ -11,11 +11,14 @@ import numpy as np
 
 from finetti.data.labels import match_label
 from finetti.errors import OptionError
-from finetti.inference.evidence import Evidence, gather_evidence
+from finetti.inference.evidence import Evidence, evidence_in, gather_evidence
 from finetti.inference.posterior import is_gaussian, posteriors, prior_atoms
 from finetti.inference.sample import Sample
+from finetti.inference.weighting import Weighting
 from finetti.sketching.cells import Cells
+from finetti.sketching.groups import among
 from finetti.sketching.model import MetricSketch
+from finetti.sketching.strata import Strata
 from finetti.spec.inference import VerdictSpec
 from finetti.spec.prior import ArmPriors
 from finetti.stats.arrays import Floats, Ints
@@ -71,24 +74,23 @@ class Controls:
 
         With no treatment, the own control's is the one it has beside all the other groups.
         """
-        own, *rest = filter(None, map(metric.cells, labels))
-        first = metric.cells(treatment) if treatment else None
-        pairs = [
-            replace(gather_evidence(metric, cells, own), arms=(label, labels[0]))
-            for label, cells in zip(
-                (treatment or labels[1], *labels[1:]),
-                (first or Cells.merge(rest), *rest),
-                strict=True,
-            )
-        ]
+        own, *rest = labels
+        if treatment:
+            randomized = metric.regrouped(among(own, treatment))
+            first, strata = evidence_in(randomized, (treatment, own), ()), randomized.strata()
+        else:
+            cells, *others = filter(None, map(metric.cells, labels))
+            first, strata = gather_evidence(metric, Cells.merge(others), cells), None
+            first = replace(first, arms=(rest[0], own))
+        pairs = [first, *(_beside(metric, label, own, strata) for label in rest)]
         if isinstance(spec.prior, ArmPriors):
             unnamed = (label for label in labels[1:] if not match_label(label, spec.prior))
             spec = spec.replace(prior=dict.fromkeys(unnamed, "none") | spec.prior)
         found = posteriors(pairs, spec)
         arms = [_arm(pair, 0, both[0], spec) for pair, both in zip(pairs, found, strict=True)]
         groups = _arm(pairs[0], 1, found[0][1], spec), *arms[1:]
-        is_rate = metric.is_rate and not metric.is_ratio
-        return cls(tuple(labels), arms[0] if first else None, groups, pairs[0], spec, is_rate)
+        is_rate = metric.is_rate and not metric.is_ratio and not first.weighting
+        return cls(tuple(labels), arms[0] if treatment else None, groups, pairs[0], spec, is_rate)
 
     @property
     def are_rates(self) -> bool:
@@ -159,6 +161,14 @@ def _with_prior(values: Floats, prior: Atoms | None, *, varies: bool) -> tuple[F
         values = np.append(values, points[np.abs(points - values[0]).argmax()])
     nearest = np.abs(points[:, None] - values).argmin(axis=1)
     return values, np.bincount(nearest, masses, len(values)).astype(float)
+
+
+def _beside(metric: MetricSketch, label: str, own: str, strata: Strata | None) -> Evidence:
+    """A group beside the own control: in the experiment's mix of ``strata``, if it has them all."""
+    arms = label, own
+    weighting = Weighting.of(metric, arms, strata)
+    cells = weighting.compared() if weighting else filter(None, map(metric.cells, arms))
+    return replace(gather_evidence(metric, *cells), weighting=weighting, arms=arms)
 
 
 def _arm(pair: Evidence, index: int, posterior: Distribution, spec: VerdictSpec) -> GroupPosterior:

@@ -18,8 +18,11 @@ from finetti.inference.evidence import observed_value
 from finetti.inference.kinds import kind_of
 from finetti.inference.remarks import FEWEST_UNITS
 from finetti.inference.stopping import StoppingRule, units_seen
+from finetti.inference.weighting import Weighting
 from finetti.notes import Note
+from finetti.sketching.groups import PHASE, among
 from finetti.sketching.model import MetricSketch
+from finetti.sketching.strata import Strata
 from finetti.spec.borrowing import PoolSpec
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.distributions.contrast import Contrast
@@ -88,14 +91,16 @@ def take_loan(
 ) -> Loan:
     """Borrow for one metric. Only the first must have groups to borrow from."""
     name, (treatment, own, named), alone = metric.metric.name, roles, None
+    strata = None
     if treatment is not None and own is not None:
-        (alone,) = estimate_effects(metric, [treatment], own, [()], spec)
+        randomized = metric.regrouped(among(own, treatment))
+        (alone,) = estimate_effects(randomized, [treatment], own, [()], spec)
+        strata = randomized.strata()
     if kind_of(metric).no_total:
         return Loan(name, alone, [], [_NO_TOTAL])
-    pool = [label for label in named if _is_usable(metric, label)]
-    unused = (
-        f"Left out of the pool for having too little data: {listed(sorted({*named} - {*pool}))}."
-    )
+    pool = [label for label in named if _is_usable(metric, label) and _spans(metric, label, strata)]
+    reason = "having too little data" + ", or none in some stratum" * bool(strata)
+    unused = f"Left out of the pool for {reason}: {listed(sorted({*named} - {*pool}))}."
     notes = [Note("group_left_out", unused)] if len(pool) < len(named) else []
     labels = pool if own is None else [own, *pool]
     # The notes' model is defined for one group too, and the notes start with that case.
@@ -121,6 +126,16 @@ def take_loan(
 def _is_usable(metric: MetricSketch, label: str) -> bool:
     cells = metric.cells(label)
     return bool(cells and cells.n >= FEWEST_UNITS and observed_value(metric, cells) is not None)
+
+
+def _spans(metric: MetricSketch, label: str, strata: Strata | None) -> bool:
+    """Whether a group can be weighted to the experiment's mix of strata, or has no need to be.
+
+    Groups from other times share no phase of a ramp, and differ by time as they always may.
+    """
+    if not strata or len(strata.places) < 2 or [d for d, _ in strata.places[0]] == [PHASE]:
+        return True
+    return Weighting.of(metric, [label], strata) is not None
 
 
 def _effect(alone: Effect, fit: BorrowingModel) -> Effect:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from finetti.inference.effect import Effect
-from finetti.inference.evidence import Evidence, evidence_in, gather_evidence
+from finetti.inference.evidence import Evidence, evidence_in, raw_evidence
 from finetti.sketching.model import MetricSketch
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.distributions.distribution import Affine, Distribution
@@ -31,10 +31,7 @@ class ArmMean:
 def evidence_for(metric: MetricSketch, effect: Effect, *, adjusted: bool = True) -> Evidence:
     """The evidence of an effect's arm and control, both of which must have units."""
     arms = effect.arm, effect.control
-    if adjusted:
-        return evidence_in(metric, arms, effect.place)
-    cells = filter(None, (metric.cells(arm, effect.place) for arm in arms))
-    return gather_evidence(metric, *map(metric.without_covariates, cells))
+    return (evidence_in if adjusted else raw_evidence)(metric, arms, effect.place)
 
 
 def arm_means(

@@ -56,9 +56,10 @@ def predicted_total(metric: MetricSketch, effect: Effect, units: int, spec: Verd
     evidence = raw = evidence_for(metric, effect)
     arm, control = arm_means(metric, effect, spec, evidence)
     explained = 0.0
-    if evidence.adjustment.slopes.size:
-        # Adjusting sharpens the mean, but future units will vary as much as the raw ones did.
+    if evidence.adjustment.slopes.size or evidence.weighting:
+        # These sharpen the mean, but future units will vary as much as the raw ones did.
         raw = evidence_for(metric, effect, adjusted=False)
+    if evidence.adjustment.slopes.size:
         # Even covariates that explain nothing, or were refused, had a chance part in the binning.
         by_chance = math.sqrt(max(sample.variance for sample in raw.samples))
         explained = max(evidence.level_error * math.sqrt(sum(s.n for s in raw.samples)), by_chance)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from finetti.errors import OptionError
-from finetti.inference.evidence import gather_evidence
+from finetti.inference.evidence import evidence_in
 from finetti.inference.experiment import Experiment
 from finetti.inference.forecast.arm_means import ArmMean
 from finetti.inference.kinds import kind_of
@@ -70,13 +70,13 @@ def utilities(utility: Utility, actions: Sequence[Any], draws: Draws, count: int
 
 
 def _shared(metric: MetricSketch, count: int, spec: VerdictSpec) -> Floats | float:
-    """Draws of the error in the covariates' mean, in the metric's units."""
-    labels = sorted({group.arm for group in metric.groups})
-    arms = [cells for arm in labels if (cells := metric.cells(arm))]
-    if kind_of(metric).no_total or not arms or arms[0].width == 1 + metric.is_ratio:
+    """Draws of the error in the mix of covariates and strata, in the metric's units."""
+    arms = sorted(strata.units if (strata := metric.strata()) else (g.arm for g in metric.by(())))
+    is_shared = strata.places if strata else metric.covariates
+    if kind_of(metric).no_total or not (arms and is_shared):
         return 0.0
     noise: Floats = spec.rng_for("shared", metric.metric.name).standard_normal(count)
-    return gather_evidence(metric, *arms).level_error * (noise - float(noise.mean()))
+    return evidence_in(metric, arms, ()).level_error * (noise - float(noise.mean()))
 
 
 def _correlation(experiment: Experiment, arm: str, metrics: Sequence[MetricSketch]) -> Floats:

@@ -70,7 +70,7 @@ class Quantile(Kind):
 
     def _effect(self, blank: Effect, spec: VerdictSpec) -> Effect:
         metric = self.sketched
-        labels = [label for label in (blank.arm, blank.control) if metric.cells(label, blank.place)]
+        labels = [a for a in (blank.arm, blank.control) if metric.cells_by_stratum(a, blank.place)]
         present = quantile_arms(metric, labels, blank.place, spec) if labels else None
         found = dict(zip(labels, present or (), strict=False))
         arm, control = found.get(blank.arm), found.get(blank.control)

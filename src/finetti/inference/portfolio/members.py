@@ -13,7 +13,7 @@ from finetti.inference.health import Health, check_health
 from finetti.notes import Note
 from finetti.sketching.groups import EXPERIMENT, NULL_SEGMENT, Group, label_in
 from finetti.sketching.model import MetricSketch, Sketch
-from finetti.spec.inference import Shares, VerdictSpec
+from finetti.spec.inference import UNKNOWN_SPLIT, Shares, VerdictSpec
 from finetti.words import listed
 
 T = TypeVar("T")
@@ -68,8 +68,15 @@ def _apart(values: Mapping[Group, T], sketch: Sketch) -> dict[str, dict[Group, T
 def _metric_apart(metric: MetricSketch, sketch: Sketch) -> dict[str, MetricSketch]:
     ranks = _apart(metric.ranks, sketch)
     uncapped = _metric_apart(metric.uncapped, sketch) if metric.uncapped else {}
+    below = _metric_apart(metric.below, sketch) if metric.below else {}
     return {
-        name: replace(metric, groups=groups, ranks=ranks[name], uncapped=uncapped.get(name))
+        name: replace(
+            metric,
+            groups=groups,
+            ranks=ranks[name],
+            uncapped=uncapped.get(name),
+            below=below.get(name),
+        )
         for name, groups in _apart(metric.groups, sketch).items()
     }
 
@@ -90,7 +97,7 @@ def _member(name: str, sketch: Sketch, spec: VerdictSpec) -> Member:
 def _plan_for(arms: tuple[str, ...], split: Shares | None) -> Shares | None:
     """A plan is for the experiments that have just its arms."""
     named = {match_label(arm, arms) for arm, share in split or () if share}
-    return split if named == set(arms) else None
+    return split if named == set(arms) or split == UNKNOWN_SPLIT else None
 
 
 def _refuse_unused(members: list[Member], spec: VerdictSpec) -> None:
@@ -98,7 +105,7 @@ def _refuse_unused(members: list[Member], spec: VerdictSpec) -> None:
     arms = sorted({arm for member in members for arm in member.sketch.arms})
     for option, wanted, fits in (
         ("--control", spec.control, lambda own: match_label(spec.control, own)),
-        ("--split", spec.split, lambda own: _plan_for(own, spec.split)),
+        ("--split", spec.split, lambda own: _plan_for(own, spec.split) is not None),
     ):
         if wanted is not None and not any(fits(member.sketch.arms) for member in members):
             raise OptionError(f"{option} fits no experiment's arms. The arms are {listed(arms)}.")

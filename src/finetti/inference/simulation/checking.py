@@ -88,8 +88,9 @@ def method_checks(pilot: Experiment, metric: MetricSketch, spec: CheckSpec) -> l
     if isinstance(baseline, Note) or not baseline.has_shape:
         notes = (baseline if isinstance(baseline, Note) else _NO_SHAPE,)
         return [MethodCheck(metric.metric.name, name, notes=notes) for name in MeanBaseline.methods]
-    total, split = sum(units.values()), Split.of(pilot.spec, pilot)
-    if spec.split is None and len(units) > 1 and pilot.control in units:
+    total = sum(units.values())
+    split = Split.of(pilot.spec if spec.split else pilot.spec.replace(split=None), pilot)
+    if not spec.split and len(units) > 1 and pilot.control in units:
         split = Split({arm: n / total for arm, n in units.items()}, pilot.control)
     rule, total = StoppingRule.of(pilot.spec), spec.planned_units or total
     rule = replace(rule, planned_units=total) if spec.is_planned else rule

@@ -25,6 +25,7 @@ from finetti.inference.simulation.baseline import (
 )
 from finetti.inference.simulation.capping import Capping
 from finetti.inference.stopping import Look
+from finetti.inference.weighting import Weighting
 from finetti.notes import Note
 from finetti.sketching.cells import Cells
 from finetti.sketching.model import MetricSketch
@@ -187,15 +188,15 @@ def mean_baseline(metric: MetricSketch, arms: Sequence[str], spec: VerdictSpec) 
     """The units of ``arms`` together, or the reason that they cannot be simulated."""
     name = metric.metric.name
     cells = [found for arm in arms if (found := metric.cells(arm))]
-    whole = list(metric.by(()).values())
-    evidence = gather_evidence(metric, Cells.merge(cells), whole=whole) if cells else None
+    units, whole = _within_strata(metric, arms) or (cells, list(metric.by(()).values()))
+    evidence = gather_evidence(metric, Cells.merge(units), whole=whole) if cells else None
     if evidence is None or not evidence.varies or evidence.samples[0].observed is None:
         return NO_VARIATION
     (atoms,) = _unit_atoms(evidence)
     sizes = 1.0 if atoms.denominators is None else atoms.denominators
     atoms = replace(atoms, values=atoms.values + evidence.origin * sizes)
     is_amount = bool(atoms.values.min() >= 0)
-    if evidence.adjustment.slopes.size and not metric.is_rate:
+    if (evidence.adjustment.slopes.size or units is not cells) and not metric.is_rate:
         raw = metric.without_covariates(Cells.merge(cells))
         means = raw.origin + raw.mean[:, 0]
         is_amount = bool(means.min() >= -1e-6 * means.max())
@@ -206,6 +207,19 @@ def mean_baseline(metric: MetricSketch, arms: Sequence[str], spec: VerdictSpec) 
     if baseline.noise <= _LEAST_NOISE:
         return _FAR_FROM_ZERO
     return _under_cap(baseline, metric, arms)
+
+
+def _within_strata(
+    metric: MetricSketch, arms: Sequence[str]
+) -> tuple[list[Cells], list[Cells]] | None:
+    """The units of ``arms``, and of all arms, less what their strata explain."""
+    strata = metric.strata()
+    everyone = list(strata.units) if strata else []
+    weighting = Weighting.of(metric, everyone, strata) if set(arms) <= set(everyone) else None
+    if weighting is None:
+        return None
+    cells = dict(zip(everyone, weighting.compared(evenly=True), strict=True))
+    return [cells[arm] for arm in arms], list(cells.values())
 
 
 def _under_cap(baseline: MeanBaseline, metric: MetricSketch, arms: Sequence[str]) -> Baseline:

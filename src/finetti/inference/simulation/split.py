@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from finetti.inference.allocation import planned_shares
 from finetti.inference.experiment import Experiment, find_control
-from finetti.inference.health import planned_shares
 from finetti.inference.stopping import Look
 from finetti.spec.inference import VerdictSpec
 
@@ -33,6 +33,7 @@ class Split:
             control = control if arms else None
         else:
             shares = planned_shares(split, arms or _TWO_ARMS, arms)
+            shares = {arm: share for arm, share in shares.items() if share}
         total = sum(shares.values())
         return cls({a: s / total for a, s in shares.items()}, find_control(control, list(shares)))
 

@@ -25,7 +25,7 @@ _LEAST_CALENDAR_TIME = 30_000
 _UNIX_TIMES = 1e9, 1e10
 _CLOCK_RATIO = 50
 _ROWS_TO_SAMPLE = 100_000
-_EPOCH = datetime(1970, 1, 1)
+EPOCH = datetime(1970, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -83,9 +83,7 @@ class Clock:
     @property
     def end_words(self) -> str:
         """The end, as a time."""
-        end = (
-            self.end if self.second is None else _EPOCH + timedelta(seconds=self.end / self.second)
-        )
+        end = self.end if self.second is None else EPOCH + timedelta(seconds=self.end / self.second)
         return f"{end:%Y-%m-%d %H:%M}"
 
 
@@ -124,6 +122,12 @@ def untimely(job: Job, frame: Frame, clock: Clock) -> dict[str, nw.Expr]:
     if job.spec.until is not None and clock.end is not None:
         reasons["after --until"] = (nw.col(TIME) >= nw.lit(clock.end)).fill_null(False)
     return reasons
+
+
+def unix_second(moment: float) -> int | None:
+    """The length of a second, if this number is a Unix time."""
+    seconds = (1, 10**3, 10**6, 10**9)
+    return next((s for s in seconds if _UNIX_TIMES[0] <= moment / s < _UNIX_TIMES[1]), None)
 
 
 def _timed(frame: Frame, column: str) -> Frame:
@@ -181,9 +185,9 @@ def _check_one_clock(latest: Mapping[str, Any]) -> None:
 
 
 def _second(latest: Mapping[str, Any]) -> int:
-    for second in (1, 10**3, 10**6, 10**9):
-        if all(_UNIX_TIMES[0] <= float(last) / second < _UNIX_TIMES[1] for last in latest.values()):
-            return second
+    second, *others = {unix_second(float(last)) for last in latest.values()} or {1}
+    if second and not others:
+        return second
     raise DataError(
         "Windows and --until need to know how long a day is, and these times are numbers that are "
         "not Unix times. Write them as 2025-03-31 or 2025-03-31 14:05:00."
@@ -194,9 +198,9 @@ def _end(job: Job, clock: Clock, latest: Any) -> Any:
     if (until := job.spec.until) is None:
         return latest
     end = datetime.combine(until, time()) + timedelta(seconds=DAY)
-    seconds = int((end - _EPOCH).total_seconds())
+    seconds = int((end - EPOCH).total_seconds())
     last = (
-        latest if clock.second is None else _EPOCH + timedelta(seconds=float(latest) / clock.second)
+        latest if clock.second is None else EPOCH + timedelta(seconds=float(latest) / clock.second)
     )
     if last.date() < until and any(asked.window for asked in job.recipe.metrics):
         job.ledger.note(

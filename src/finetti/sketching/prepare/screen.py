@@ -8,6 +8,7 @@ from operator import and_
 
 import narwhals.stable.v2 as nw
 
+from finetti.errors import DataError
 from finetti.sketching.groups import EXPERIMENT, SEVERAL_SEGMENTS, Dimension
 from finetti.sketching.prepare.clock import Clock
 from finetti.sketching.prepare.events import ROWS
@@ -15,6 +16,8 @@ from finetti.sketching.prepare.job import Job, sums_of
 from finetti.sketching.prepare.measures import Layout
 from finetti.sketching.scan.query import Frame, fetch_streamed
 from finetti.sketching.scan.ranks import Coded
+
+_FEW_IN_TWO_STRATA = 0.05
 
 
 def in_one_place(
@@ -65,6 +68,30 @@ def clusters_in_one_arm(job: Job, frame: Frame, experiments: Coded | None) -> Fr
     _leave_out(job, "cluster", "arm", found["arm"], found["arm_rows"])
     _count_mixed(job, spans, experiments, found["arm"])
     return frame.join(spans.filter(_varies("arm")).select(*keys), on=keys, how="anti")
+
+
+def check_strata(job: Job, frame: Frame, labels: Mapping[Dimension, Coded]) -> None:
+    """Refuse strata that cut across what was randomized, but for a few units with two labels."""
+    keys = [*([labels[EXPERIMENT].column] if EXPERIMENT in labels else []), "cluster"]
+    for dimension, (column, names) in labels.items():
+        if dimension.role != "stratum" or not (job.spec.cluster or job.spec.unit):
+            continue
+        label, spans, is_spread = (
+            nw.col(column),
+            frame,
+            nw.col(column) == names.index(SEVERAL_SEGMENTS),
+        )
+        if job.spec.cluster:
+            spans = frame.group_by(*keys).agg(least_label=label.min(), most_label=label.max())
+            label, is_spread = nw.col("least_label"), _varies("label")
+        found = sums_of(spans, spread=is_spread, all=label >= 0)
+        if found["spread"] > (0 if job.spec.cluster else _FEW_IN_TWO_STRATA * found["all"]):
+            what = "cluster" if job.spec.cluster else "unit"
+            raise DataError(
+                f"{found['spread']:,} of {found['all']:,} {what}s have more than one value of "
+                f"{dimension.name!r}. --strata needs the one stratum in which each {what} was "
+                "randomized. For periods, give the time of exposure with --time instead."
+            )
 
 
 def count_open_windows(job: Job, frame: Frame, layout: Layout, clock: Clock) -> None:

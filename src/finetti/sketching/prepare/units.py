@@ -21,7 +21,13 @@ from finetti.sketching.prepare.coding import Coding
 from finetti.sketching.prepare.events import ROWS, CleanRows, note_times, with_events
 from finetti.sketching.prepare.job import Job, rows_in, sums_of
 from finetti.sketching.prepare.measures import Layout, Measure, Part, non_zero
-from finetti.sketching.prepare.screen import clusters_in_one_arm, count_open_windows, in_one_place
+from finetti.sketching.prepare.periods import with_periods
+from finetti.sketching.prepare.screen import (
+    check_strata,
+    clusters_in_one_arm,
+    count_open_windows,
+    in_one_place,
+)
 from finetti.sketching.prepare.survey import Survey, survey
 from finetti.sketching.prepare.totals import Total, Totals
 from finetti.sketching.prepare.translate import Translator, as_number, is_absent
@@ -100,9 +106,10 @@ class UnitTable:
 def plain_units(job: Job, table: Table) -> UnitTable | None:
     """The rows as they stand, if the scan alone may be able to account for them."""
     spec, metrics = job.spec, job.recipe.metrics
-    if spec.unit or spec.cluster or spec.until or (spec.adjust and job.recipe.keeping.mergeable):
+    is_timed = MAIN in job.recipe.times
+    if spec.unit or spec.cluster or is_timed or (spec.adjust and job.recipe.keeping.mergeable):
         return None
-    coded = ("share",) if table.local else ("share", "quantile")
+    coded = ("share",) if table.local and not spec.strata else ("share", "quantile")
     if any(m.formula.kind in coded or m.missing != spec.missing for m in metrics):
         return None
     layout = Layout.of(job.recipe, {})
@@ -148,8 +155,12 @@ def surveyed_units(job: Job, tables: Mapping[str, Table], clock: Clock) -> UnitT
     job.ledger.check_rows_remain(table.name)
     nameless = (nw.col(c).fill_null(names.index(NULL_SEGMENT)) for c, names in labels.values())
     parts = {name: _value_of(part, frame, clock) for part, name in layout.parts.items()}
+    frame = frame.with_columns(ROWS, *nameless, **parts)
+    check_strata(job, frame, labels)
+    frame, periods = with_periods(job, frame, labels.get(EXPERIMENT))
+    labels |= periods
     units = UnitTable(
-        replace(table, frame=frame.with_columns(ROWS, *nameless, **parts)),
+        replace(table, frame=frame),
         layout,
         "arm",
         {dimension: coded.column for dimension, coded in labels.items()},
