@@ -6,7 +6,7 @@ import polars as pl
 import finetti
 from benchmarks.calibration.harness import percent, print_table, public_data
 
-RUNS = {20: 150, 200: 20, 2000: 3}
+RUNS = {20: 500, 200: 20, 2000: 3}
 # Each gives true log ratios, in standard errors of a typical experiment.
 SHAPES = {
     "Normal, SD 0.7": lambda rng, k: rng.normal(0, 0.7, k),
@@ -158,7 +158,7 @@ def real_rows():
 
 if __name__ == "__main__":
     print_table(
-        "Simulated portfolios of 20, 200 and 2,000 experiments (150, 20 and 3 runs)",
+        "Simulated portfolios of 20, 200 and 2,000 experiments (500, 20 and 3 runs)",
         [
             "True lifts, in standard errors",
             *("Coverage, of 20", "200", "2,000"),
