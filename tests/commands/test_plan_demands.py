@@ -59,7 +59,7 @@ def test_a_new_experiment_is_large_enough_for_its_guardrails():
         assert found.notes[0].code == "out_of_reach"
 
 
-@pytest.mark.parametrize(("lift", "adjust"), [(0.2, None), (-0.2, None), (0.2, "before")])
+@pytest.mark.parametrize(("lift", "adjust"), [(0.6, None), (-0.2, None), (0.2, "before")])
 def test_a_capped_plan_has_its_power_when_values_are_lifted_before_the_cap(lift, adjust):
     rng = np.random.default_rng(0)
     values = revenue(rng, 100_000)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from finetti.sketching.cells import Cells
 from finetti.stats.arrays import Floats
+from finetti.stats.dirichlet.atoms import Atoms
 from finetti.stats.distributions.distribution import Normal
 
 
@@ -28,20 +30,35 @@ class Capping:
 
     def felt(self, lift: float) -> float:
         """The capped mean's lift, when values grow by ``lift`` and are capped only then."""
-        before = self._mean_capped_at(self.cap)
+        before, after = self._after(0.0)[0], self._after(lift)[0]
+        return (after - before) / abs(before)
+
+    def lifted(self, capped: Atoms, lift: float) -> Atoms:
+        """The ``capped`` units, moved and stretched as that would move and stretch them."""
+        mean = np.average(capped.values, weights=capped.masses)
+        stretch = self._after(lift)[1] / (self._after(0.0)[1] or 1.0)
+        values = mean + abs(mean) * self.felt(lift) + stretch * (capped.values - mean)
+        return replace(capped, values=values)
+
+    def _after(self, lift: float) -> tuple[float, float]:
+        """The mean and SD of the values, lifted and then capped."""
         if self.means.min() < -1e-6 * abs(self.means).max():
             shift = lift * abs(float(np.average(self.means, weights=self.counts)))
-            after = self._mean_capped_at(self.cap - shift) + shift
-        else:
-            after = (1 + lift) * self._mean_capped_at(self.cap / max(1 + lift, 1e-9))
-        return float((after - before) / abs(before))
+            mean, sd = self._capped_at(self.cap - shift)
+            return mean + shift, sd
+        mean, sd = self._capped_at(self.cap / max(1 + lift, 1e-9))
+        return (1 + lift) * mean, (1 + lift) * sd
 
-    def _mean_capped_at(self, cap: float) -> float:
-        capped = np.minimum(self.means, cap)
+    def _capped_at(self, cap: float) -> tuple[float, float]:
+        first = np.minimum(self.means, cap)
+        second = first**2 + self.variances * (self.means < cap)
         if cap > 0:
             spread = (self.means > 1e-9 * cap) & (self.variances > 1e-12 * self.means**2)
             means, normal = self.means[spread], Normal(0.0, 1.0)
             sigma = np.sqrt(np.log1p(self.variances[spread] / means**2))
             score = np.log(cap / means) / sigma + sigma / 2
-            capped[spread] = means * normal.cdf(score - sigma) + cap * normal.cdf(-score)
-        return float(np.average(capped, weights=self.counts))
+            over, squares = normal.cdf(-score), means**2 + self.variances[spread]
+            first[spread] = means * normal.cdf(score - sigma) + cap * over
+            second[spread] = squares * normal.cdf(score - 2 * sigma) + cap**2 * over
+        mean, square = np.average([first, second], axis=1, weights=self.counts).tolist()
+        return mean, math.sqrt(max(square - mean**2, 0.0))

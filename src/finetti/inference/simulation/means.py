@@ -127,7 +127,7 @@ class MeanBaseline(Baseline):
     def runs(
         self, lift: float, looks: Sequence[Look], count: int, rng: np.random.Generator
     ) -> list[Runs]:
-        both = self._lifted(self.felt(lift)), self.atoms
+        both = self._lifted(lift), self.atoms
         treated, control = (
             [SimulatedArm.on(atoms, counts) for counts in grown(atoms.masses, sizes, count, rng)]
             for atoms, sizes in zip(both, np.transpose(looks), strict=False)
@@ -170,6 +170,8 @@ class MeanBaseline(Baseline):
 
     def _lifted(self, lift: float) -> Atoms:
         """The units under a lift: more ones in a rate, larger amounts, or else a shift."""
+        if self.capping and lift:
+            return self.capping.lifted(self.atoms, lift)
         if self.is_rate:
             rate = min(self.value * (1 + lift), 1.0)
             return replace(self.atoms, masses=np.array([1 - rate, rate]))
