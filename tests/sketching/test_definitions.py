@@ -127,7 +127,7 @@ def test_a_column_in_two_named_tables_needs_its_tables_name():
         ({"metrics": "any(ordered_at > exposed_at)"}, "rows are not paired"),
         ({"metrics": "sum(1) + orders"}, "reads no column"),
         ({"window": "7d", "time": "none"}, "needs the time"),
-        ({"until": "2025-01-01", "by": "country"}, r"after --until \(3,300\)"),
+        ({"until": "2025-01-01"}, r"after --until \(3,300\)"),
     ],
 )
 def test_what_several_tables_cannot_give_is_said(options, words):

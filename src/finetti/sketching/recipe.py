@@ -174,7 +174,8 @@ class Recipe:
         if self.spec.window and not any(asked.window for asked in self.metrics):
             raise OptionError("--window has no effect here, since no metric of events takes it.")
         windowed = {t for asked in self.metrics if asked.window for t in asked.formula.tables}
-        for table in (MAIN, *self.events):
+        read = {table for asked in self.metrics for table in asked.formula.tables}
+        for table in (MAIN, *(name for name in self.events if name in read)):
             is_needed = self.spec.until or table in windowed or (windowed and table == MAIN)
             if is_needed and table not in self.times:
                 raise OptionError(

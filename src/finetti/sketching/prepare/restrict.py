@@ -51,7 +51,9 @@ def _with_attributes(job: Job, main: Table, name: str, table: Table) -> Table:
     columns = {name_in_main(Column(c, name)): nw.col(c) for c in table.wanted.names}
     named = table.frame.filter(~is_absent(table.frame, unit)).select(unit, **columns)
     rows, with_ids = rows_in(table.frame), rows_in(named)
-    distinct = job.hold(table, named.unique()).frame
+    # Not unique(), which MySQL cannot run.
+    once = named.group_by(unit, *columns).agg(finetti_copies=nw.len()).drop("finetti_copies")
+    distinct = job.hold(table, once).frame
     copies = distinct.group_by(unit).agg(finetti_copies=nw.len())
     units = rows_in(copies)
     if units < rows_in(distinct):
