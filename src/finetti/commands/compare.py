@@ -81,7 +81,7 @@ def compare_experiment(experiment: Experiment) -> Comparison:
     heterogeneity: list[Heterogeneity] = []
     for done, metric in enumerate(sketch.metrics, start=1):
         found, evidence = _metric_effects(experiment, metric)
-        effects += found
+        effects += [experiment.past.shrunk(effect, spec.level) for effect in found]
         heterogeneity += evidence
         progress.report("Comparing", done, len(sketch.metrics))
     effects, doubts, withheld = with_segments_checked(experiment, effects, health.withheld)
@@ -94,7 +94,13 @@ def compare_experiment(experiment: Experiment) -> Comparison:
         heterogeneity=tuple(heterogeneity),
         sample_ratio=health.sample_ratio,
         rows=sketch.rows,
-        notes=(*health.notes, *doubts, *sketch.notes, *([_BEST_OF_ALL] if several else [])),
+        notes=(
+            *health.notes,
+            *doubts,
+            *sketch.notes,
+            *experiment.past.notes,
+            *([_BEST_OF_ALL] if several else []),
+        ),
         settings=experiment.settings,
         experiment=experiment,
     )

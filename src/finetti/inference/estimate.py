@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
-import numpy as np
-
-from finetti.stats.arrays import Floats
-from finetti.stats.distributions.distribution import CdfTable, Distribution
+from finetti.stats.distributions.distribution import Distribution, StandIn
 
 
 @dataclass(frozen=True)
-class Estimate(Distribution):
+class Estimate(StandIn):
     """A posterior with its median and equal-tailed interval."""
 
     median: float
@@ -27,23 +23,6 @@ class Estimate(Distribution):
         lower, median, upper = sorted(distribution.quantile([tail, 0.5, 1 - tail]).tolist())
         return cls(median, lower, upper, distribution)
 
-    def _cdf(self, x: Floats) -> Floats:
-        return self.distribution._cdf(x)
-
-    def _quantile(self, p: Floats) -> Floats:
-        return self.distribution._quantile(p)
-
-    def _draws(self, n: int, rng: np.random.Generator) -> Floats:
-        return self.distribution._draws(n, rng)
-
     @property
-    def mean(self) -> float | None:
-        return self.distribution.mean
-
-    @property
-    def sd(self) -> float | None:
-        return self.distribution.sd
-
-    @cached_property
-    def tabulated(self) -> CdfTable:
-        return self.distribution.tabulated
+    def original(self) -> Distribution:
+        return self.distribution

@@ -38,6 +38,10 @@ def worth(
         f"({numbers.level(level)} interval {numbers.interval(effect.difference, spell.change)})"
         f"{lift}."
     )
+    if effect.shrunk and effect.segment is None:
+        shrunk = numbers.estimate(effect.shrunk.estimate, numbers.lift)
+        estimate = estimate.replace("Best estimate", "From this test alone", 1)
+        estimate += f" In the light of past experiments, expect {shrunk}."
     return [" ".join([estimate, *(note.message for note in effect.notes if note.code in _CAVEATS)])]
 
 
@@ -78,6 +82,8 @@ def overall_blocks(effects: Sequence[Effect], level: float, units: Units) -> Ite
     versions = [("", effects), (", uncapped", [e.uncapped for e in effects if e.uncapped])]
     shown = [(suffix, arms) for suffix, arms in versions if arms]
     yield _lifts(shown, level, units)
+    if any(effect.shrunk for effect in effects):
+        yield _shrunk_lifts(shown, level)
     if any(effect.difference for effect in effects):
         yield _differences(shown, level, units)
     if len(rivals := [effect for effect in effects if effect.p_best is not None]) > 1:
@@ -105,6 +111,20 @@ def _lifts(shown: Sequence[tuple[str, Sequence[Effect]]], level: float, units: U
         ]
     interval = f"{numbers.level(level)} interval"
     return Grid(["Arm", "Units", "Observed", "Lift", interval, "Chance better"], rows)
+
+
+def _shrunk_lifts(shown: Sequence[tuple[str, Sequence[Effect]]], level: float) -> Grid:
+    rows = [
+        [
+            effect.arm + suffix,
+            numbers.median(effect.shrunk.estimate, numbers.lift),
+            numbers.interval(effect.shrunk.estimate, numbers.lift),
+        ]
+        for suffix, effects in shown
+        for effect in effects
+        if effect.shrunk
+    ]
+    return Grid(["Arm", "Lift, shrunk by the past", f"{numbers.level(level)} interval"], rows)
 
 
 def _differences(shown: Sequence[tuple[str, Sequence[Effect]]], level: float, units: Units) -> Grid:

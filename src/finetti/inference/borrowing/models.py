@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from finetti.inference.borrowing.controls import Controls
 from finetti.spec.borrowing import PoolSpec
 from finetti.stats.arrays import Floats, expit
 from finetti.stats.distributions.distribution import CdfTable, Distribution, Normal
+from finetti.stats.distributions.mixture import Mixture
 from finetti.stats.distributions.normal_mixture import NormalMixture
 from finetti.stats.hierarchy.beta_binomial import RateEffects, fit_rates
 from finetti.stats.hierarchy.convergence import r_hat_and_effective_size
@@ -31,7 +32,7 @@ from finetti.stats.hierarchy.random_effects import (
     SigmaPrior,
     fit_random_effects,
 )
-from finetti.stats.hierarchy.robust import Mixture, Robust, mix, robust_update, safe_chance
+from finetti.stats.hierarchy.robust import Robust, mix, robust_update, safe_chance
 
 _Fit = RandomEffects | RateEffects
 
@@ -154,9 +155,9 @@ class GaussianModel(BorrowingModel):
     def _without_own(self) -> _Fit:
         return self._fit(slice(1, None))
 
-    def _averaged(self, part: Callable[[_Fit], Any]) -> Mixture:
+    def _averaged(self, part: Callable[[_Fit], Mixture]) -> Mixture:
         """A part of the posterior, over whether the own control belongs with the others."""
-        found: Mixture = part(self._with_own)
+        found = part(self._with_own)
         chance = self.p_exchangeable
         return found if chance == 1 else found.blend(part(self._without_own), chance)
 

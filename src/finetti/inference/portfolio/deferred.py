@@ -5,14 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from finetti.inference.effect import Effect
 from finetti.inference.estimation import estimate_effects
 from finetti.sketching.model import MetricSketch
 from finetti.spec.inference import VerdictSpec
-from finetti.stats.arrays import Floats
-from finetti.stats.distributions.distribution import CdfTable, Distribution
+from finetti.stats.distributions.distribution import Distribution, StandIn
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,34 +28,13 @@ class Question:
 
 
 @dataclass(frozen=True, eq=False)
-class Deferred(Distribution):
+class Deferred(StandIn):
     """The distribution that is the field ``name`` of a question's answer."""
 
     question: Question
     name: str
 
     @property
-    def _found(self) -> Distribution:
+    def original(self) -> Distribution:
         found: Distribution = getattr(self.question.answer, self.name)
         return found
-
-    def _cdf(self, x: Floats) -> Floats:
-        return self._found._cdf(x)
-
-    def _quantile(self, p: Floats) -> Floats:
-        return self._found._quantile(p)
-
-    def _draws(self, n: int, rng: np.random.Generator) -> Floats:
-        return self._found._draws(n, rng)
-
-    @property
-    def mean(self) -> float | None:
-        return self._found.mean
-
-    @property
-    def sd(self) -> float | None:
-        return self._found.sd
-
-    @cached_property
-    def tabulated(self) -> CdfTable:
-        return self._found.tabulated

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from finetti.stats.arrays import Floats, Ints
-from finetti.stats.distributions.distribution import CdfTable, Distribution
+from finetti.stats.distributions.distribution import CdfTable
+from finetti.stats.distributions.mixture import Mixture
 from finetti.stats.distributions.tabulate import tabulate
 
 _NEGLIGIBLE = 1e-9
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class BetaMixture(Distribution):
+class BetaMixture(Mixture):
     """Betas with (K,) means ``locations`` and SDs ``scales``, mixed by ``weights``.
 
     >>> flat = BetaMixture(np.full(1, 0.5), np.full(1, 12**-0.5), np.ones(1))
@@ -24,31 +22,11 @@ class BetaMixture(Distribution):
     0.25
     """
 
-    locations: Floats
-    scales: Floats
-    weights: Floats
-
-    def blend(self, other: BetaMixture, share: float) -> BetaMixture:
-        """This mixture with chance ``share``, and otherwise ``other``."""
-        return BetaMixture(
-            np.concatenate([self.locations, other.locations]),
-            np.concatenate([self.scales, other.scales]),
-            np.concatenate([share * self.weights, (1 - share) * other.weights]),
-        )
-
     def _cdf(self, x: Floats) -> Floats:
         return self.tabulated._cdf(x)
 
     def _quantile(self, p: Floats) -> Floats:
         return self.tabulated._quantile(p)
-
-    @cached_property
-    def mean(self) -> float:
-        return float(self.weights @ self.locations)
-
-    @cached_property
-    def sd(self) -> float:
-        return math.sqrt(self.weights @ (self.scales**2 + (self.locations - self.mean) ** 2))
 
     @cached_property
     def tabulated(self) -> CdfTable:

@@ -251,3 +251,32 @@ class Affine(Distribution):
     def tabulated(self) -> CdfTable:
         base = self.base.tabulated
         return CdfTable(self.shift + self.scale * base.values, base.chances)
+
+
+class StandIn(Distribution):
+    """A distribution that is, in all but name, its ``original``."""
+
+    @property
+    @abstractmethod
+    def original(self) -> Distribution: ...
+
+    def _cdf(self, x: Floats) -> Floats:
+        return self.original._cdf(x)
+
+    def _quantile(self, p: Floats) -> Floats:
+        return self.original._quantile(p)
+
+    def _draws(self, n: int, rng: np.random.Generator) -> Floats:
+        return self.original._draws(n, rng)
+
+    @property
+    def mean(self) -> float | None:
+        return self.original.mean
+
+    @property
+    def sd(self) -> float | None:
+        return self.original.sd
+
+    @cached_property
+    def tabulated(self) -> CdfTable:
+        return self.original.tabulated

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,32 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from finetti.stats.arrays import Floats, Ints
-from finetti.stats.distributions.distribution import CdfTable, Distribution
+from finetti.stats.distributions.distribution import CdfTable
+from finetti.stats.distributions.mixture import Mixture
 from finetti.stats.distributions.tabulate import tabulate
 
 _MOST_STEPS = 100
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class NormalMixture(Distribution):
+class NormalMixture(Mixture):
     """Gaussians with (K,) ``locations`` and positive ``scales``, mixed by ``weights``.
 
     >>> both = NormalMixture(np.array([-1.0, 3.0]), np.ones(2), np.array([0.5, 0.5]))
     >>> round(both.quantile(0.5), 6), round(both.sd**2, 6)
     (1.0, 5.0)
     """
-
-    locations: Floats
-    scales: Floats
-    weights: Floats
-
-    def blend(self, other: NormalMixture, share: float) -> NormalMixture:
-        """This mixture with chance ``share``, and otherwise ``other``."""
-        return NormalMixture(
-            np.concatenate([self.locations, other.locations]),
-            np.concatenate([self.scales, other.scales]),
-            np.concatenate([share * self.weights, (1 - share) * other.weights]),
-        )
 
     def _cdf(self, x: Floats) -> Floats:
         from scipy.special import ndtr
@@ -50,14 +37,6 @@ class NormalMixture(Distribution):
     def _draws(self, n: int, rng: np.random.Generator) -> Floats:
         chosen = rng.choice(len(self.weights), n, p=self.weights)
         return rng.normal(self.locations[chosen], self.scales[chosen])
-
-    @cached_property
-    def mean(self) -> float:
-        return float(self.weights @ self.locations)
-
-    @cached_property
-    def sd(self) -> float:
-        return math.sqrt(self.weights @ (self.scales**2 + (self.locations - self.mean) ** 2))
 
     def vanishing_power(self, point: float) -> float:
         return self.tabulated.vanishing_power(point)

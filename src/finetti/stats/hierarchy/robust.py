@@ -8,11 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from finetti.stats.arrays import Floats
-from finetti.stats.distributions.beta_mixture import BetaMixture
 from finetti.stats.distributions.distribution import CdfTable, Distribution
-from finetti.stats.distributions.normal_mixture import NormalMixture
-
-Mixture = NormalMixture | BetaMixture
+from finetti.stats.distributions.mixture import Mixture
 
 # A control unlike the others has a flat prior, as high as a uniform one this many errors wide.
 _FLAT_WIDTH = 10
@@ -42,6 +39,7 @@ def safe_chance(
     ``max(1, 8 * stake - 2.6 + 4 * skewness**2 + 20 / units)``, which was fitted by simulation to
     keep a 95% interval's coverage above 92%.
 
+    >>> from finetti.stats.distributions.normal_mixture import NormalMixture
     >>> exact = NormalMixture(np.zeros(1), np.full(1, 1e-9), np.ones(1))
     >>> safe_chance(1, 2, exact), round(safe_chance(3, 1, exact), 3)
     (0.5, 0.179)
