@@ -34,6 +34,7 @@ LABELS = {
     "experiment": Limit(100_000, "experiments", "Is it an id? Name the column of experiments."),
 }
 GROUPS = Limit(1_000_000, "groups (arms × labels)", "Group by fewer columns at a time.")
+DAYS = Limit(400, "days", "End it with --until, or start it later with --where.")
 CATEGORIES = Limit(200, "categories", "Group its rare values together.")
 RESULT_CELLS = Limit(
     50_000, "results (metrics × arms × segments)", "Ask for fewer metrics or segments at a time."

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -155,6 +155,14 @@ class Joint:
     groups: Mapping[Group, Cells]
 
 
+class Age(NamedTuple):
+    """From ``first`` up to ``last`` days after exposure, for units ``followed`` so many days."""
+
+    first: int
+    last: int
+    followed: int
+
+
 @dataclass(frozen=True, eq=False)
 class Sketch:
     """A mergeable summary of an experiment, whose size does not depend on its rows.
@@ -177,6 +185,9 @@ class Sketch:
         The tables of events whose times were held against each unit's exposure.
     mixed_units
         With a dimension of experiments, each one's ``units_in_two_arms``.
+    days, ages
+        For a timeline, the sketch as it stood at the end of each day, and that of the events in
+        each span after exposure. Neither is merged or saved.
     id_samples
         Hashes of a few ids, by which a merge sees shared units: under "", or with several
         experiments under each one's name.
@@ -193,6 +204,8 @@ class Sketch:
     shards: tuple[str, ...] = ()
     timed: tuple[str, ...] = ()
     mixed_units: Mapping[str, int] = field(default_factory=dict)
+    days: Mapping[str, Sketch] = field(default_factory=dict)
+    ages: Mapping[Age, Sketch] = field(default_factory=dict)
     id_samples: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @cached_property

@@ -35,7 +35,7 @@ class Keeping:
     mergeable
         Only what a file can hold, in a form that every shard shares.
     daily
-        Each unit's day of first exposure, where times are known.
+        A sketch for each day, and for each span of time after exposure.
     """
 
     joint: bool = False
@@ -175,11 +175,12 @@ class Recipe:
             raise OptionError("--window has no effect here, since no metric of events takes it.")
         windowed = {t for asked in self.metrics if asked.window for t in asked.formula.tables}
         read = {table for asked in self.metrics for table in asked.formula.tables}
+        dated = "--until" if self.spec.until else "--daily" if self.keeping.daily else None
         for table in (MAIN, *(name for name in self.events if name in read)):
-            is_needed = self.spec.until or table in windowed or (windowed and table == MAIN)
+            is_needed = dated or table in windowed or (windowed and table == MAIN)
             if is_needed and table not in self.times:
                 raise OptionError(
-                    f"{'--until' if self.spec.until else 'A window'} needs the time of each row of "
+                    f"{dated or 'A window'} needs the time of each row of "
                     f"the {table}. Name the time columns, as in --time exposed_at,ordered_at."
                 )
 

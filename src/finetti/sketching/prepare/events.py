@@ -86,13 +86,14 @@ def with_events(job: Job, units: Totals, events: CleanRows) -> Totals:
         table = replace(table, frame=table.frame.drop("rows"))
     has_windows = any(measure.window for measure in events.measures)
     overall = ("met", *["early"] * events.is_timed, *["used"] * has_windows)
-    wanted = Events(table, events.starts, events.placed, totals, overall)
+    wanted = Events(events.name, table, events.starts, events.placed, totals, overall)
     joined, sums, strangers = units.with_events(job, wanted)
     if is_overlapping:
         # An event may count in one experiment and be early in another, so only strangers are out.
         met = events.table.frame.join(units.table.frame.select("unit"), on="unit", how="semi")
         sums = sums_of(met, met=ROWS)
-    _account(job, units, events, sums, strangers)
+    if not job.is_replay:
+        _account(job, units, events, sums, strangers)
     flags = {n: as_number(nw.col(n) > 0) for m, n in events.measures.items() if m.how == "any"}
     rows = ROWS + nw.col("event_rows").cast(nw.Int64) if is_counted else ROWS
     frame = joined.table.frame.with_columns(rows=rows, **flags).drop("event_rows", strict=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import narwhals.stable.v2 as nw
 
@@ -15,17 +16,26 @@ from finetti.sketching.recipe import Recipe
 from finetti.sketching.scan.query import Frame, fetch, fetch_streamed
 from finetti.spec.measuring import MeasureSpec
 
+if TYPE_CHECKING:
+    from finetti.sketching.prepare.diary import Diary
+
 # Up to this many rows, totals are added in row order, so that a seeded run repeats to the last bit.
 _IN_ORDER_ROWS = 5_000_000
 
 
 @dataclass(frozen=True)
 class Job:
-    """The recipe, the account of the rows so far, and what must be freed at the end."""
+    """The recipe, the account of the rows so far, and what must be freed at the end.
+
+    A timeline's days are each a replay of rows that are already accounted for, and perhaps filed
+    in a ``diary``.
+    """
 
     recipe: Recipe
     stack: ExitStack
     ledger: Ledger = field(default_factory=Ledger)
+    diary: Diary | None = None
+    is_replay: bool = False
 
     @property
     def spec(self) -> MeasureSpec:

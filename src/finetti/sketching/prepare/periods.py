@@ -102,7 +102,7 @@ def with_periods(
         randomized = timed = frame.with_columns(nw.col(time).alias(_FIRST))
     weight = nw.col("count").sum() if job.spec.count and not job.spec.cluster else nw.len()
     counter, found = _Counter(randomized, weight, _Ruler.of(randomized)), {}
-    if keeping.daily or keeping.mergeable:
+    if keeping.mergeable:
         timed, found[DAY] = _with_days(timed, counter)
     if not keeping.mergeable:
         ramp = _with_ramps(timed, counter, apart[0]) if apart else _with_ramp(timed, counter)

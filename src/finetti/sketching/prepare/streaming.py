@@ -29,6 +29,8 @@ from finetti.sketching.prepare.totals import Events, Total
 T = TypeVar("T")
 # Rows' numbers, their values for each tally, and how many units there are by then.
 _Numbered = tuple[Numbers, list[NDArray[Any]], int]
+# Is shown each batch in order, with its rows' numbers and their values for each tally.
+_Witness = Callable[[Numbers, pl.DataFrame, list[NDArray[Any]]], None]
 
 BATCH_ROWS = 2**19
 _MOST_THREADS = 8
@@ -37,7 +39,7 @@ _HOWS = {"sum": loops.SUM, "min": loops.MIN, "max": loops.MAX}
 _EXPECTED_UNITS = 2**25
 
 
-class _Tally:
+class Tally:
     """Totals of one type, side by side, so that a unit's are fetched from memory together."""
 
     def __init__(self, totals: Mapping[str, Total], kind: type[Any], room: int) -> None:
@@ -67,32 +69,37 @@ class _Tally:
         self._units = units
         loops.add(numbers, values, self._hows, self._store)
 
-    def columns(self, units: int, types: Mapping[str, pl.DataType]) -> Iterator[pl.Series]:
-        """Each total, in the type of the column that it is of. A sum of flags is a float."""
+    def columns(
+        self, units: slice | Numbers, types: Mapping[str, pl.DataType]
+    ) -> Iterator[pl.Series]:
+        """These units' totals, in the types of the columns they are of. Flags sum to floats."""
         for at, (name, total) in enumerate(self._totals.items()):
-            column, blank = pl.Series(name, self._store[:units, at].copy()), self._blanks[at]
+            column = pl.Series(name, np.ascontiguousarray(self._store[:, at][units]))
+            blank = self._blanks[at]
             if blank and (is_blank := column == blank).any():
                 column = column.set(is_blank, None)
             yield column if types[total.column] == pl.Boolean else column.cast(types[total.column])
 
 
-def _tallies(
+def tallies_for(
     totals: Mapping[str, Total], types: Mapping[str, pl.DataType], room: int
-) -> list[_Tally]:
+) -> list[Tally]:
     """Times stay whole numbers, of which a float would not keep every digit."""
     kinds: dict[type[Any], dict[str, Total]] = {}
     for name, total in totals.items():
         is_float = total.how == "sum" or types[total.column] not in (pl.Int64, pl.Datetime)
         kinds.setdefault(np.float64 if is_float else np.int64, {})[name] = total
-    return [_Tally(each, kind, room) for kind, each in kinds.items()]
+    return [Tally(each, kind, room) for kind, each in kinds.items()]
 
 
-def by_unit(rows: Table, keys: Sequence[str], totals: Mapping[str, Total]) -> tuple[Table, Roster]:
+def by_unit(
+    rows: Table, keys: Sequence[str], totals: Mapping[str, Total], witness: _Witness | None = None
+) -> tuple[Table, Roster]:
     """The keys and totals of each unit, in the order of the roster. Clusters become numbers."""
     frame, room = rows.frame.to_native(), min(rows.size or 0, _EXPECTED_UNITS)
     roster, clusters = Roster(room), Roster(0)
     types = {**frame.collect_schema(), "cluster": pl.Int32()}
-    tallies, firsts = _tallies(totals, types, room), []
+    tallies, firsts = tallies_for(totals, types, room), []
     has_clusters = any(total.column == "cluster" for total in totals.values())
 
     def prepared(batch: pl.DataFrame) -> tuple[pl.DataFrame, Words, list[NDArray[Any]]]:
@@ -106,6 +113,8 @@ def by_unit(rows: Table, keys: Sequence[str], totals: Mapping[str, Total]) -> tu
         if has_clusters:
             batch = batch.with_columns(cluster=clusters.enrol(words_of([batch["cluster"]])))
             values = [tally.values(batch) for tally in tallies]
+        if witness:
+            witness(numbers, batch, values)
         return numbers, values, roster.size
 
     _add_up(tallies, starmap(numbered, _in_order(prepared, rows)))
@@ -113,7 +122,7 @@ def by_unit(rows: Table, keys: Sequence[str], totals: Mapping[str, Total]) -> tu
 
 
 def with_events(
-    units: Table, roster: Roster, events: Events
+    units: Table, roster: Roster, events: Events, witness: _Witness | None = None
 ) -> tuple[Table, dict[str, int], list[str]]:
     """The units with their events' totals, the overall sums, and some ids that met no unit."""
     held: pl.DataFrame = units.frame.to_native().collect()
@@ -125,7 +134,7 @@ def with_events(
 
     def prepared(
         batch: pl.DataFrame,
-    ) -> tuple[Numbers, list[NDArray[Any]], dict[str, int], list[str]]:
+    ) -> tuple[Numbers, pl.DataFrame, list[NDArray[Any]], dict[str, int], list[str]]:
         ids, batch = batch["unit"], batch.drop("unit")
         numbers, strangers = roster.find(ids), []
         if not (is_known := numbers >= 0).all():
@@ -133,21 +142,23 @@ def with_events(
             numbers, batch = numbers[is_known], batch.filter(is_known)
         batch = placed(batch.hstack(beside[numbers.view(np.uint32)]) if beside.width else batch)
         sums = {name: int(batch[name].sum()) for name in events.overall}
-        return numbers, [tally.values(batch) for tally in tallies], sums, strangers
+        return numbers, batch, [tally.values(batch) for tally in tallies], sums, strangers
 
     schema = placed(events.table.frame.to_native().clear().collect().hstack(beside.clear())).schema
-    tallies = _tallies(events.totals, schema, roster.size)
+    tallies = tallies_for(events.totals, schema, roster.size)
     overall: Counter[str] = Counter(dict.fromkeys(events.overall, 0))
     lost: list[str] = []
-    for numbers, values, sums, strangers in _in_order(prepared, events.table):
+    for numbers, batch, values, sums, strangers in _in_order(prepared, events.table):
         for tally, each in zip(tallies, values, strict=True):
             tally.add(numbers, each, roster.size)
+        if witness:
+            witness(numbers, batch, values)
         overall.update(sums)
         lost = lost or strangers
     return _table(units, held, tallies, schema), overall, lost
 
 
-def _add_up(tallies: Sequence[_Tally], batches: Iterable[_Numbered]) -> None:
+def _add_up(tallies: Sequence[Tally], batches: Iterable[_Numbered]) -> None:
     """Add each batch in a thread, while the next is being numbered."""
 
     def add(numbers: Numbers, values: list[NDArray[Any]], units: int) -> None:
@@ -163,9 +174,10 @@ def _add_up(tallies: Sequence[_Tally], batches: Iterable[_Numbered]) -> None:
 
 
 def _table(
-    source: Table, units: pl.DataFrame, tallies: Sequence[_Tally], types: Mapping[str, pl.DataType]
+    source: Table, units: pl.DataFrame, tallies: Sequence[Tally], types: Mapping[str, pl.DataType]
 ) -> Table:
-    held = units.hstack([each for tally in tallies for each in tally.columns(units.height, types)])
+    every = slice(units.height)
+    held = units.hstack([each for tally in tallies for each in tally.columns(every, types)])
     return replace(source, frame=nw.from_native(held.lazy()), size=held.height)
 
 

@@ -35,7 +35,7 @@ def time_columns(
         if any(source.time not in (None, "none") for source in spec.events.values()):
             raise OptionError("The events have times. Name the exposures' own with --time.")
         return {}
-    if len(found) == 1 and not (spec.until or first):
+    if len(found) == 1 and not (spec.until or first or spec.given("daily")):
         return {}
     _refuse_a_choice(found)
     return {name: each[0] for name, each in found.items()}

@@ -50,6 +50,7 @@ class Events:
         The columns of which only the sum over all units' events is wanted.
     """
 
+    name: str
     table: Table
     beside: tuple[str, ...]
     placed: Callable[[Frame], Frame]
@@ -68,6 +69,8 @@ class Totals:
     @classmethod
     def of(cls, job: Job, rows: Table, keys: Sequence[str], totals: Mapping[str, Total]) -> Totals:
         """Total the ``rows``."""
+        if job.diary and (filed := job.diary.own_totals(rows, totals)):
+            return filed
         if rows.local and (rows.size or 0) >= ROSTER_ROWS:
             from finetti.sketching.prepare import streaming
 

@@ -129,8 +129,18 @@ def plain_units(job: Job, table: Table) -> UnitTable | None:
     return units.with_columns(flags, layout)
 
 
-def surveyed_units(job: Job, tables: Mapping[str, Table], clock: Clock) -> UnitTable:
-    """The units of the main table, with the totals of their events, and every row accounted for."""
+@dataclass(frozen=True)
+class SurveyedRows:
+    """Each table's clean rows, the names of what they hold, and the ``main`` table's survey."""
+
+    rows: Mapping[str, CleanRows]
+    layout: Layout
+    labels: Mapping[Dimension, Coded]
+    main: Survey
+
+
+def surveyed_rows(job: Job, tables: Mapping[str, Table], clock: Clock) -> SurveyedRows:
+    """The rows of every table that can be used, with the others accounted for."""
     note_times(job)
     found = {n: survey(job, n, t, _unusable(job, n, t.frame, clock)) for n, t in tables.items()}
     categories = {c: coding.labels for s in found.values() for c, coding in s.categories.items()}
@@ -142,12 +152,18 @@ def surveyed_units(job: Job, tables: Mapping[str, Table], clock: Clock) -> UnitT
         for at, (dimension, c) in enumerate(main.labels.items())
     }
     rows = {name: _clean(job, name, each, layout, labels, clock) for name, each in found.items()}
+    return SurveyedRows(rows, layout, labels, main)
+
+
+def units_of(job: Job, surveyed: SurveyedRows) -> UnitTable:
+    """The units of the main table, with the totals of their events, and every row accounted for."""
+    rows, layout, labels, main = surveyed.rows, surveyed.layout, surveyed.labels, surveyed.main
     apart = [labels[EXPERIMENT].column] if EXPERIMENT in labels else []
-    table = rows[MAIN].table
+    table, clock = rows[MAIN].table, rows[MAIN].clock
     if job.spec.unit is not None:
         table, layout = _totalled(job, rows, [*apart, "unit"], labels, layout, main)
     else:
-        _confirm(table, main)
+        _confirm(job, table, main)
     frame = table.frame
     if job.spec.cluster is not None:
         frame = clusters_in_one_arm(job, frame, labels.get(EXPERIMENT))
@@ -158,7 +174,7 @@ def surveyed_units(job: Job, tables: Mapping[str, Table], clock: Clock) -> UnitT
     frame = frame.with_columns(ROWS, *nameless, **parts)
     check_strata(job, frame, labels)
     frame, periods = with_periods(job, frame, labels.get(EXPERIMENT))
-    labels |= periods
+    labels = {**labels, **periods}
     units = UnitTable(
         replace(table, frame=frame),
         layout,
@@ -173,10 +189,12 @@ def surveyed_units(job: Job, tables: Mapping[str, Table], clock: Clock) -> UnitT
     return replace(units, ranked=ranked)
 
 
-def _confirm(table: Table, first: Survey) -> None:
+def _confirm(job: Job, table: Table, first: Survey) -> None:
     """Hold the rows that another engine finds, and the labels that it looks up, to the survey's."""
     labelled = (first.table.size or 0) + sum(coding.rows for coding in first.labels.values())
-    if not table.local and sums_of(table.frame, found=nw.col(FOUND))["found"] != labelled:
+    if table.local or job.is_replay:
+        return
+    if sums_of(table.frame, found=nw.col(FOUND))["found"] != labelled:
         raise rows_changed()
 
 
@@ -240,7 +258,7 @@ def _totalled(
     """One row for each unit that has one arm, and the layout less any needless ranking of rows."""
     changing = [coded.column for coded in labels.values() if coded.column not in keys]
     units = _own_totals(job, rows[MAIN], keys, changing)
-    _confirm(units.table, first)
+    _confirm(job, units.table, first)
     repeats = rows[MAIN].rows - rows_in(units.table.frame.filter(ROWS > 0))
     if job.recipe.events:
         job.ledger.leave_out("repeated exposure", repeats)
@@ -327,3 +345,8 @@ def _ranked_rows(
     return replace(
         source.table, frame=rows.select("value", "cluster", "arm", *units.dimensions.values())
     )
+
+
+def surveyed_units(job: Job, tables: Mapping[str, Table], clock: Clock) -> UnitTable:
+    """`units_of` the `surveyed_rows`."""
+    return units_of(job, surveyed_rows(job, tables, clock))
