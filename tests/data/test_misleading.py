@@ -25,6 +25,30 @@ def means(source, **options):
     return effect.observed_control, effect.observed, result.rows.left_out.get("total line", 0)
 
 
+def test_a_mistyped_column_of_a_summary_table_is_named(tmp_path):
+    path = saved(tmp_path, "test,arm,n,successes\n1,old,20,3\n1,new,20,5\n")
+    with pytest.raises(DataError, match=r"no column 'tset'.*Did you mean 'test'"):
+        finetti.compare(path, by="tset")
+
+
+@pytest.mark.parametrize("word", ["n/a", "undefined", "#REF!"])
+def test_rows_whose_id_failed_are_not_one_unit(word):
+    rows = {"user": ["1", word, word, "2"], "arm": ["control"] * 3 + ["new"], "x": [1, 50, 50, 2]}
+    assert means(rows, unit="user")[:2] == (1, 2)
+
+
+@pytest.mark.parametrize(("first", "second"), [(28022025, 2032025), (2282025, 3022025)])
+def test_dates_as_numbers_must_have_the_year_first(first, second):
+    def joined(exposed, ordered):
+        exposures = {"user": [1, 2], "arm": ["control", "new"], "date": [exposed] * 2}
+        events = pl.DataFrame({"user": [1, 2], "date": ordered, "x": [3, 4]})
+        return means(exposures, events=events, unit="user")[:2]
+
+    assert joined(20250228, 20250302) == (3, 4)
+    with pytest.raises(DataError, match=f"day or month first, such as {first}"):
+        joined(first, second)
+
+
 CONTROL, NEW = "1,control,1\n2,control,2\n", "3,new,3\n4,new,4\n"
 
 

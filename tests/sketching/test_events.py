@@ -179,7 +179,11 @@ def test_a_generic_name_never_wins_over_another_column_of_times(joined):
 
 
 @pytest.mark.parametrize(
-    ("ours", "theirs"), [("007", "7"), ("7", "007"), ("ab", "AB"), ("100000", "1e+05")]
+    ("ours", "theirs"),
+    [
+        *[("007", "7"), ("7", "007"), ("ab", "AB"), ("100000", "1e+05")],
+        *[("1001", '"1,001"'), ("1.234.567", "1234567"), ("1001", "1\u00a0001")],
+    ],
 )
 def test_ids_that_would_match_in_another_spelling_are_refused(joined, ours, theirs):
     with pytest.raises(DataError, match="leading zeros, case or notation"):

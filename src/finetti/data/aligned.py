@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from finetti.data.header import HEADER_ROWS, MissingColumnError, find_header
+from finetti.data.header import HEADER_ROWS, find_header
 from finetti.data.table import Ask
+from finetti.errors import FinettiError
 
 _RULE = re.compile(r"\s*-{3,}[-\s]*")
 
@@ -29,7 +30,7 @@ def aligned_copies(path: Path, ask: Ask, name: str, scratch: Callable[[], Path])
         headers = ((at, row) for at, row in enumerate(rows) if at < lasts[len(row)])
         try:
             find_header(headers, ask, name)
-        except MissingColumnError:
+        except FinettiError:
             continue
         with (copy := scratch()).open("w", encoding="utf-8", newline="") as file:
             csv.writer(file, delimiter="\t").writerows(_rows(path, split))

@@ -10,7 +10,9 @@ from finetti.words import folded
 # What exporters write for a null. "NA" is not here, since it is also a country and a region.
 _NULL_LABELS = frozenset({"", "#N/A", "NaN", "nan", "<NA>", "NULL", "\\N"})
 _NULL_ARMS = frozenset({"NA", "N/A", "null"})
-NULL_IDS = sorted(_NULL_LABELS | _NULL_ARMS | {"None"})
+# Nor is what a tracker or a formula leaves where it found no id.
+_FAILED_IDS = frozenset({"None", "n/a", "undefined", "(null)", "#REF!", "#VALUE!", "#DIV/0!"})
+NULL_IDS = sorted(_NULL_LABELS | _NULL_ARMS | _FAILED_IDS)
 # What Excel saves in place of an id of 12 or more digits, and other programs from 16 digits on.
 ROUNDED_ID = r"^-?[1-9][.,][0-9]+(E\+[0-9]{2}|[eE]\+?(1[5-9]|[2-9][0-9]))$"
 

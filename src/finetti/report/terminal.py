@@ -5,6 +5,7 @@ Rich measures the text, but its tables are not used: they take seconds for a tho
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
@@ -24,6 +25,8 @@ from finetti.report.document import (
 )
 
 WIDTH = 80
+# An option stays with its quoted value, so that it can be pasted.
+_WORD = re.compile(r"""--[a-z-]+ (?:"[^"]*"|'[^']*')+\S*|\S+""")
 _GAP = 2
 _NARROWEST_LABEL = 14
 _BOLD = "1"
@@ -74,7 +77,7 @@ def _wrap(text: str, width: int) -> list[str]:
     if cell_len(text) <= width:
         return [text]
     lines: list[str] = []
-    for word in text.split():
+    for word in _WORD.findall(text):
         if lines and cell_len(f"{lines[-1]} {word}") <= width:
             lines[-1] += f" {word}"
         else:

@@ -22,6 +22,9 @@ STRANGERS_TO_TRY = 200
 # Stop if this share of them would match, and those stand for this share of all events.
 _MANY_STRANGERS, _MANY_EVENTS = 0.1, 0.01
 _EXPONENT = re.compile(r"[0-9](\.[0-9]+)?e\+?[0-9]{1,2}", re.IGNORECASE)
+_GROUP_MARKS = ",. \u00a0\u202f'"
+_GROUPED = re.compile(f"[0-9]{{1,3}}([{_GROUP_MARKS}][0-9]{{3}})+")
+_THOUSAND = re.compile("(?<=.)(?=(?:...)+$)")
 
 
 def on_one_id(job: Job, tables: Mapping[str, Table]) -> dict[str, Table]:
@@ -80,5 +83,8 @@ def _spellings(text: str, widths: set[int]) -> set[str]:
     if _EXPONENT.fullmatch(text):
         with suppress(ArithmeticError):
             text = str(int(Decimal(text)))
+    if _GROUPED.fullmatch(text):
+        text = re.sub(r"[^0-9]", "", text)
     bare = text.lstrip("0") or "0"
-    return {text, text.lower(), text.upper(), bare, *(bare.zfill(width) for width in widths)}
+    forms = {text, text.lower(), text.upper(), bare, *(bare.zfill(width) for width in widths)}
+    return forms | {_THOUSAND.sub(mark, bare) for mark in _GROUP_MARKS if bare.isdecimal()}
