@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from finetti.errors import OptionError
 from finetti.inference.allocation import sample_ratio
 from finetti.inference.effect import SampleRatio
+from finetti.inference.strays import stray_advice
 from finetti.notes import Note
 from finetti.sketching.model import Sketch
 from finetti.spec.inference import Shares
@@ -29,9 +31,12 @@ class Health:
 
 def check_health(sketch: Sketch, split: Shares | None) -> Health:
     """Check the arms' sizes against the planned ``split``, and count units in two arms."""
-    ratio, notes = sample_ratio(sketch, split), []
+    try:
+        ratio, notes = sample_ratio(sketch, split), []
+    except OptionError as error:
+        raise OptionError(f"{error} {stray_advice(sketch)}".strip()) from None
     if ratio and not ratio.passed:
-        notes.append(_mismatch(ratio, is_timed=bool(sketch.timed or sketch.settings.get("time"))))
+        notes.append(_mismatch(ratio, sketch))
     mixed = sketch.units_in_two_arms / max(sketch.units_in_two_arms + sum(sketch.units.values()), 1)
     if mixed > _MANY_IN_TWO_ARMS:
         message = f"{mixed:.1%} of units were in more than one arm, so the assignment is suspect."
@@ -39,7 +44,9 @@ def check_health(sketch: Sketch, split: Shares | None) -> Health:
     return Health(ratio, tuple(notes))
 
 
-def _mismatch(ratio: SampleRatio, *, is_timed: bool) -> Note:
+def _mismatch(ratio: SampleRatio, sketch: Sketch) -> Note:
+    is_timed = bool(sketch.timed or sketch.settings.get("time"))
+    strays = [] if ratio.planned else [stray_advice(sketch)]
     worst = max(ratio.expected, key=lambda a: misfit([(ratio.observed[a], ratio.expected[a])]))
     expected = ratio.expected[worst]
     arm = f"In the phase from {ratio.since}, arm" if ratio.since else "Arm"
@@ -48,7 +55,7 @@ def _mismatch(ratio: SampleRatio, *, is_timed: bool) -> Note:
         "sample_ratio_mismatch",
         f"{arm} {worst!r} has {ratio.observed[worst]:,} units where {basis} gives "
         f"{expected:,.{2 if 0 < expected < 1 else 0}f}, which chance does not explain. "
-        + " ".join(_remedies(ratio, is_timed=is_timed)),
+        + " ".join(filter(None, [*strays, *_remedies(ratio, is_timed=is_timed)])),
     )
 
 

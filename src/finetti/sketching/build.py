@@ -14,8 +14,10 @@ from finetti.data.urls import is_database, is_url
 from finetti.errors import DataError, OptionError
 from finetti.notes import Note
 from finetti.sketching.blocks import NeedsSurveyError, sketch_units
+from finetti.sketching.meaning import check_rows_are_units, with_clues
 from finetti.sketching.model import Sketch
 from finetti.sketching.options import check_for_rows
+from finetti.sketching.overlap import with_id_sample
 from finetti.sketching.phases import with_phases
 from finetti.sketching.prepare.clock import with_times
 from finetti.sketching.prepare.ids import on_one_id
@@ -65,7 +67,7 @@ def _sketch_of(data: Any, spec: MeasureSpec, keeping: Keeping) -> Sketch:
 
     def ask(header: Sequence[str]) -> Wanted:
         summary = by_keys or summary_columns(header, spec)
-        return summary or Recipe.of(spec, keeping, {MAIN: header, **headers}).wanted(MAIN)
+        return summary or with_clues(Recipe.of(spec, keeping, {MAIN: header, **headers}), data)
 
     with ExitStack() as stack:
         main = stack.enter_context(open_table(data, ask, spec))
@@ -80,7 +82,7 @@ def _sketch_of(data: Any, spec: MeasureSpec, keeping: Keeping) -> Sketch:
             for name, (source, reading) in sources.items()
         ]
         recipe.check()
-        return patiently(lambda *tables: _sketch_rows(recipe, tables), main, *others)
+        return patiently(lambda *tables: _sketch_rows(recipe, tables, data), main, *others)
 
 
 def _beside(data: Any, events: Any, spec: ReadSpec) -> tuple[Any, ReadSpec]:
@@ -97,16 +99,19 @@ def _beside(data: Any, events: Any, spec: ReadSpec) -> tuple[Any, ReadSpec]:
     return events, reading
 
 
-def _sketch_rows(recipe: Recipe, read: Sequence[Table]) -> Sketch:
+def _sketch_rows(recipe: Recipe, read: Sequence[Table], data: Any) -> Sketch:
     with ExitStack() as stack:
         job, sketch = Job(recipe, stack), None
         tables = on_one_id(job, dict(zip(recipe.scope.headers, read, strict=True)))
         tables, clock = with_times(job, tables)
         tables = restricted(job, tables)
+        check_rows_are_units(recipe, read[0], tables[MAIN], data)
         if (plain := plain_units(job, tables[MAIN])) is not None:
             with suppress(NeedsSurveyError):
                 sketch = sketch_units(job, plain)
         sketch = sketch or sketch_units(job, surveyed_units(job, tables, clock))
+        if recipe.keeping.mergeable and (ids := recipe.cluster or recipe.spec.unit):
+            sketch = with_id_sample(sketch, tables[MAIN].frame, ids)
     if recipe.spec.visitors:
         return with_visitors(sketch, recipe.spec.visitors)
     return sketch if recipe.events or recipe.keeping.mergeable else _not_totals(sketch, recipe.spec)

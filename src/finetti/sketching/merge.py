@@ -28,9 +28,10 @@ from finetti.sketching.groups import (
 )
 from finetti.sketching.ledger import Ledger
 from finetti.sketching.model import Joint, MetricSketch, Sketch
+from finetti.sketching.overlap import merged_samples
 from finetti.spec.base import flag
 from finetti.spec.expression import UNNAMED
-from finetti.spec.measuring import MeasureSpec
+from finetti.spec.measuring import MeasureSpec, parse_unit
 from finetti.spec.metric import Metric
 from finetti.words import folded, listed
 
@@ -64,6 +65,7 @@ def merge_sketches(sketches: Sequence[Sketch], names: Sequence[str]) -> Sketch:
         shards=tuple(sorted(shard for sketch in sketches for shard in shards_of(sketch))),
         timed=sketches[0].timed,
         mixed_units=_mixed_units(sketches) if len(experiments) > 1 else {},
+        id_samples=merged_samples(sketches, names),
     )
 
 
@@ -167,6 +169,8 @@ def setting_key(option: str, value: Any) -> object:
             name: {k: v for k, v in each.items() if k != "data"} if isinstance(each, dict) else {}
             for name, each in tables.items()
         }
+    if option == "unit":
+        value = value and parse_unit(value, "--unit")
     if option == "by" and isinstance(value, str):
         value = [value]
     if isinstance(value, list):

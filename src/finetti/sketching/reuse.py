@@ -146,16 +146,16 @@ def _derived(
     held: Sequence[MetricSketch], settings: Mapping[str, Any], wanted: Metric
 ) -> list[MetricSketch]:
     """A column's bins also give its mean and quantiles, and the share of rows that are not zero."""
-    allowed = ["quantile"]
+    allowed, has_unit = ["quantile"], bool(setting_key("unit", settings.get("unit")))
     if "cap" not in settings:
         allowed.append("mean")
-    if "unit" not in settings:
+    if not has_unit:
         allowed.append("any")
     if wanted.kind not in allowed or "adjust" in settings or "cluster" in settings:
         return []
 
     def values(metric: Metric) -> str:
-        is_totalled = "unit" in settings and metric.kind == "mean"
+        is_totalled = has_unit and metric.kind == "mean"
         return folded(f"sum({metric.column})" if is_totalled else metric.column)
 
     for each in held:

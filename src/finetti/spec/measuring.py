@@ -27,6 +27,12 @@ _columns = partial(
 _ARM_SIZE = re.compile(r"(.+?)=\s*([0-9][0-9.e]*)\s*(?:,|$)")
 
 
+def parse_unit(value: object, option: str) -> str | None:
+    """A column of ids, or None if the user says that rows are units."""
+    name = column(value, option)
+    return None if name.strip().lower() == "none" else name
+
+
 def _condition(value: object, option: str) -> str:
     if not isinstance(value, str) or not value.strip():
         raise OptionError(f"{option} {value!r} must be a condition, as in \"country = 'DE'\".")
@@ -65,7 +71,13 @@ class MeasureSpec(ReadSpec):
     count: Text = _column(
         "A column with the number of units that each row stands for.", shared_by_shards=False
     )
-    unit: Text = _column("Total the rows of each unit named in this column.")
+    unit: Text = Option(
+        parse_unit,
+        "Total the rows of each unit named in this column; none if each row is a unit, whatever "
+        "its id.",
+        metavar="COLUMN",
+        shared_by_shards=True,
+    )
     cluster: Text = _column(
         "Keep the rows, but whole clusters named in this column were randomized."
     )

@@ -90,6 +90,8 @@ class Clock:
 def with_times(job: Job, tables: Mapping[str, Table]) -> tuple[dict[str, Table], Clock]:
     """The tables, each with any time that it has as ``TIME``, and their clock."""
     times, until = job.recipe.times, job.spec.until
+    for table in (each for each in tables.values() if each.size == 0):
+        job.ledger.refuse_emptied(table.name, 0)
     frames = {name: _timed(tables[name].frame, column) for name, column in times.items()}
     types = {name: frame.collect_schema()[TIME] for name, frame in frames.items()}
     clock = Clock(tables[MAIN].local)
@@ -141,11 +143,14 @@ def _are_numeric(types: Mapping[str, nw.dtypes.DType]) -> bool:
         return False
     if all(dtype.is_numeric() for dtype in types.values()):
         return True
-    found = ", and ".join(f"{dtype} in the {name}" for name, dtype in types.items())
+    found = ", and ".join(f"{_kind(dtype)} in the {name}" for name, dtype in types.items())
     raise DataError(
-        f"The times have the type {found}. Make both timestamps or both numbers, or give "
-        "--time none."
+        f"The times are {found}. Make both timestamps or both numbers, or give --time none."
     )
+
+
+def _kind(dtype: nw.dtypes.DType) -> str:
+    return "timestamps" if dtype.is_temporal() else "numbers" if dtype.is_numeric() else "text"
 
 
 def _latest(frames: Mapping[str, Frame]) -> dict[str, Any]:
