@@ -9,7 +9,7 @@ def rows(shift):
     return pl.DataFrame(
         {
             "arm": pl.Series(["old", "new"]).gather(pupil % 2),
-            "school": pupil % 8,
+            "school": pupil % 8 + 8 * shift,
             "sex": pl.Series(["f", "m"]).gather(pupil // 8 % 2),
             "score": (pupil * 7 + shift) % 11,
             "before": (pupil * 5 + shift) % 9,

@@ -53,7 +53,7 @@ def messy_rows(draw):
 def test_sketch_matches_loops_over_rows(rows, metric, unit, cluster, by, cap, missing, roster_rows):
     design = {"unit": unit, "cluster": cluster, "cap": cap, "missing": missing}
     expected, used = randomized_units(rows, metric, **design)
-    options = {"arm": "arm", "metrics": metric, "by": by, **design}
+    options = {"arm": "arm", "metrics": metric, "by": by, **design, "unit": unit or "none"}
     if not used:
         with pytest.raises(DataError, match="Every row"):
             build_sketch(pl.DataFrame(rows, SCHEMA), options)
@@ -130,7 +130,7 @@ def test_a_refund_may_be_negative_if_its_units_total_is_not():
     rows = {"id": [1, 1, 2], "x": [20, -20, 30], "orders": [1, -1, 2]}
     sketch = build_sketch(rows, {"unit": "id", "metrics": "x/orders"})
     assert_moments(sketch.metrics[0].cells("all"), [[0, 0], [30, 2]])
-    for design in {}, {"cluster": "id"}:
+    for design in {"unit": "none"}, {"cluster": "id"}:
         with pytest.raises(DataError, match="'orders' is negative"):
             build_sketch(
                 rows | {"x": [20, 20, 30], "orders": [1, -2, 2]}, {"metrics": "x/orders", **design}

@@ -111,6 +111,8 @@ def _has_repeats(ids: pl.Series) -> bool:
 def _refuse_repeats(recipe: Recipe, table: Table, name: str) -> None:
     """Count all the rows of the ids in some rows. An engine's are simply its first."""
     apart = [column for each, column in recipe.dimensions.items() if each == EXPERIMENT]
+    # Where each arm has a file, each may number its units from one.
+    apart += [arm] if (arm := recipe.spec.arm) and not fitting(arm, table.header) else []
     rows = table.frame.select(*apart, name)
     if not _is_id_type(rows.collect_schema()[name]):
         return
