@@ -357,3 +357,10 @@ def test_several_metrics_each_borrow_and_guardrails_hold(rows):
         assert result.effects[2 * place].p_better == pytest.approx(alone.p_better, abs=1e-4)
     assert [each.metric for each in result.other_reservoirs] == ["orders"]
     assert "p50(revenue): Nothing is borrowed" in str(result)
+
+
+@pytest.mark.parametrize("successes", [[50, 50, 2], [0, 0, 48], [0, 0, 0, 1]])
+def test_a_control_with_no_variation_keeps_an_interval(successes):
+    reservoir = borrow(rates(successes, 50), control="C1").reservoir
+    own = reservoir.groups[0].shrunk
+    assert 0.01 < own.upper - own.lower < 0.07

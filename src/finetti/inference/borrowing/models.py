@@ -18,6 +18,7 @@ import numpy as np
 from finetti.inference.borrowing.controls import Controls
 from finetti.spec.borrowing import PoolSpec
 from finetti.stats.arrays import Floats, expit
+from finetti.stats.distributions.beta_mixture import BetaMixture
 from finetti.stats.distributions.distribution import CdfTable, Distribution, Normal
 from finetti.stats.distributions.mixture import Mixture
 from finetti.stats.distributions.normal_mixture import NormalMixture
@@ -196,6 +197,22 @@ class RateModel(GaussianModel):
     def _fit(self, groups: slice) -> _Fit:
         zeros, ones = self.controls.outcomes[groups].T
         return fit_rates(ones, zeros, self.sigma_prior, self._log_prior)
+
+    @cached_property
+    def own(self) -> Distribution:
+        alike = self._with_own.groups[0]
+        if self.p_exchangeable == 1:
+            return alike
+        return mix(alike.tabulated, self.controls.own.posterior.tabulated, self.p_exchangeable)
+
+    @cached_property
+    def _robust(self) -> Robust:
+        """From the likelihood itself, since with no events the posterior is unbounded."""
+        zeros, ones = self.controls.outcomes[0] + 1
+        mean = np.array([ones / (ones + zeros)])
+        likelihood = BetaMixture(mean, np.sqrt(mean * (1 - mean) / (ones + zeros + 1)), np.ones(1))
+        error = self.controls.own.error
+        return robust_update(likelihood, error, self.predictive, self.prior_exchangeable)
 
     def _log_prior(self, means: Floats) -> Floats:
         """A stated --prior is one on the reservoir, as it is in the hierarchical process."""

@@ -19,6 +19,8 @@ _STEPS = np.linspace(-2.6, 2.6, 33)
 _NODES, _WIDTHS = 2 * np.sinh(_STEPS), np.cosh(_STEPS)
 # A rate's SD cannot reach a half.
 _MOST_SIGMA = 0.49
+_LEAST_MASS = 1e-9
+_RULED_OUT = 100.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,14 +56,15 @@ class RatePooling:
         """(K, M): the total mass of the Beta that has each mean and SD; tiny if there is none."""
         means = self._nodes[0]
         masses: Floats = np.maximum(
-            means * (1 - means) / np.maximum(self.sigmas[:, None], 1e-30) ** 2 - 1, 1e-9
+            means * (1 - means) / np.maximum(self.sigmas[:, None], 1e-30) ** 2 - 1, _LEAST_MASS
         )
         return masses
 
     @cached_property
     def _logs(self) -> Floats:
         (means, logs), masses = self._nodes, self._masses
-        logs = logs + self.log_prior(means)
+        # No Beta has so large an SD about such a mean.
+        logs = logs + self.log_prior(means) - _RULED_OUT * (masses <= _LEAST_MASS)
         alike, repeats = np.unique([self.ones, self.zeros], axis=1, return_counts=True)
         for (ones, zeros), times in zip(alike.T.tolist(), repeats.tolist(), strict=True):
             rising = _log_rising(masses * means, ones) + _log_rising(masses * (1 - means), zeros)
