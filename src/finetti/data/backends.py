@@ -13,7 +13,6 @@ import polars as pl
 Frame = nw.LazyFrame[Any]
 
 _EVERY_ROW = 2**62
-_WITHOUT_NAN = ("sqlite", "mysql")
 
 
 def backend_of(frame: Frame) -> str | None:
@@ -43,8 +42,10 @@ def collected(frame: Frame) -> Any:
     backend, query = backend_of(frame), frame.to_native()
     if backend is None:
         return frame.collect(backend="pyarrow").to_native()
-    if backend in _WITHOUT_NAN:
-        query = _without_nan(query)
+    if backend in ("sqlite", "mysql", "clickhouse"):
+        from finetti.data.rewrites import rewritten
+
+        query = rewritten(query, backend)
     if backend == "sqlite":
         query = _unnested(query, frame.to_native().get_backend())
     if backend == "clickhouse":
@@ -127,11 +128,3 @@ def _unnested(query: Any, connection: Any) -> Any:
 
     flat = eliminate_subqueries(parse_one(connection.compile(query), dialect="sqlite"))
     return connection.sql(flat.sql("sqlite"), schema=query.schema())
-
-
-def _without_nan(query: Any) -> Any:
-    """The query for an engine that has no NaN, and so no test for one."""
-    from ibis.expr.operations import IsNan, Literal
-
-    tests = dict.fromkeys(query.op().find(IsNan), Literal(False, "boolean"))
-    return query.op().replace(tests).to_expr()
