@@ -52,11 +52,11 @@ def test_a_uuid_may_name_the_clusters_of_units(postgres):
     assert_same(table, rows, cluster="school", metrics=["x", "p50(x)"])
 
 
-def test_an_interval_is_no_obstacle_until_it_is_measured(postgres):
+def test_an_interval_is_ignored_or_measured_in_seconds(postgres):
     table = altered(postgres, ROWS, "ADD wait interval month DEFAULT '1 month', ADD t interval")
     assert_same(table)
-    with pytest.raises(DataError, match="not a number"):
-        finetti.compare(table, arm="variant", metrics="wait")
+    (effect,) = finetti.compare(table, arm="variant", metrics="wait", unit="none").effects
+    assert effect.observed == 30 * 86_400
 
 
 def test_a_segment_may_be_a_third(postgres):
@@ -98,7 +98,7 @@ def test_text_among_sqlites_numbers_is_not_zero(started):
     assert_same(table, ROWS.with_columns(x=pl.when(pl.col("user") != 7).then("x")), missing="drop")
     sqlite.connection.con.execute(change, ["n/a"])
     with pytest.raises(DataError, match="n/a"):
-        finetti.compare(table, arm="variant", metrics="x")
+        finetti.compare(table, arm="variant", metrics="x", unit="user")
     sqlite.connection.con.commit()
 
 
