@@ -1,7 +1,5 @@
 """Whether daily looks with no planned end are safe, in simulation and on real histories."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 
@@ -61,9 +59,7 @@ def asos_histories(rows):
             )
             for s in "ct"
         )
-        effects = finetti.compare(table, arm="arm", control="c", by="look").effects[1:]
-        ordered = sorted(effects, key=lambda effect: int(effect.segment))
-        yield [replace(effect, segment=None) for effect in ordered]
+        yield finetti.compare(table, control="c", time="look", totals="running").timeline
 
 
 def asos(rows):

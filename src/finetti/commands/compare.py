@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from finetti import progress
@@ -12,12 +13,23 @@ from finetti.inference.effect import Effect, Heterogeneity, SampleRatio, Verdict
 from finetti.inference.estimation import estimate_effects
 from finetti.inference.experiment import Experiment, open_experiment
 from finetti.inference.health import check_health
+from finetti.inference.novelty import Trend
 from finetti.inference.segments import shrink_segments
+from finetti.inference.timeline import (
+    AgedEffect,
+    DailyEffect,
+    aged_effects,
+    daily_effects,
+    last_day_notes,
+)
 from finetti.inference.unsound import with_segments_checked
 from finetti.inference.verdict import conclude
 from finetti.notes import Note
+from finetti.records import flat_rows
+from finetti.sketching.groups import Place
 from finetti.sketching.model import MetricSketch, RowCount
 from finetti.spec.commands import CompareSpec
+from finetti.spec.inference import TimelineSpec
 
 _BEST_OF_ALL = Note(
     "best_of_all_arms",
@@ -36,6 +48,10 @@ class Comparison(Result):
         For each metric, the overall effects and then each segment's.
     heterogeneity
         With segments, the evidence that each effect differs between those of each column.
+    timeline
+        With ``daily`` or a table of running totals, each day's overall effects up to its end.
+    since_exposure, trends
+        With ``daily`` and events, the effects in spans after exposure, and whether they change.
     """
 
     command = "compare"
@@ -49,6 +65,15 @@ class Comparison(Result):
     notes: tuple[Note, ...]
     settings: dict[str, Any]
     experiment: Experiment = field(repr=False, compare=False)
+    timeline: tuple[DailyEffect, ...] = ()
+    since_exposure: tuple[AgedEffect, ...] = ()
+    trends: tuple[Trend, ...] = ()
+
+    def to_rows(self) -> list[dict[str, Any]]:
+        """One flat dictionary for each effect, or with ``daily`` for each of the timeline's."""
+        if not self.settings.get("daily"):
+            return super().to_rows()
+        return [{"date": row["date"]} | row for row in flat_rows(self.timeline)]
 
 
 @command(CompareSpec)
@@ -70,17 +95,35 @@ def compare(data: Any, spec: CompareSpec) -> Comparison:
     >>> round(result.effects[0].lift.median, 2)
     -0.18
     """
-    return compare_experiment(open_experiment(data, spec))
+    result = compare_experiment(open_experiment(data, spec))
+    return _with_timeline(result, spec) if spec.daily or result.experiment.sketch.days else result
 
 
-def compare_experiment(experiment: Experiment) -> Comparison:
-    """`compare`, for an experiment that is already sketched."""
+def _with_timeline(result: Comparison, spec: CompareSpec) -> Comparison:
+    experiment = result.experiment
+    timeline = daily_effects(
+        experiment, lambda day: compare_experiment(day, segments=False).effects
+    )
+    since_exposure, trends = aged_effects(experiment)
+    return replace(
+        result,
+        notes=(*result.notes, *last_day_notes(result.effects, timeline)),
+        settings=result.settings | TimelineSpec.of(spec).recorded(),
+        timeline=timeline,
+        since_exposure=since_exposure,
+        trends=trends,
+    )
+
+
+def compare_experiment(experiment: Experiment, *, segments: bool = True) -> Comparison:
+    """`compare`, for an experiment that is already sketched, with or without segments' effects."""
     sketch, spec = experiment.sketch, experiment.spec
     health = check_health(sketch, spec.split)
+    places = ((), *sketch.segments) if segments else ((),)
     effects: list[Effect] = []
     heterogeneity: list[Heterogeneity] = []
     for done, metric in enumerate(sketch.metrics, start=1):
-        found, evidence = _metric_effects(experiment, metric)
+        found, evidence = _metric_effects(experiment, metric, places)
         effects += [experiment.past.shrunk(effect, spec.level) for effect in found]
         heterogeneity += evidence
         progress.report("Comparing", done, len(sketch.metrics))
@@ -107,11 +150,10 @@ def compare_experiment(experiment: Experiment) -> Comparison:
 
 
 def _metric_effects(
-    experiment: Experiment, metric: MetricSketch
+    experiment: Experiment, metric: MetricSketch, places: Sequence[Place]
 ) -> tuple[list[Effect], list[Heterogeneity]]:
     arms, spec = experiment.treatments, experiment.spec
-    segments = ((), *experiment.sketch.segments)
-    effects = estimate_effects(metric, arms, experiment.control, segments, spec)
+    effects = estimate_effects(metric, arms, experiment.control, places, spec)
     heterogeneity = []
     columns: dict[tuple[str | None, int], list[int]] = {}
     for at in range(len(arms), len(effects)):

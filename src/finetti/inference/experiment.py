@@ -54,7 +54,8 @@ def with_guarded_metrics(spec: S) -> S:
 
 def sketch_for(data: Any, spec: CompareSpec, *, joint: bool = False) -> Sketch:
     """Sketch ``data``, with the metrics that guardrails name after the user's own."""
-    return build_sketch(data, with_guarded_metrics(spec), joint=joint, distinct=spec.resamples)
+    kept = {"joint": joint, "distinct": spec.resamples, "daily": spec.daily}
+    return build_sketch(data, with_guarded_metrics(spec), **kept)
 
 
 def open_experiment(data: Any, spec: CompareSpec, *, joint: bool = False) -> Experiment:

@@ -16,18 +16,19 @@ from finetti.notes import Note
 from finetti.sketching.blocks import NeedsSurveyError, sketch_units
 from finetti.sketching.meaning import check_rows_are_units, with_clues
 from finetti.sketching.model import Sketch
-from finetti.sketching.options import check_for_rows
+from finetti.sketching.options import check_for_days, check_for_rows
 from finetti.sketching.overlap import with_id_sample
 from finetti.sketching.phases import with_phases
 from finetti.sketching.prepare.clock import with_times
 from finetti.sketching.prepare.ids import on_one_id
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.restrict import restricted
-from finetti.sketching.prepare.units import plain_units, surveyed_units
+from finetti.sketching.prepare.units import plain_units, surveyed_rows, units_of
 from finetti.sketching.recipe import SUMMARY_FORM, Keeping, Recipe
 from finetti.sketching.reuse import given_sketch, reused
 from finetti.sketching.strata_notes import with_strata_notes
 from finetti.sketching.summary import sketch_summary, summary_columns
+from finetti.sketching.timeline import sketch_over_time
 from finetti.sketching.visitors import with_visitors
 from finetti.spec.expression import MAIN
 from finetti.spec.measuring import MeasureSpec
@@ -54,6 +55,8 @@ def build_sketch(data: Any, spec: MeasureSpec, **kept: bool) -> Sketch:
 
 def _sketch_of(data: Any, spec: MeasureSpec, keeping: Keeping) -> Sketch:
     if (sketch := given_sketch(data)) is not None:
+        if keeping.daily:
+            raise OptionError("--daily needs the rows, since a sketch keeps only its final totals.")
         is_apart = keeping.mergeable or "experiment" in dict(spec.dimensions())
         return reused(sketch if is_apart else sketch.side_by_side(), spec, keeping)
     check_for_rows(spec)
@@ -81,6 +84,7 @@ def _sketch_of(data: Any, spec: MeasureSpec, keeping: Keeping) -> Sketch:
             stack.enter_context(open_table(source, recipe.wanted(name), reading))
             for name, (source, reading) in sources.items()
         ]
+        check_for_days(spec)
         recipe.check()
         return patiently(lambda *tables: _sketch_rows(recipe, tables, data), main, *others)
 
@@ -109,7 +113,12 @@ def _sketch_rows(recipe: Recipe, read: Sequence[Table], data: Any) -> Sketch:
         if (plain := plain_units(job, tables[MAIN])) is not None:
             with suppress(NeedsSurveyError):
                 sketch = sketch_units(job, plain)
-        sketch = sketch or sketch_units(job, surveyed_units(job, tables, clock))
+        if sketch is None:
+            rows = surveyed_rows(job, tables, clock)
+            is_daily = recipe.keeping.daily
+            sketch = (
+                sketch_over_time(job, rows) if is_daily else sketch_units(job, units_of(job, rows))
+            )
         if recipe.keeping.mergeable and (ids := recipe.cluster or recipe.spec.unit):
             sketch = with_id_sample(sketch, tables[MAIN].frame, ids)
     if recipe.spec.visitors:

@@ -5,7 +5,7 @@ from typing import Any
 from finetti.data.paths import is_path
 from finetti.data.urls import public_name
 from finetti.errors import OptionError
-from finetti.sketching.recipe import not_a_covariate
+from finetti.sketching.recipe import SUMMARY_FORM, not_a_covariate
 from finetti.spec.events import Source
 from finetti.spec.expression import UNNAMED
 from finetti.spec.measuring import MeasureSpec
@@ -17,8 +17,6 @@ def check_for_rows(spec: MeasureSpec) -> None:
     """Refuse options that cannot both hold for rows."""
     if spec.events and spec.unit is None:
         raise OptionError("--events needs --unit, the id column that joins the two tables.")
-    if spec.time is not None and folded(spec.time) == "none" and not spec.events:
-        raise OptionError("--time none has no effect without --events. Leave it out.")
     if spec.count is not None and spec.unit is not None:
         raise OptionError(
             "--count makes each row many units, and --unit makes many rows one unit. Give one "
@@ -43,6 +41,16 @@ def check_for_rows(spec: MeasureSpec) -> None:
             f"--strata {same[0]!r} names what was randomized, so each stratum would have one arm. "
             "Name the blocks or pairs within which the arms were drawn."
         )
+
+
+def check_for_days(spec: MeasureSpec) -> None:
+    """Refuse options about days, now that the table is known to hold rows and no summary."""
+    if spec.time is not None and folded(spec.time) == "none" and not spec.events:
+        raise OptionError("--time none has no effect without --events. Leave it out.")
+    if spec.totals:
+        raise OptionError(f"--totals is for summary tables, with no --metric. {SUMMARY_FORM}")
+    if spec.visitors and spec.given("daily"):
+        raise OptionError("--visitors gives no day for the other units, so --daily cannot be used.")
 
 
 def settings_of(spec: MeasureSpec) -> dict[str, Any]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from operator import contains
-from typing import NamedTuple
 
 import polars as pl
 
@@ -19,11 +19,13 @@ from finetti.errors import DataError, OptionError
 from finetti.sketching.blocks import finished
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import (
+    DAY,
     EXPERIMENT,
     NULL_SEGMENT,
     ONLY_ARM,
     Dimension,
     Group,
+    across,
     collapse,
 )
 from finetti.sketching.ledger import NO_ARM, NO_VALUE, TOTAL_LINE, Ledger
@@ -31,6 +33,8 @@ from finetti.sketching.model import MetricSketch, Sketch
 from finetti.sketching.prepare.coding import Coding
 from finetti.sketching.reuse import selected
 from finetti.sketching.scan.query import fetch_streamed
+from finetti.sketching.summary_days import day_column, over_time
+from finetti.sketching.summary_line import Line
 from finetti.spec.formula import parse_metric
 from finetti.spec.measuring import MeasureSpec
 from finetti.spec.metric import Metric
@@ -47,7 +51,7 @@ _SPELLINGS = {
     "variance": ("variance", "var"),
     "successes": ("successes", "conversions"),
 }
-_NEED_ROWS = ("count", "unit", "cluster", "adjust", "cap", "where", "window", "until", "visitors")
+_NEED_ROWS = ("count", "unit", "cluster", "adjust", "cap", "where", "window", "visitors")
 
 
 def summary_columns(header: Sequence[str], spec: MeasureSpec) -> Wanted | None:
@@ -61,7 +65,8 @@ def summary_columns(header: Sequence[str], spec: MeasureSpec) -> Wanted | None:
     if spec.metrics and (not named or any(fitting(column, header) for column in columns)):
         return None
     arm = spec.arm or next((name for name in _ARM_COLUMNS if fitting(name, header)), ARM)
-    labels = (arm, *named, *(column for _, column in spec.dimensions()))
+    told_apart = [*(column for _, column in spec.dimensions()), day_column(header, spec)]
+    labels = (arm, *named, *dict.fromkeys(filter(None, told_apart)))
     return Wanted(
         labels,
         numbers=tuple(found.values()),
@@ -93,30 +98,50 @@ def sketch_summary(table: Table, spec: MeasureSpec) -> Sketch:
     ledger = Ledger()
     ledger.enter(table, frame.height)
     arm = table.wanted.labels[0] if table.wanted.labels[0] in frame.columns else None
+    if (column := day_column(table.header, spec)) and column not in dimensions.values():
+        dimensions[DAY] = column
+    lines = list(_lines(frame, arm, dimensions, ledger, table.name))
+    dated = over_time(lines, spec.replace(arm=arm), column, ledger)
+    sketch = _sketch(dated.lines, dated.spec, ledger, table.name)
+    days = {day: _sketch(own, dated.spec, Ledger(), table.name, sketch) for day, own in dated.days}
+    return replace(sketch, days=days)
+
+
+def _sketch(
+    lines: Iterable[Line],
+    spec: MeasureSpec,
+    ledger: Ledger,
+    source: str,
+    final: Sketch | None = None,
+) -> Sketch:
+    """An earlier day's sketch has the metrics of the ``final`` one."""
+    is_many = "experiment" in dict(spec.dimensions())
     metrics: dict[str, dict[Group, Cells]] = {}
     sizes: dict[str, dict[Group, int]] = {}
-    for line in _lines(frame, arm, dimensions, ledger, table.name):
+    for line in lines:
         if line.group in sizes.setdefault(line.metric, {}):
             raise line.error(
-                "appears twice. Rows may be running totals, so they are not added: keep one"
-                + ", or name the column that tells them apart with --by" * ("by" in spec.options())
+                "appears twice. Rows may be running totals, so they are not added: keep one, or "
+                "name their column of days with --time"
+                + ", or of segments with --by"
+                * ("by" in spec.options())
             )
-        cells = _cells(line, ledger, may_fail=EXPERIMENT in dimensions)
+        cells = _cells(line, ledger, may_fail=is_many or final is not None)
         sizes[line.metric][line.group] = int(line.n) if line.has_size else 0
         metrics.setdefault(line.metric, {}).update({line.group: cells} if cells else {})
-    ledger.check_rows_remain(table.name)
+    if final is None:
+        ledger.check_rows_remain(source)
     sketched = [
-        MetricSketch(Metric(name, "mean", name), dict(sorted(groups.items())))
-        for name, groups in metrics.items()
+        MetricSketch(Metric(name, "mean", name), dict(sorted(metrics.get(name, {}).items())))
+        for name in ([each.metric.name for each in final.metrics] if final else metrics)
     ]
-    largest = _group_sizes(sizes, [each for each in dimensions if each.role != "segment"])
-    sketch = finished(sketched, largest, spec.replace(arm=arm, metrics=None), ledger)
-    return selected(sketch, spec.metrics)
+    sketch = finished(sketched, _group_sizes(sizes), spec.replace(metrics=None), ledger)
+    return sketch if final else selected(sketch, spec.metrics)
 
 
 def _lines(
     frame: pl.DataFrame, arm: str | None, columns: dict[Dimension, str], ledger: Ledger, source: str
-) -> Iterator[_Line]:
+) -> Iterator[Line]:
     """The rows that name a metric and an arm, and are no totals."""
     names = _labels(frame, "metric", ledger, "rate" if "mean" not in frame.columns else "mean")
     arms = _labels(frame, arm, ledger, ONLY_ARM, arm_text)
@@ -136,10 +161,10 @@ def _lines(
             ledger.leave_out(NO_ARM if own[0] is None else "no metric", 1)
         else:
             place = tuple(zip(labels, (label or NULL_SEGMENT for label in own[1:]), strict=True))
-            yield _Line(source, metric, Group(own[0], place), *numbers)
+            yield Line(source, metric, Group(own[0], place), *numbers)
 
 
-def _cells(line: _Line, ledger: Ledger, *, may_fail: bool) -> Cells | None:
+def _cells(line: Line, ledger: Ledger, *, may_fail: bool) -> Cells | None:
     """Among many experiments, one's impossible figures must not stop the rest."""
     try:
         cells = line.cells()
@@ -151,49 +176,6 @@ def _cells(line: _Line, ledger: Ledger, *, may_fail: bool) -> Cells | None:
         return None
     ledger.leave_out(NO_VALUE, cells is None)
     return cells
-
-
-class _Line(NamedTuple):
-    """One row's figures, with NaN for those that it lacks."""
-
-    source: str
-    metric: str
-    group: Group
-    n: float
-    mean: float
-    sd: float
-    variance: float
-    successes: float
-
-    @property
-    def has_size(self) -> bool:
-        return 0 <= self.n <= 2**53 and self.n.is_integer()
-
-    def error(self, problem: str) -> DataError:
-        where = "".join(f" in {role} {label!r}" for (role, _), label in self.group.place)
-        return DataError(
-            f"In {self.source}, {self.metric!r} of arm {self.group.arm!r}{where} {problem}."
-        )
-
-    def cells(self) -> Cells | None:
-        """None for a row with no units or no value."""
-        if not self.has_size:
-            raise self.error(f"has n = {self.n:g}, which must be a whole number of units")
-        if self.sd < 0 or self.variance < 0:
-            raise self.error("has a negative sd or variance")
-        if any(abs(x) > limits.LARGEST_VALUE for x in (self.mean, self.sd, self.variance**0.5)):
-            raise self.error(f"has a figure that is infinite or past {limits.LARGEST_VALUE:g}")
-        if not math.isnan(self.successes):
-            if not (0 <= self.successes <= self.n and self.successes.is_integer()):
-                raise self.error(
-                    f"has {self.successes:g} successes, not a whole number from 0 to n"
-                )
-            counts = [self.n - self.successes, self.successes]
-            return Cells.of_values([0.0, 1.0], counts) if self.n else None
-        if math.isnan(self.mean) or not self.n:
-            return None
-        variance = self.sd**2 if math.isnan(self.variance) else self.variance
-        return Cells.of_moments(self.n, self.mean, 0.0 if self.n == 1 else variance)
 
 
 def _check_options(spec: MeasureSpec) -> None:
@@ -241,9 +223,9 @@ def _totals(labels: Sequence[str | None]) -> set[str]:
     return totals if len(named - totals) > 1 else set()
 
 
-def _group_sizes(sizes: dict[str, dict[Group, int]], across: list[Dimension]) -> dict[Group, int]:
+def _group_sizes(sizes: dict[str, dict[Group, int]]) -> dict[Group, int]:
     """A group's size is its largest n among the metrics, some of which may lack values."""
     largest: Counter[Group] = Counter()
     for groups in sizes.values():
-        largest |= Counter(groups) | Counter(collapse(groups, across, sum))
+        largest |= Counter(groups) | Counter(collapse(groups, across(groups), sum))
     return dict(largest)

@@ -10,7 +10,13 @@ from finetti.errors import OptionError
 from finetti.spec.base import Spec, flag
 from finetti.spec.borrowing import ExperimentsSpec, PastSpec, PoolSpec
 from finetti.spec.forecast import PopulationSpec, StakeSpec, UtilitySpec
-from finetti.spec.inference import InferenceSpec, IntervalSpec, StoppingSpec, VerdictSpec
+from finetti.spec.inference import (
+    InferenceSpec,
+    IntervalSpec,
+    StoppingSpec,
+    TimelineSpec,
+    VerdictSpec,
+)
 from finetti.spec.measuring import MeasureSpec, Role
 from finetti.spec.output import ConfigSpec, SaveSpec
 from finetti.spec.simulation import GoalSpec, TrialSpec
@@ -22,6 +28,7 @@ _NEED_A_TREATMENT = (
     *("against", "calibrate", "guardrails", "min_lift", "lower_is_better", "split"),
     *("sequential", "planned_units"),
 )
+_NO_TIMELINE = {"daily": "For results day by day, use compare."}
 _NO_DRAWS = {"draws": "For more simulated experiments, give --runs."}
 
 
@@ -50,7 +57,7 @@ class DescribeSpec(ConfigSpec, IntervalSpec, MeasureSpec):
     }
 
 
-class CompareSpec(ConfigSpec, PastSpec, VerdictSpec, MeasureSpec):
+class CompareSpec(ConfigSpec, PastSpec, TimelineSpec, VerdictSpec, MeasureSpec):
     """What did the treatment do? Each arm against the control, and a verdict.
 
     The first metric decides the verdict.
@@ -92,7 +99,7 @@ class BorrowSpec(PoolSpec, CompareSpec):
     """
 
     refuses: ClassVar[Mapping[str, str]] = dict.fromkeys(
-        ("by", "adjust", "past"), "Leave it out, or use compare."
+        ("by", "adjust", "past", "daily"), "Leave it out, or use compare."
     )
 
     def check(self) -> None:
@@ -116,7 +123,7 @@ class PortfolioSpec(ExperimentsSpec, CompareSpec):
     """
 
     refuses: ClassVar[Mapping[str, str]] = dict.fromkeys(
-        ("by", "visitors", "planned_units", "looks", "past"),
+        ("by", "visitors", "planned_units", "looks", "past", "daily"),
         "It suits one experiment, so use compare.",
     )
 
@@ -132,6 +139,8 @@ class PredictSpec(PopulationSpec, CompareSpec):
           --population 2000000 --periods 12
     """
 
+    refuses: ClassVar[Mapping[str, str]] = _NO_TIMELINE
+
 
 class DecideSpec(UtilitySpec, CompareSpec):
     """What should we do? The arm with the greatest expected worth, after costs.
@@ -142,6 +151,8 @@ class DecideSpec(UtilitySpec, CompareSpec):
       finetti decide users.csv --arm variant --control old --metric revenue \\
           --population 2000000 --value 0.3 --cost new=0.05 --fixed-cost 40000
     """
+
+    refuses: ClassVar[Mapping[str, str]] = _NO_TIMELINE
 
     def check(self) -> None:
         super().check()
@@ -165,6 +176,7 @@ class PlanSpec(StakeSpec, GoalSpec, CompareSpec):
     refuses: ClassVar[Mapping[str, str]] = {
         **_ONE_POPULATION,
         **_NO_DRAWS,
+        **_NO_TIMELINE,
     }
 
     @property

@@ -217,3 +217,11 @@ class VerdictSpec(StoppingSpec, InferenceSpec):
         default=0.0,
         metavar="LIFT",
     )
+
+
+class TimelineSpec(Spec):
+    """Results over time."""
+
+    daily: Switch = Option(
+        switch, "Also give the effect up to each day, and by days since exposure.", default=False
+    )

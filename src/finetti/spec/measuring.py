@@ -14,6 +14,7 @@ from finetti.spec.reading import ReadSpec
 from finetti.spec.values import Text, Texts, column, each, one_of, whole
 
 Role = Literal["segment", "stratum", "day", "experiment"]
+Totals = Literal["running", "daily"]
 
 _column = partial(Option[Any, Any], column, metavar="COLUMN", shared_by_shards=True)
 _columns = partial(
@@ -117,6 +118,9 @@ class MeasureSpec(ReadSpec):
         metavar="DAY",
         record="parsed",
         shared_by_shards=True,
+    )
+    totals: Option[Totals, Totals | None] = Option(
+        one_of(Totals), "Whether a summary table's rows for each day are running totals or its own."
     )
     visitors: Option[str | Mapping[Any, float], Mapping[object, int] | None] = Option(
         _visitors,

@@ -12,6 +12,7 @@ from finetti.report.document import Block, Document, Facts, Figure, Grid, Headin
 from finetti.report.effects import grouped, lift_figure, overall_blocks, segment_blocks, worth
 from finetti.report.parts import checks, units_of, verdict_lead
 from finetti.report.plots.effects import forest_height
+from finetti.report.timeline import timeline_blocks, trend_warnings
 
 # Past these, a plot is slow to draw and hard to read, and the tables hold the same intervals.
 _FOREST_ROWS = 40
@@ -39,7 +40,9 @@ def page(result: Comparison) -> Document:
     primary = [e for e in overall if e.metric == overall[0].metric and e.difference]
     leading = max(primary, key=lambda e: (e.arm == result.verdict.arm, e.p_better), default=None)
     blocks: list[Block] = [
-        verdict_lead(result.verdict, *worth(result.verdict, leading, level, units)),
+        verdict_lead(
+            result.verdict, *worth(result.verdict, leading, level, units), *trend_warnings(result)
+        ),
         *([lift_figure(leading, level)] if leading else []),
         *_forest(result.effects, overall, level),
     ]
@@ -51,6 +54,7 @@ def page(result: Comparison) -> Document:
     blocks += _guardrails(result.verdict)
     blocks += _discoveries(overall)
     blocks += segment_blocks(result.effects, level, units, result.heterogeneity)
+    blocks += timeline_blocks(result, units)
     blocks += checks(result.rows, result.notes, result.sample_ratio)
     method = _METHOD + (_SHRINKAGE if len(overall) < len(result.effects) else "")
     arms = list(dict.fromkeys(effect.arm for effect in overall))

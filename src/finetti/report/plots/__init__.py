@@ -5,6 +5,7 @@ from finetti.report.plots.effects import forest, lift
 from finetti.report.plots.forecasts import false_alarms, power, predictive
 from finetti.report.plots.lifts import true_lifts
 from finetti.report.plots.shapes import cdf_bands, likelihood
+from finetti.report.plots.timelines import since_exposure, timeline
 
 __all__ = [
     "calibration",
@@ -18,5 +19,7 @@ __all__ = [
     "sensitivity",
     "shrinkage",
     "sigma",
+    "since_exposure",
+    "timeline",
     "true_lifts",
 ]

@@ -96,7 +96,7 @@ def with_times(job: Job, tables: Mapping[str, Table]) -> tuple[dict[str, Table],
     types = {name: frame.collect_schema()[TIME] for name, frame in frames.items()}
     clock = Clock(tables[MAIN].local)
     is_numeric = _are_numeric(types)
-    needs_span = until is not None or any(asked.window for asked in job.recipe.metrics)
+    needs_span = until or job.recipe.keeping.daily or any(m.window for m in job.recipe.metrics)
     latest = _latest(frames) if is_numeric or needs_span else {}
     if is_numeric:
         _check_one_clock(latest)
@@ -194,8 +194,8 @@ def _second(latest: Mapping[str, Any]) -> int:
     if second and not others:
         return second
     raise DataError(
-        "Windows and --until need to know how long a day is, and these times are numbers that are "
-        "not Unix times. Write them as 2025-03-31 or 2025-03-31 14:05:00."
+        "Windows, --until and --daily need to know how long a day is, and these times are numbers "
+        "that are not Unix times. Write them as 2025-03-31 or 2025-03-31 14:05:00."
     )
 
 

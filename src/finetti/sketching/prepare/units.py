@@ -345,8 +345,3 @@ def _ranked_rows(
     return replace(
         source.table, frame=rows.select("value", "cluster", "arm", *units.dimensions.values())
     )
-
-
-def surveyed_units(job: Job, tables: Mapping[str, Table], clock: Clock) -> UnitTable:
-    """`units_of` the `surveyed_rows`."""
-    return units_of(job, surveyed_rows(job, tables, clock))

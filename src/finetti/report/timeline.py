@@ -1,0 +1,104 @@
+"""Effects over time, as tables, plots and sentences."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+from finetti.commands.compare import Comparison
+from finetti.inference.effect import Effect
+from finetti.inference.novelty import Trend
+from finetti.inference.stopping import StoppingRule
+from finetti.report import numbers, plots
+from finetti.report.document import Block, Figure, Grid, Heading, Text
+from finetti.report.effects import grouped
+from finetti.report.parts import Units
+
+_PLOTTED_METRICS = 6
+# A longer timeline shows its last week day by day, and evenly spaced days before that.
+_MOST_DAYS, _LAST_DAYS = 45, 7
+_ONE_LOOK = (
+    "Each interval holds for one look, so stopping on the first day that leaves out zero gives "
+    "false wins. To act on any day, give --sequential or --planned-units."
+)
+
+
+def timeline_blocks(result: Comparison, units: Mapping[str, Units]) -> Iterator[Block]:
+    """Each metric day by day, and then by the time since exposure."""
+    rule = StoppingRule.of(result.experiment.spec)
+    aged = grouped(result.since_exposure, lambda effect: effect.metric)
+    trends = grouped(result.trends, lambda trend: trend.metric)
+    shown = _shown(list(dict.fromkeys(effect.date for effect in result.timeline)))
+    band = f"with its {numbers.level(rule.level)} interval shaded."
+    for at, (metric, days) in enumerate(grouped(result.timeline, lambda e: e.metric).items()):
+        yield Heading(f"{metric}, day by day")
+        if at == 0:
+            yield Text(_reading(rule, is_thinned=any(e.date not in shown for e in days)))
+        if at < _PLOTTED_METRICS and any(effect.difference for effect in days):
+            yield Figure(f"The effect up to each day, {band}", partial(plots.timeline, days))
+        rows = [(effect.date, effect) for effect in days if effect.date in shown]
+        yield _grid("Up to", rows, rule, units[metric])
+        if spans := [effect for effect in aged.get(metric, ()) if effect.difference]:
+            yield Heading(f"{metric}, by days since exposure")
+            yield from (Text(_trend(trend)) for trend in trends.get(metric, ()))
+            if at < _PLOTTED_METRICS:
+                caption = f"The effect in each span after exposure, {band}"
+                yield Figure(caption, partial(plots.since_exposure, spans))
+            rows_by_age = [(f"{e.from_day} to {e.to_day}", e) for e in spans]
+            yield _grid("Days", rows_by_age, rule, units[metric])
+
+
+def trend_warnings(result: Comparison) -> list[str]:
+    """A sentence for each clear trend of the first metric, unless the verdict is withheld."""
+    first = (t for t in result.trends if t.metric == result.effects[0].metric and t.change)
+    return [] if result.verdict.decision == "withheld" else [_trend(trend) for trend in first]
+
+
+def _reading(rule: StoppingRule, *, is_thinned: bool) -> str:
+    words = ["Each row has all the data up to the end of its day."]
+    words += ["Some days are not shown; --json has them all."] * is_thinned
+    if rule.is_fixed:
+        return " ".join([*words, _ONE_LOOK])
+    looks = "on all days at once" if rule.looks is None else "on the days of the planned looks"
+    return " ".join([*words, f"The intervals follow the stopping rule, and hold {looks}."])
+
+
+def _shown(days: Sequence[str]) -> set[str]:
+    step = -(-len(days) // _MOST_DAYS) or 1
+    return {*days[::step], *days[-_LAST_DAYS:]}
+
+
+def _grid(when: str, rows: Sequence[tuple[str, Effect]], rule: StoppingRule, units: Units) -> Grid:
+    arms = grouped(rows, lambda row: row[1].arm)
+    is_lift = any(own[-1][1].lift for own in arms.values())
+    scale, spell = ("lift", numbers.lift) if is_lift else ("difference", units.change)
+    cells = [
+        [
+            *[arm] * (len(arms) > 1),
+            label,
+            numbers.count(effect.n + effect.n_control),
+            numbers.median(getattr(effect, scale), spell),
+            numbers.interval(getattr(effect, scale), spell),
+            numbers.chance(effect.p_better),
+        ]
+        for arm, own in arms.items()
+        for label, effect in own
+    ]
+    labels = [*["Arm"] * (len(arms) > 1), when]
+    figures = ["Units", scale.capitalize(), f"{numbers.level(rule.level)} interval"]
+    return Grid([*labels, *figures, "Chance better"], cells, labels=len(labels))
+
+
+def _trend(trend: Trend) -> str:
+    span = "day" if trend.days == 1 else f"{trend.days} days"
+    early, late = (numbers.median(each, numbers.lift) for each in (trend.early, trend.late))
+    subject = f"the effect of {trend.arm} on {trend.metric}"
+    finding = (
+        f"{subject[0].upper()}{subject[1:]} is clearly {trend.change}"
+        if trend.change
+        else f"The data do not show that {subject} fades or grows"
+    )
+    return (
+        f"{finding}: among {numbers.count(trend.units)} units followed for {2 * trend.days} days, "
+        f"the lift is {early} in the first {span} after exposure and {late} in the next."
+    )

@@ -1,0 +1,151 @@
+"""A sketch for each day and for each span after exposure, from rows that were surveyed once.
+
+Each is made by the steps that make the final sketch, so it has that day's own caps, windows,
+covariates and ramp.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+import narwhals.stable.v2 as nw
+
+from finetti import progress
+from finetti.data.scratch import scratch_files
+from finetti.errors import DataError
+from finetti.notes import Note
+from finetti.sketching.blocks import sketch_units
+from finetti.sketching.ledger import Ledger
+from finetti.sketching.model import Age, Sketch
+from finetti.sketching.prepare import totals
+from finetti.sketching.prepare.calendar import AGES, Calendar
+from finetti.sketching.prepare.events import CleanRows
+from finetti.sketching.prepare.job import Job, sums_of
+from finetti.sketching.prepare.measures import Layout, Part
+from finetti.sketching.prepare.units import SurveyedRows, UnitTable, units_of
+from finetti.spec.events import DAY, Window
+from finetti.spec.expression import MAIN, Column
+from finetti.spec.metric import Metric
+
+# A trend is sought over the longest time for which this share of the units has been followed.
+_ENOUGH_FOLLOWED = 1 / 3
+
+
+def sketch_over_time(job: Job, surveyed: SurveyedRows) -> Sketch:
+    """The sketch of all the rows, with its ``days`` and ``ages``."""
+    calendar = Calendar.of(surveyed.rows[MAIN], job.spec.until)
+    job, surveyed = _ready_to_replay(job, surveyed, calendar)
+    units = units_of(job, surveyed)
+    sketch, days, failures = sketch_units(job, units), {}, {}
+    for at, day in enumerate(calendar.dates):
+        try:
+            days[day.isoformat()] = _replayed(job, _until(surveyed, calendar, at), at)
+        except DataError as error:
+            failures[day] = error
+        progress.report("Totalling each day", at + 1, len(calendar.dates))
+    ages = {
+        age: _replayed(job, _aged(surveyed, age, metrics), len(calendar.dates) - 1, age)
+        for age, metrics in _ages(job, units, surveyed).items()
+    }
+    notes = [
+        Note("day_left_out", f"The timeline lacks {len(failures):,} of its days. On {day}: {error}")
+        for day, error in list(failures.items())[:1]
+    ]
+    return replace(sketch, days=days, ages=ages, notes=(*sketch.notes, *notes))
+
+
+def _ready_to_replay(
+    job: Job, surveyed: SurveyedRows, calendar: Calendar
+) -> tuple[Job, SurveyedRows]:
+    """Local rows are read only once: into a diary if they are many, and else into memory."""
+    tables = [each.table for each in surveyed.rows.values()]
+    if not tables[0].local:
+        return job, surveyed
+    if job.spec.unit and max(table.size or 0 for table in tables) >= totals.ROSTER_ROWS:
+        from finetti.sketching.prepare.diary import Diary
+
+        diary = Diary(calendar, job.stack, job.stack.enter_context(scratch_files()))
+        return replace(job, diary=diary), surveyed
+    held = {n: replace(r, table=job.hold(r.table, r.table.frame)) for n, r in surveyed.rows.items()}
+    return job, replace(surveyed, rows=held)
+
+
+def _replayed(job: Job, surveyed: SurveyedRows, day: int, age: Age | None = None) -> Sketch:
+    diary = job.diary and replace(job.diary, day=day, ages=age and (age.first, age.last))
+    with ExitStack() as stack:
+        again = Job(job.recipe, stack, Ledger(job.ledger.read + 1), diary, is_replay=True)
+        return sketch_units(again, units_of(again, surveyed))
+
+
+def _until(surveyed: SurveyedRows, calendar: Calendar, at: int) -> SurveyedRows:
+    clock = calendar.clock_at_end_of(calendar.dates[at])
+    is_early, rows = nw.col("time") < nw.lit(clock.end), {}
+    for name, each in surveyed.rows.items():
+        frame = each.table.frame.filter(is_early) if each.is_timed else each.table.frame
+        rows[name] = replace(each, table=replace(each.table, frame=frame), clock=clock)
+    main = replace(rows[MAIN].table, size=calendar.sizes[at])
+    rows[MAIN] = replace(rows[MAIN], table=main, rows=calendar.rows[at])
+    return replace(surveyed, rows=rows)
+
+
+@dataclass(frozen=True)
+class _RowsInSpan(CleanRows):
+    """Events of which, after exposure, only those in ``span`` count."""
+
+    span: Window = field(kw_only=True)
+
+    def counts(self, window: Window | None) -> nw.Expr:
+        return super().counts(window) & (super().counts(self.span) | ~super().counts(None))
+
+
+def _aged(surveyed: SurveyedRows, age: Age, metrics: list[Metric]) -> SurveyedRows:
+    span = Window(age.first * DAY, age.last * DAY)
+    rows = {
+        n: r if n == MAIN else _RowsInSpan(**vars(r), span=span) for n, r in surveyed.rows.items()
+    }
+    return replace(surveyed, rows=rows, layout=_followed(surveyed.layout, metrics, age.followed))
+
+
+def _followed(layout: Layout, metrics: list[Metric], days: int) -> Layout:
+    """The layout of these metrics alone, for the units that were followed for so many days."""
+    parts, formulas = dict(layout.parts), {name: part for part, name in layout.parts.items()}
+
+    def followed(name: str) -> str:
+        part = formulas.get(name, Part(Column(name)))._replace(window=Window(0, days * DAY))
+        return parts.setdefault(part, f"{name}_followed")
+
+    return replace(
+        layout,
+        metrics={metric: tuple(map(followed, layout.metrics[metric])) for metric in metrics},
+        parts=parts,
+        asked={metric: layout.asked[metric] for metric in metrics},
+        ranked={metric: each for metric, each in layout.ranked.items() if metric in metrics},
+    )
+
+
+def _ages(job: Job, units: UnitTable, surveyed: SurveyedRows) -> dict[Age, list[Metric]]:
+    """The spans to sketch, each with the metrics of events whose own windows hold it."""
+    if not job.recipe.events:
+        return {}
+    clock, start = surveyed.rows[MAIN].clock, nw.col("start")
+    flags = {f"at{days}": clock.has_closed(Window(0, days * DAY), start) for days in AGES}
+    followed = dict(zip(AGES, sums_of(units.table.frame, **flags).values(), strict=True))
+    found: dict[Age, list[Metric]] = {}
+    for metric, asked in surveyed.layout.asked.items():
+        if asked.formula.tables & set(job.recipe.events):
+            for age in _ages_within(asked.window, followed):
+                found.setdefault(age, []).append(metric)
+    return found
+
+
+def _ages_within(window: Window | None, followed: Mapping[int, int]) -> Iterator[Age]:
+    opens, closes = (window.opens / DAY, window.closes / DAY) if window else (0, AGES[-1])
+    spans = [(a, b) for a, b in pairwise(AGES) if opens <= a and b <= closes and followed[b] > 1]
+    if len(spans) > 1:
+        yield from (Age(first, last, last) for first, last in spans)
+        enough = _ENOUGH_FOLLOWED * followed[0]
+        halves = [a for a, b in spans if b == 2 * a and not opens and followed[b] >= enough]
+        yield from (Age(0, days, 2 * days) for days in halves[-1:])
