@@ -30,7 +30,7 @@ def simulated_rows():
             "flag": school % 2 == 1,
             "untidy": np.array(["control", "new", "Control ", "it's 100%", ""])[user % 5],
             "wave": np.array(["control", "new", "may", "june"])[user % 4],
-            "user": [f"u{number}" for number in user],
+            "who": [f"u{number}" for number in user],
             "school": school,
             "country": pl.Series(np.array(["de", "fr", "?"])[user % 3]).replace("?", None),
             "revenue": revenue,
@@ -49,6 +49,8 @@ def simulated_rows():
             "broken": np.where(np.arange(N) == 7, np.inf, 1.0),
             ODD: rng.normal(-10, 3, N).astype(np.float32),
             "cart.total": revenue,
+            "ramped": np.where(user % 10 < np.where(user < 500, 1, 5), "new", "control"),
+            "joined": [datetime(2026, 1, 1) + timedelta(minutes=6 * int(u)) for u in user],
             "at": [
                 datetime(2026, 1, 1) + timedelta(hours=int(h)) for h in rng.integers(99, size=N)
             ],
@@ -99,10 +101,24 @@ COMPARISONS = {
     "covariates": {"metrics": ["revenue"], "adjust": "before"},
     "categories": {"metrics": ["share(country)"], "missing": "drop"},
     "quantiles": {"metrics": ["p90(price)", f"p10({ODD})"], "by": "country"},
-    "units": {"metrics": ["gappy", "any(orders)", "p50(price)"], "unit": "user", "missing": "drop"},
-    "units in two arms": {"metrics": ["revenue/orders"], "unit": "user", "arm": "bought"},
+    "units": {"metrics": ["gappy", "any(orders)", "p50(price)"], "unit": "who", "missing": "drop"},
+    "units in two arms": {"metrics": ["revenue/orders"], "unit": "who", "arm": "bought"},
     "clusters": {"metrics": ["revenue", "p90(revenue)"], "cluster": "school", "by": "country"},
     "caps": {"metrics": ["revenue", "revenue/orders"], "cap": "p99"},
+    "strata": {"metrics": ["revenue/orders", "p90(revenue)"], "strata": ["rating", "country"]},
+    "ramp": {
+        "metrics": ["revenue", "p90(revenue)"],
+        "arm": "ramped",
+        "time": "joined",
+        "cluster": "who",
+        "by": "country",
+    },
+    "ramp by number": {
+        "metrics": ["revenue"],
+        "arm": "ramped",
+        "time": "school",
+        "count": "people",
+    },
     "resampling": {"metrics": ["rating"], "method": "bootstrap", "draws": 200, "seed": 0},
 }
 
@@ -128,7 +144,7 @@ def test_other_commands_agree(table, name, options):
 
 
 def test_a_sketch_made_in_the_engine_serves_later(table, tmp_path):
-    options = {"arm": "variant", "metrics": ["revenue", "p50(rating)"]}
+    options = {"arm": "variant", "metrics": ["revenue", "p50(rating)"], "time": "joined"}
     finetti.sketch(table, output=tmp_path / "saved.sketch", **options)
     found = finetti.compare(tmp_path / "saved.sketch").to_dict()
     assert_agree(found["effects"], finetti.compare(ROWS, **options).to_dict()["effects"])
@@ -165,9 +181,9 @@ def test_narrowing_passes_agree(table, monkeypatch):
 
 
 def test_events_are_joined_in_the_engine(engine):
-    exposures = ROWS.select("user", "variant", "at").unique("user", maintain_order=True).head(900)
-    events = ROWS.filter("bought").select("user", "at", "price")
-    options = {"arm": "variant", "unit": "user", "time": "at", "metrics": ["price", "any(price)"]}
+    exposures = ROWS.select("who", "variant", "at").unique("who", maintain_order=True).head(900)
+    events = ROWS.filter("bought").select("who", "at", "price")
+    options = {"arm": "variant", "unit": "who", "time": "at", "metrics": ["price", "any(price)"]}
     found = finetti.compare(engine.load(exposures), events=engine.load(events), **options)
     assert_agree(found.to_dict(), finetti.compare(exposures, events=events, **options).to_dict())
     assert len(found.rows.left_out) >= 2
@@ -192,4 +208,4 @@ def test_a_dotted_name_works_or_on_spark_says_what_to_do(table):
 
 def test_an_id_is_refused_as_the_arm(table):
     with pytest.raises(LimitError, match="arms"):
-        finetti.compare(table, arm="user", metrics=["revenue"])
+        finetti.compare(table, arm="who", metrics=["revenue"])

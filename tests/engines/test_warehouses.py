@@ -43,12 +43,12 @@ def test_comparisons_compile(load, compiled, options):
 
 
 def test_events_in_windows_compile(load, compiled):
-    exposures = ROWS.select("user", "variant", "at", "country").unique("user", maintain_order=True)
+    exposures = ROWS.select("who", "variant", "at", "country").unique("who", maintain_order=True)
     finetti.compare(
         load(exposures),
-        events={"orders": load(ROWS.select("user", "at", "price"))},
+        events={"orders": load(ROWS.select("who", "at", "price"))},
         arm="variant",
-        unit="user",
+        unit="who",
         time="at",
         where="country in ('de', 'fr')",
         window="1d",

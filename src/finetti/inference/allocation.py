@@ -31,7 +31,7 @@ def sample_ratio(sketch: Sketch, split: Shares | None) -> SampleRatio | None:
     """
     # A lone row, such as a Total line, is no arm unless the plan names it.
     units = {arm: n for arm, n in sketch.units.items() if n > 1}
-    phases = _phases(sketch, list(units))
+    phases = _phases(sketch, list(units)) if PHASE in across(sketch.sizes) else ()
     is_ramp = _is_ramp(phases)
     if not split and len(units) > 1 and (reason := _unchecked(sketch, split, is_ramp)):
         return SampleRatio(units, {}, False, None, True, reason, phases)
@@ -99,7 +99,8 @@ def _tested(
 ) -> SampleRatio | None:
     # Each of several merged experiments was split on its own.
     experiments: dict[Place, list[str]] = {}
-    places = {group.arm: group.place for group in collapse(sketch.sizes, [EXPERIMENT], sum)}
+    apart = collapse(sketch.sizes, [EXPERIMENT], sum) if EXPERIMENT in across(sketch.sizes) else {}
+    places = {group.arm: group.place for group in apart}
     for arm in observed:
         experiments.setdefault(places.get(arm, ()), []).append(arm)
     expected: dict[str, float] = {}

@@ -10,6 +10,7 @@ from finetti.inference.effect import Effect
 from finetti.inference.kinds import Kind, kind_of
 from finetti.sketching.groups import Place, label_in, segment_column
 from finetti.sketching.model import MetricSketch
+from finetti.sketching.strata_notes import left_out
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.distributions.contrast import chances_of_best
 
@@ -46,7 +47,7 @@ def estimate_effects(
         for arm in arms
     ]
     kind = kind_of(metric)
-    effects = kind.effects(blanks, spec)
+    effects = [_with_strata(metric, effect) for effect in kind.effects(blanks, spec)]
     rivals = [effects[start : start + len(arms)] for start in range(0, len(effects), len(arms))]
     if ranked:
         effects = [effect for rival in rivals for effect in _ranked(kind, rival, spec)]
@@ -54,6 +55,15 @@ def estimate_effects(
         return effects
     uncapped = estimate_effects(metric.uncapped, arms, control, segments, spec, ranked=ranked)
     return [replace(e, cap=metric.cap, uncapped=u) for e, u in zip(effects, uncapped, strict=True)]
+
+
+def _with_strata(metric: MetricSketch, effect: Effect) -> Effect:
+    """Count the strata that a segment leaves out, and say so where they are all that there were."""
+    strata = metric.strata(effect.place)
+    if not (strata and strata.left_out and (effect.segment is not None or not strata.places)):
+        return effect
+    others = effect.notes if strata.places else ()
+    return replace(effect, notes=(left_out(strata), *others))
 
 
 def _ranked(kind: Kind, effects: list[Effect], spec: VerdictSpec) -> list[Effect]:

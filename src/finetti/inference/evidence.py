@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from finetti.stats.dirichlet.prior import DefaultPrior
 _ROUNDING = 1e-15
 # Totals over a cluster gather more rounding than a single value has.
 _RATIO_ROUNDING = 1e-13
+_WHOLES: WeakKeyDictionary[MetricSketch, dict[object, list[Cells]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +111,7 @@ def evidence_in(metric: MetricSketch, arms: Sequence[str], place: Place) -> Evid
     present, cells, weighting = _compared(metric, arms, place)
     # A segment alone may be too small to show that the treatment moves a covariate.
     wider = tuple((dimension, label) for dimension, label in place if dimension.role != "segment")
-    whole = _compared(metric, arms, wider)[1] if metric.covariates and wider != place else ()
+    whole = _whole(metric, arms, wider) if metric.covariates and wider != place else ()
     return replace(gather_evidence(metric, *cells, whole=whole), weighting=weighting, arms=present)
 
 
@@ -137,6 +139,14 @@ def _compared(
     found = {arm: cells for arm in arms if (cells := metric.compared_cells(arm, place))}
     weighting = Weighting.of(metric, list(found), metric.strata(place))
     return tuple(found), weighting.compared() if weighting else list(found.values()), weighting
+
+
+def _whole(metric: MetricSketch, arms: Sequence[str], place: Place) -> list[Cells]:
+    """The compared cells of a place that every segment asks for, and so are kept."""
+    known = _WHOLES.setdefault(metric, {})
+    if (key := (*arms, place)) not in known:
+        known[key] = _compared(metric, arms, place)[1]
+    return known[key]
 
 
 def _on_one_scale(arms: Sequence[Cells], adjustment: Adjustment, is_ratio: bool) -> Evidence:

@@ -26,6 +26,11 @@ _SUMMARY = Note(
     "gaussian_approximation",
     "A summary table does not show zeros or tails, and its interval is Gaussian.",
 )
+_UNWEIGHTED = Note(
+    "shape_unweighted",
+    "Strata weigh the observed value and its interval. Zeros, spread and tail are of the values "
+    "as they are.",
+)
 _COVARIATES = Note(
     "adjusted_sketch",
     "A sketch made with --adjust keeps the tail of the adjusted values, not of these. "
@@ -118,6 +123,8 @@ def summarise(
     limit = shapeless or (_COVARIATES if has_covariates else None)
     limit = _SUMMARY if cells.moments_only else limit
     figures: dict[str, Any] = {"notes": tuple(filter(None, (obstacle, limit)))}
+    if not limit and not math.isclose(observed or 0, sample.observed or 0):
+        figures["notes"] += (_UNWEIGHTED,)
     if not shapeless and not cells.moments_only:
         zeros = float(cells.zeros.sum())
         figures["share_zero"] = zeros / cells.n

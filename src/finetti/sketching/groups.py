@@ -41,7 +41,7 @@ class Group(NamedTuple):
     @property
     def dimensions(self) -> frozenset[Dimension]:
         """The partition that the group belongs to."""
-        return frozenset(dimension for dimension, _ in self.place)
+        return frozenset(dict(self.place))
 
 
 def segment_place(column: str | None, label: str | None) -> Place:
@@ -79,9 +79,7 @@ def crossed(dimensions: Collection[Dimension]) -> list[tuple[Dimension, ...]]:
 
 def partitions(groups: Iterable[Group]) -> list[frozenset[Dimension]]:
     """Each set of dimensions among the groups, the coarsest first."""
-    return sorted(
-        {group.dimensions for group in groups}, key=lambda each: (len(each), sorted(each))
-    )
+    return list(_partitioned(groups))
 
 
 def collapse(
@@ -94,10 +92,19 @@ def collapse(
     {Group(arm='old', place=()): 7}
     """
     kept = frozenset(dimensions)
-    source = next((each for each in partitions(values) if kept <= each), None)
-    parts: dict[Group, list[T]] = {}
-    for group, value in values.items():
-        if group.dimensions == source:
-            place = tuple(pair for pair in group.place if pair[0] in kept)
-            parts.setdefault(Group(group.arm, place), []).append(value)
-    return {group: add(each) for group, each in parts.items()}
+    found = _partitioned(values)
+    source = next((each for each in found if kept <= each), None)
+    if source == kept:
+        return {group: add([values[group]]) for group in found[kept]}
+    parts: dict[tuple[str, Place], list[T]] = {}
+    for group in () if source is None else found[source]:
+        place = tuple([pair for pair in group.place if pair[0] in kept])
+        parts.setdefault((group.arm, place), []).append(values[group])
+    return {Group(*key): add(each) for key, each in parts.items()}
+
+
+def _partitioned(groups: Iterable[Group]) -> dict[frozenset[Dimension], list[Group]]:
+    found: dict[frozenset[Dimension], list[Group]] = {}
+    for group in groups:
+        found.setdefault(group.dimensions, []).append(group)
+    return {each: found[each] for each in sorted(found, key=lambda each: (len(each), sorted(each)))}

@@ -16,6 +16,7 @@ from finetti.sketching.strata import Strata, strata_of
 from finetti.words import listed
 
 _CODES = ("ramp", "stratified", "strata_left_out", "thin_phases")
+_NAMED = 4
 # Early phases are worth a word if the intervals would be this much narrower without them.
 _MUCH_NARROWER = 0.25
 
@@ -43,13 +44,16 @@ def left_out(strata: Strata) -> Note:
 
 def _notes(sketch: Sketch, dimensions: frozenset[Dimension]) -> Iterator[Note]:
     weighted = "The observed values and the effects weigh each by its share of the units."
-    phases = strata_of(collapse(sketch.sizes, [PHASE], sum)).get(())
-    if phases and len(phases.places) + phases.left_out > 1:
+    sizes = collapse(sketch.sizes, [PHASE], sum) if PHASE in dimensions else {}
+    phases = strata_of(sizes).get(())
+    starts = sorted({start for _, ((_, start),) in sizes}, key=time_order)
+    if phases and len(starts) > 1:
         yield Note(
             "ramp",
-            "The split changed while the test ran, so arms are compared within each phase. "
-            f"{weighted} Units lost from one arm would look the same, so check that the phases "
-            "match the changes that you made.",
+            f"The split changed at {', '.join(starts[1 : _NAMED + 1])}"
+            f"{' and later' * (len(starts) > _NAMED + 1)}, so arms are compared within each phase. "
+            f"{weighted} Units lost from one arm would look the same, so check that these are "
+            "changes that you made.",
         )
         yield from _thin_phases(phases)
     if columns := sorted(dimension.name for dimension in dimensions - {PHASE}):

@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import Any
+from datetime import timedelta
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -18,13 +17,13 @@ from finetti.sketching.prepare.clock import EPOCH, unix_second
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.scan.dialects import with_looked_up
 from finetti.sketching.scan.query import Frame, fetch_streamed
-from finetti.sketching.scan.ranks import Coded
+from finetti.sketching.scan.ranks import Coded, is_local
 from finetti.stats.phases import phase_starts
 
 _FIRST = "first_exposed"
 _MOMENT = nw.col(_FIRST)
 _NOWHERE = nw.lit(None, nw.Int32)
-_SECONDS = {"1d": 86_400, "1h": 3_600, "1m": 60, "1s": 1}
+_DAY, _HOUR, _MINUTE = 86_400, 3_600, 60
 # With fewer slots than this, finer ones are tried, for a test may ramp within hours.
 _ENOUGH_SLOTS = 48
 # Numbers of no known unit are cut into at most this many slots.
@@ -34,53 +33,54 @@ _DATES_AS_NUMBERS = 19_000_101, 21_001_231
 
 @dataclass(frozen=True)
 class _Ruler:
-    """Cuts times into slots. They are timestamps, or numbers with a ``second`` or a ``step``."""
+    """Cuts times into slots. They are Unix times with this ``second``, or have only a ``step``."""
 
-    second: int | None = None
+    second: int = 1
     step: float | None = None
 
     @classmethod
-    def of(cls, frame: Frame) -> _Ruler:
-        if frame.collect_schema()[_FIRST].is_temporal():
-            return cls()
-        ends = fetch_streamed(frame.select(low=_MOMENT.min(), high=_MOMENT.max())).row(0)
+    def of(cls, numbers: Frame) -> _Ruler:
+        ends = fetch_streamed(numbers.select(low=_MOMENT.min(), high=_MOMENT.max())).row(0)
         low, high = (float(end or 0) for end in ends)
         if second := unix_second(high):
-            return cls(second=second)
+            return cls(second)
         if _DATES_AS_NUMBERS[0] <= low <= high <= _DATES_AS_NUMBERS[1]:
             return cls(step=1.0)
         span = high - low if 0 < high - low < math.inf else 1.0
         return cls(step=10.0 ** math.ceil(math.log10(span / _NUMBERED_SLOTS)))
 
-    def slot(self, grain: str) -> nw.Expr:
-        """A value that grows with the time, and is the same throughout a slot."""
-        if self.step or self.second:
-            return (_MOMENT.cast(nw.Float64) / self._width(grain)).floor()
-        if grain != "1d":
-            return _MOMENT.dt.truncate(grain)
-        parts = _MOMENT.dt.year(), _MOMENT.dt.month(), _MOMENT.dt.day()
-        year, month, day = (part.cast(nw.Int32) for part in parts)
-        return year * 10_000 + month * 100 + day
+    def slot(self, grain: int) -> nw.Expr:
+        """The number of each time's slot, which lasts so many seconds if those are known."""
+        moment, width = _MOMENT.cast(nw.Float64), self._width(grain)
+        # Dividing by 0.01 would put some whole numbers in the slot before their own.
+        return (moment / width if width >= 1 else moment * round(1 / width)).floor().cast(nw.Int64)
 
-    def names(self, grain: str, slots: Sequence[Any], firsts: Sequence[Any]) -> list[str]:
-        """The start of each slot, to no more digits than they need, given its first time."""
+    def names(self, grain: int, slots: Sequence[int]) -> list[str]:
+        """The start of each slot, to no more digits than they need."""
         if self.step:
-            starts = [slot * self._width(grain) for slot in slots] if grain == "1d" else firsts
-            return [f"{float(start):.15g}" for start in starts]
-        if self.second:
-            slots = [EPOCH + timedelta(seconds=slot * _SECONDS[grain]) for slot in slots]
-        elif grain == "1d":
-            slots = [datetime(slot // 10_000, slot // 100 % 100, slot % 100) for slot in slots]
-        texts = [slot.isoformat(" ")[:19] for slot in slots]
+            return [f"{slot * self._width(grain):.14g}" for slot in slots]
+        texts = [(EPOCH + timedelta(seconds=slot * grain)).isoformat(" ") for slot in slots]
         for ending in (" 00:00:00", ":00"):
             if all(text.endswith(ending) for text in texts):
                 return [text.removesuffix(ending) for text in texts]
         return texts
 
-    def _width(self, grain: str) -> float:
+    def _width(self, grain: int) -> float:
         if self.step:
-            return max(self.step, 1.0) if grain == "1d" else self.step
-        return float(_SECONDS[grain] * (self.second or 1))
+            return max(self.step, 1.0) if grain == _DAY else self.step
+        return float(grain * self.second)
+
+
+def _unix_time(frame: Frame, column: str) -> tuple[nw.Expr, _Ruler]:
+    """Timestamps as numbers. Other engines share no function for that, or for their hours."""
+    moment = nw.col(column).dt
+    if is_local(frame):
+        return moment.timestamp("us"), _Ruler(10**6)
+    parts = moment.year(), moment.ordinal_day(), moment.hour(), moment.minute(), moment.second()
+    year, day, hour, minute, second = (part.cast(nw.Float64) for part in parts)
+    leaps = ((year - 1969) / 4).floor() - ((year - 1901) / 100).floor()
+    days = (year - 1970) * 365 + leaps + ((year - 1601) / 400).floor() + day - 1
+    return days * _DAY + hour * _HOUR + minute * _MINUTE + second, _Ruler()
 
 
 def with_periods(
@@ -95,19 +95,18 @@ def with_periods(
     if time not in frame.collect_schema():
         return frame, {}
     apart = [experiments.column] if experiments else []
+    is_stamped = frame.collect_schema()[time].is_temporal()
+    moment, ruler = _unix_time(frame, time) if is_stamped else (nw.col(time), None)
+    randomized = timed = frame.with_columns(moment.alias(_FIRST))
     if job.spec.cluster:
-        randomized = frame.group_by(*apart, "cluster", "arm").agg(nw.col(time).min().alias(_FIRST))
+        randomized = timed.group_by(*apart, "cluster", "arm").agg(_MOMENT.min())
         timed = frame.join(randomized.drop("arm"), on=[*apart, "cluster"], how="left")
-    else:
-        randomized = timed = frame.with_columns(nw.col(time).alias(_FIRST))
     weight = nw.col("count").sum() if job.spec.count and not job.spec.cluster else nw.len()
-    counter, found = _Counter(randomized, weight, _Ruler.of(randomized)), {}
+    counter, found = _Counter(randomized, weight, ruler or _Ruler.of(randomized)), {}
     if keeping.mergeable:
         timed, found[DAY] = _with_days(timed, counter)
-    if not keeping.mergeable:
-        ramp = _with_ramps(timed, counter, apart[0]) if apart else _with_ramp(timed, counter)
-        if ramp:
-            timed, found[PHASE] = ramp
+    elif ramp := _with_ramps(timed, counter, *apart) if apart else _with_ramp(timed, counter):
+        timed, found[PHASE] = ramp
     return (timed if found else frame), found
 
 
@@ -119,33 +118,33 @@ class _Counter:
     weight: nw.Expr
     ruler: _Ruler
 
-    def by(self, grain: str, *apart: str) -> pl.DataFrame:
+    def by(self, grain: int, *apart: str) -> pl.DataFrame:
         """The units in each slot and arm, with their first and last times."""
         slotted = self.randomized.with_columns(slot=self.ruler.slot(grain))
         ends = {"first": _MOMENT.min(), "last": _MOMENT.max()}
         counted = slotted.group_by(*apart, "slot", "arm").agg(units=self.weight, **ends)
         found = fetch_streamed(counted.head(limits.GROUPS.most + 1))
         limits.GROUPS.check(found.height, "The time of exposure")
-        return found
+        return found.cast({"slot": pl.Int64})
 
     def days(self, counted: pl.DataFrame) -> tuple[list[int], list[str]]:
         """The slots of the days that were ``counted``, and their names."""
-        days = sorted(counted["slot"].cast(pl.Int64).unique())
+        days = sorted(counted["slot"].unique())
         limits.LABELS["day"].check(len(days), "The time of exposure")
-        return days, self.ruler.names("1d", days, days)
+        return days, self.ruler.names(_DAY, days)
 
 
 def _with_days(frame: Frame, counter: _Counter) -> tuple[Frame, Coded]:
-    days, names = counter.days(counter.by("1d"))
+    days, names = counter.days(counter.by(_DAY))
     positions = {"day": {day: at for at, day in enumerate(days)}}
-    day = counter.ruler.slot("1d").cast(nw.Int64)
+    day = counter.ruler.slot(_DAY)
     return with_looked_up(frame, day, positions, _NOWHERE, nw.Int32), Coded("day", names)
 
 
 def _with_ramp(frame: Frame, counter: _Counter) -> tuple[Frame, Coded] | None:
     """The units with their phases, each named by its start; None if the split held."""
     ruler = counter.ruler
-    for grain in ("1h", "1m", "1s"):
+    for grain in (_HOUR, _MINUTE, 1):
         counted = counter.by(grain)
         slots = counted.group_by("slot").agg(pl.min("first"), pl.max("last")).sort("slot")
         if ruler.step or slots.height >= _ENOUGH_SLOTS or slots["first"].equals(slots["last"]):
@@ -154,13 +153,13 @@ def _with_ramp(frame: Frame, counter: _Counter) -> tuple[Frame, Coded] | None:
     if starts.height < 2:
         return None
     begun = [(ruler.slot(grain) >= nw.lit(slot)).cast(nw.Int32) for slot in starts["slot"][1:]]
-    names = ruler.names(grain, starts["slot"].to_list(), starts["first"].to_list())
+    names = ruler.names(grain, starts["slot"].to_list())
     return frame.with_columns(phase=nw.sum_horizontal(begun).cast(nw.Int32)), Coded("phase", names)
 
 
 def _with_ramps(frame: Frame, counter: _Counter, apart: str) -> tuple[Frame, Coded] | None:
     """As `_with_ramp` for each experiment in the column ``apart``, but by whole days."""
-    counted = counter.by("1d", apart).with_columns(pl.col("slot").cast(pl.Int64))
+    counted = counter.by(_DAY, apart)
     (days, names), is_ramp = counter.days(counted), False
     phases: dict[int, int] = {}
     count = counted[apart].to_numpy().max(initial=0) + 1
@@ -171,7 +170,7 @@ def _with_ramps(frame: Frame, counter: _Counter, apart: str) -> tuple[Frame, Cod
         is_ramp |= len(starts) > 1
     if not is_ramp:
         return None
-    key = counter.ruler.slot("1d").cast(nw.Int64) * int(count) + nw.col(apart).cast(nw.Int64)
+    key = counter.ruler.slot(_DAY) * int(count) + nw.col(apart).cast(nw.Int64)
     return with_looked_up(frame, key, {"phase": phases}, _NOWHERE, nw.Int32), Coded("phase", names)
 
 

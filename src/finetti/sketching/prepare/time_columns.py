@@ -23,6 +23,8 @@ def time_columns(
 ) -> dict[str, str]:
     """The time column of each table that has a use for one. The ``taken`` have other uses."""
     first, second = _given(spec.time, headers[MAIN])
+    if second and not spec.events:
+        raise OptionError("--time names two columns, but there are no --events. Name one.")
     if folded(first) == "none":
         return {}
     found = {MAIN: [first] if first else _exposure_times(headers[MAIN], taken)}
