@@ -36,6 +36,12 @@ LABELS = {
 GROUPS = Limit(1_000_000, "groups (arms × labels)", "Group by fewer columns at a time.")
 DAYS = Limit(400, "days", "End it with --until, or start it later with --where.")
 CATEGORIES = Limit(200, "categories", "Group its rare values together.")
+COVARIATE_CATEGORIES = Limit(
+    50_000, "categories", "Is it an id? If it holds amounts, give it as number(COLUMN)."
+)
+# So many categories, over all covariates, get a slope each. The time to scan grows as its square.
+FITTED_CATEGORIES = 24
+TERMS = Limit(200, "columns to regress on", "Give --adjust fewer covariates.")
 RESULT_CELLS = Limit(
     50_000, "results (metrics × arms × segments)", "Ask for fewer metrics or segments at a time."
 )

@@ -108,7 +108,9 @@ def open_pilot(data: Any, spec: S) -> tuple[Experiment, S]:
         notes = (_UNBORROWED,) if "pool" in data.settings else ()
         data = replace(data.experiment.sketch, notes=data.experiment.sketch.notes + notes)
     measured = with_guarded_metrics(spec) if isinstance(spec, PlanSpec) else spec
-    return experiment_of(build_sketch(data, measured), spec), spec
+    is_new = isinstance(spec, PlanSpec) and bool(spec.goals)
+    sketch = build_sketch(data, measured, timing=isinstance(spec, PlanSpec), levers=is_new)
+    return experiment_of(sketch, spec), spec
 
 
 def _compared(result: Analysed) -> Experiment:

@@ -13,6 +13,7 @@ from finetti.errors import DataError, OptionError
 from finetti.inference.effect import Verdict
 from finetti.inference.experiment import Experiment
 from finetti.inference.portfolio.past import Past
+from finetti.inference.simulation.calendar import pace_of
 from finetti.inference.simulation.more_units import MoreUnits, units_to_settle, weigh_more_units
 from finetti.inference.simulation.sizing import Size, sizes_for
 from finetti.notes import Note
@@ -53,8 +54,11 @@ class Plan(Result):
         return self.sizes or self.extensions
 
     def to_rows(self) -> list[dict[str, Any]]:
-        """One flat dictionary for each size or extension, without its curve."""
-        return [{k: v for k, v in row.items() if k != "curve"} for row in super().to_rows()]
+        """One flat dictionary for each size or extension, without its curve and levers."""
+        return [
+            {k: v for k, v in row.items() if k not in ("curve", "levers")}
+            for row in super().to_rows()
+        ]
 
 
 @command(PlanSpec, needs_data=False)
@@ -86,7 +90,7 @@ def plan(data: Any, spec: PlanSpec) -> Plan:
     repeat = (pilot.settings if pilot else inference.recorded()) | GoalSpec.of(spec).recorded()
     repeat |= StakeSpec.of(spec).recorded() | {"seed": spec.seed}
     rows, notes = (pilot.sketch.rows, pilot.sketch.notes) if pilot else (None, ())
-    result = Plan((), None, (), {}, rows, (*notes, *_clusters(repeat)), repeat, pilot)
+    result = Plan((), None, (), {}, rows, (*notes, *_on_units(repeat, pilot, spec)), repeat, pilot)
     if pilot and not spec.goals:
         return _running(result, pilot, spec)
     past = pilot.past if pilot else Past.read(spec.past, ["rate"], any_name=True)
@@ -94,19 +98,28 @@ def plan(data: Any, spec: PlanSpec) -> Plan:
     return replace(result, sizes=sizes, notes=result.notes + past.notes, settings=settings)
 
 
-def _clusters(settings: dict[str, Any]) -> list[Note]:
-    column = settings.get("cluster")
-    message = f"Units here are whole clusters of {column!r}, not rows."
-    return [Note("units_are_clusters", message)] if column else []
+def _on_units(settings: dict[str, Any], pilot: Experiment | None, spec: PlanSpec) -> list[Note]:
+    """What a unit is, and how fast they come, where the user has not said."""
+    column, notes = settings.get("cluster"), []
+    if column:
+        message = f"Units here are whole clusters of {column!r}, not rows."
+        notes.append(Note("units_are_clusters", message))
+    if spec.units_per_day is None and (pace := pace_of(pilot, spec)):
+        message = (
+            f"Days assume {pace:,.{0 if pace > 10 else 2}f} new units a day, as in the last week "
+            "of exposures. For another pace, give --units-per-day."
+        )
+        notes.append(Note("pace_found", message))
+    return notes
 
 
-def _running(result: Plan, pilot: Experiment, spec: PlanSpec) -> Plan:
+def _running(result: Plan, pilot: Experiment, asked: PlanSpec) -> Plan:
     if not pilot.treatments:
         raise OptionError(
             "Say what to plan for: --lift 5%, --precision 2% or --units 100000. "
             "For a running test, name the column of arms with --arm."
         )
-    comparison = compare_experiment(pilot)
+    comparison, spec = compare_experiment(pilot), asked.replace(units_per_day=pace_of(pilot, asked))
     if not (arms := weigh_more_units(pilot, comparison.effects, spec)):
         raise DataError(f"More units cannot be simulated. {comparison.verdict.reason}")
     settling = {arm: units_to_settle(own, spec.power) for arm, own in arms.items()}
@@ -115,5 +128,5 @@ def _running(result: Plan, pilot: Experiment, spec: PlanSpec) -> Plan:
         verdict=comparison.verdict,
         extensions=tuple(each for own in arms.values() for each in own),
         units_to_settle=settling if spec.more is None else {},
-        notes=(*notes_on_data(comparison), *_clusters(result.settings)),
+        notes=(*notes_on_data(comparison), *_on_units(result.settings, pilot, asked)),
     )

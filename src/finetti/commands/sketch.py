@@ -33,6 +33,7 @@ class Holding:
     segments: int
     bins: int
     cap: float | None
+    floor: float | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,6 +58,7 @@ class Sketch(model.Sketch, Result):
                 ),
                 bins=len(cells.count),
                 cap=each.cap,
+                floor=each.floor,
             )
             for each in self.side_by_side().metrics
             for arm in self.arms

@@ -8,7 +8,7 @@ import polars as pl
 
 from finetti.data.ids import with_whole_ids
 from finetti.data.labels import NULL_IDS
-from finetti.data.numbers import read_numbers
+from finetti.data.numbers import holds_categories, read_numbers
 from finetti.data.part import Part
 from finetti.data.table import Origin, Table, Wanted, seconds_note
 from finetti.data.times import local_days, read_times, with_ordered_times
@@ -65,12 +65,13 @@ def _conversions(
 ) -> list[pl.Expr | None]:
     """For each part, what gives column ``name`` its final type, or None if it has that."""
     wanted, pairs = parts[0].header.wanted, list(zip(parts, types, strict=True))
-    if name not in wanted.numbers + wanted.times:
+    texts = [Origin(part.name, part.rows, part.place) for part, dtype in pairs if dtype in _TEXT]
+    is_named = bool(texts) and name in wanted.categories and holds_categories(name, texts)
+    if is_named or name not in wanted.numbers + wanted.times:
         mixed = any(dtype != types[0] for dtype in types)
         if name in wanted.ids and not mixed and types[0] == pl.String and _are_tidy(name, parts):
             return [None] * len(parts)
         return [_named(name, dtype, mixed, wanted, part.name) for part, dtype in pairs]
-    texts = [Origin(part.name, part.rows, part.place) for part, dtype in pairs if dtype in _TEXT]
     parsed = None
     if texts and name in wanted.numbers:
         points = max(part.points for part, dtype in pairs if dtype in _TEXT)

@@ -16,6 +16,7 @@ _TRUE, _FALSE = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
 _TEXT = "\0text"
 # A point that cannot group thousands.
 CLEAR_POINT = r"(^|[^0-9.])(0?|[0-9]{4,})\.|\.([0-9]{0,2}([^0-9]|$)|[0-9]{4}|[0-9]*[eE])"
+_FIRST_CELLS = 10_000
 _CURRENCY = r"(?:[a-z]{0,2}\$|\p{Sc})"
 _ACCOUNTING_ZERO = r"^(?:\p{Sc}\s*-|-\s+\p{Sc})$"
 _SPACERS = " \u00a0\u202f\u2009'\u2019"
@@ -95,6 +96,22 @@ def read_numbers(
             "Name the decimal mark: --decimal . or --decimal ,"
         )
     return _values(cells.text, mark or ".", found)
+
+
+def holds_categories(name: str, origins: Sequence[Origin]) -> bool:
+    """Whether a column is typed so, or has more cells of text than of numbers.
+
+    A few words among numbers are mistakes, which `read_numbers` points out.
+    """
+    if any(origin.rows.collect_schema()[name] != pl.String for origin in origins):
+        return True
+    cells, is_text = _Cells(name, origins), _conditions()["text"]
+    first = pl.concat(
+        origin.rows.select(name).drop_nulls().head(_FIRST_CELLS) for origin in origins
+    )
+    is_number = ~is_text & pl.col(_TEXT).str.contains("[0-9]")
+    answer = first.select(cells.text.alias(_TEXT)).select(is_text.sum() > is_number.sum())
+    return bool(answer.collect().item())
 
 
 def _may_group(found: set[str], points: Points) -> bool:

@@ -42,7 +42,8 @@ def remote_table(frame: Frame, ask: Ask, name: str) -> Table:
 
 def _typed(name: str, dtype: Any, wanted: Wanted, table: str) -> nw.Expr:
     column = nw.col(name)
-    if name not in wanted.numbers or dtype in (nw.Float64, nw.Int64, nw.UInt64):
+    is_named = name in wanted.categories and dtype in (nw.String, nw.Categorical, nw.Enum)
+    if is_named or name not in wanted.numbers or dtype in (nw.Float64, nw.Int64, nw.UInt64):
         # Padding or a collation would make text match differently in different passes.
         is_text = dtype == nw.String or (dtype == nw.Unknown and name in wanted.clues)
         return column.cast(nw.String) if is_text else column

@@ -39,6 +39,8 @@ class Wanted:
         Columns that name units. Text stays text, so that 007 is not 7.
     numbers
         Measurements. A column that also has another role is read as numbers.
+    categories
+        Those of ``numbers`` that keep their own type if they turn out to hold categories.
     times
         Moments, as timestamps or numbers.
     days
@@ -59,6 +61,7 @@ class Wanted:
     times: tuple[str, ...] = ()
     optional: frozenset[str] = frozenset()
     counted: bool = False
+    categories: tuple[str, ...] = ()
     days: tuple[str, ...] = ()
     clues: tuple[str, ...] = ()
 

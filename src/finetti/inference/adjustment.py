@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from finetti.sketching.cells import Cells
+from finetti.sketching.terms import Term
 from finetti.stats.arrays import Floats
 from finetti.stats.dirichlet.units import quotient
 
@@ -16,6 +17,7 @@ from finetti.stats.dirichlet.units import quotient
 _UNITS_PER_COEFFICIENT = 10
 # How many times its chance value the covariates' imbalance must be, to be no accident.
 _BEYOND_CHANCE = 20
+_FEWEST_IN_A_CATEGORY = 10
 _EVEN = 0.05
 
 
@@ -81,12 +83,12 @@ class _Arm:
 
 
 def fit_adjustment(
-    arms: Sequence[Cells], names: Sequence[str], set_aside: Mapping[str, float], *, is_ratio: bool
+    arms: Sequence[Cells], terms: Sequence[Term], set_aside: Mapping[str, float], *, is_ratio: bool
 ) -> Adjustment:
-    """Regress the metric, or a ratio's residual, on the named covariates that are not set aside."""
+    """Regress the metric, or a ratio's residual, on the covariates that are not set aside."""
     first = 1 + is_ratio
-    nothing = Adjustment(np.zeros(len(names)), np.ones(len(arms)), set_aside=set_aside)
-    kept = np.array([name not in set_aside for name in names])
+    nothing = Adjustment(np.zeros(len(terms)), np.ones(len(arms)), set_aside=set_aside)
+    kept = np.array([term.covariate not in set_aside for term in terms])
     if not kept.any():
         return nothing
     means, comoments = map(np.array, zip(*(cells.moments() for cells in arms), strict=True))
@@ -96,6 +98,9 @@ def fit_adjustment(
     gaps = means[:, first:] - pooled
     within, between = comoments[:, first:, first:].sum(axis=0), (counts * gaps.T) @ gaps
     varies = (within + between).diagonal() > 1e-26 * units * pooled**2
+    # A rare category has no slope, which pools it with the other rare ones.
+    is_rare = np.round(pooled * units) < _FEWEST_IN_A_CATEGORY
+    kept &= ~(is_rare & [term.is_category for term in terms])
     standard = _whitening(within + between, kept & varies)
     if refusal := _refusal(standard @ between @ standard.T, units, len(arms)):
         return replace(nothing, refusal=refusal)

@@ -84,6 +84,7 @@ class Effect:
     variance_reduction: float | None = None
     monte_carlo_error: float | None = None
     cap: float | None = None
+    floor: float | None = None
     uncapped: Effect | None = None
     shrunk: Shrunk | None = None
     notes: tuple[Note, ...] = ()

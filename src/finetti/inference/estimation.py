@@ -54,7 +54,10 @@ def estimate_effects(
     if metric.uncapped is None:
         return effects
     uncapped = estimate_effects(metric.uncapped, arms, control, segments, spec, ranked=ranked)
-    return [replace(e, cap=metric.cap, uncapped=u) for e, u in zip(effects, uncapped, strict=True)]
+    return [
+        replace(e, cap=metric.cap, floor=metric.floor, uncapped=u)
+        for e, u in zip(effects, uncapped, strict=True)
+    ]
 
 
 def _with_strata(metric: MetricSketch, effect: Effect) -> Effect:

@@ -100,9 +100,10 @@ def gather_evidence(metric: MetricSketch, *arms: Cells, whole: Sequence[Cells] =
 
     If they are part of ``whole`` arms, a covariate must be balanced there too.
     """
-    names = metric.covariates if arms[0].width > 1 + metric.is_ratio else ()
+    terms = metric.terms if arms[0].width > 1 + metric.is_ratio else ()
+    names = [term.covariate for term in terms]
     set_aside = unbalanced(arms, names) | unbalanced(whole, names)
-    adjustment = fit_adjustment(arms, names, set_aside, is_ratio=metric.is_ratio)
+    adjustment = fit_adjustment(arms, terms, set_aside, is_ratio=metric.is_ratio)
     return _on_one_scale(arms, adjustment, metric.is_ratio)
 
 

@@ -85,6 +85,7 @@ class ArmSummary:
     central_limit: tuple[MeanShape, ...] = ()
     successes: int | None = None
     cap: float | None = None
+    floor: float | None = None
     notes: tuple[Note, ...] = ()
     cells: Cells | None = field(default=None, repr=False, compare=False)
 
@@ -108,6 +109,7 @@ def summarise(
         0,
         by=segment_column(place),
         cap=metric.cap,
+        floor=metric.floor,
     )
     if cells is None:
         return replace(summary, notes=(_EMPTY,)), None

@@ -77,7 +77,7 @@ def overall_blocks(effects: Sequence[Effect], level: float, units: Units) -> Ite
     """One metric's arms against the control, and their notes."""
     first = effects[0]
     asides = ["lower is better"] if first.lower_is_better else []
-    asides += [] if first.cap is None else [f"capped at {numbers.number(first.cap)}"]
+    asides += [] if first.cap is None else [numbers.capped(first.floor, first.cap)]
     yield Heading(f"{first.metric} ({', '.join(asides)})" if asides else first.metric)
     versions = [("", effects), (", uncapped", [e.uncapped for e in effects if e.uncapped])]
     shown = [(suffix, arms) for suffix, arms in versions if arms]

@@ -144,3 +144,8 @@ def _plus(text: str, value: float | None) -> str:
 
 def _unit(text: str, unit: str) -> str:
     return text if text == ABSENT else text + unit
+
+
+def capped(floor: float | None, cap: float | None) -> str:
+    """The ends of a cap, in words."""
+    return f"capped at {' and '.join(number(end) for end in (floor, cap) if end is not None)}"

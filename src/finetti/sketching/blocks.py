@@ -16,14 +16,16 @@ from finetti.sketching.ledger import NO_ARM, NO_VALUE, Ledger
 from finetti.sketching.merge import check_mergeable
 from finetti.sketching.model import Joint, MetricSketch, Sketch
 from finetti.sketching.options import settings_of
-from finetti.sketching.prepare.caps import cap_units
+from finetti.sketching.prepare.caps import Bounds, cap_units
 from finetti.sketching.prepare.clusters import as_cluster_terms, cluster_totals
-from finetti.sketching.prepare.job import Job, sums_of
+from finetti.sketching.prepare.covariates import with_terms
+from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.survey import is_binary, settle_missing
 from finetti.sketching.prepare.units import UnitTable
 from finetti.sketching.scan.ranks import Rows, rank_groups
 from finetti.sketching.scan.scanner import Block, Scan, scan
 from finetti.sketching.scan.tally import rows_changed
+from finetti.sketching.terms import Term
 from finetti.sketching.weighted_ranks import with_weighted_ranks
 from finetti.spec.measuring import MeasureSpec
 from finetti.spec.metric import Metric
@@ -54,15 +56,14 @@ class _Scanned:
             groups, {**self.sizes, **other.sizes}, {**self.spellings, **other.spellings}
         )
 
-    def metric(self, metric: Metric, block: Block, covariates: Mapping[str, str]) -> MetricSketch:
+    def metric(self, metric: Metric, block: Block, terms: Mapping[str, Term]) -> MetricSketch:
         groups = self.groups[block]
         if metric.kind == "ratio" and any((c.mean[:, 1] < 0).any() for c in groups.values()):
             raise DataError(
                 f"Column {metric.denominator!r} is negative for some units, so {metric.name!r} is "
                 "not a ratio of totals. Correct those rows, or compare the two columns apart."
             )
-        names = tuple(covariates[column] for column in block.columns[1 + block.is_ratio :])
-        return MetricSketch(metric, groups, block.is_ratio, covariates=names)
+        return MetricSketch(metric, groups, block.is_ratio, terms=tuple(terms.values()))
 
     def joint(self, blocks: Mapping[Metric, Block], joint: Block | None) -> Joint | None:
         """The cross-products of the metrics' columns, if ``joint`` was scanned for them."""
@@ -86,21 +87,24 @@ def sketch_units(job: Job, units: UnitTable) -> Sketch:
     spec, keeping = job.spec, job.recipe.keeping
     if keeping.mergeable:
         check_mergeable(units.layout.metrics if spec.cluster else units.ranked)
-    if spec.adjust and units.is_surveyed:
-        units = _with_whole_covariates(job, units)
-    units, caps = cap_units(job, units)
+    units, caps = cap_units(job, with_terms(job, units))
     randomized = units if spec.cluster is None else as_cluster_terms(units)
     layout = randomized.layout
-    plain, capped = (_blocks(each, layout.covariates) for each in (layout.metrics, layout.capped))
+    plain, capped = (
+        _blocks(layout.metrics, layout.terms),
+        _blocks(layout.capped, layout.capped_terms),
+    )
     joint = _joint_block(plain | capped) if keeping.joint else None
     blocks = list(dict.fromkeys(filter(None, [*plain.values(), *capped.values(), joint])))
     scanned = _scan(job, randomized, blocks, caps)
     metrics = []
     for metric, block in plain.items():
-        sketched = scanned.metric(metric, block, layout.covariates)
+        sketched = scanned.metric(metric, block, layout.terms.get(metric, {}))
         if metric in caps:
-            limited = scanned.metric(metric, capped[metric], layout.covariates)
-            sketched = replace(limited, cap=caps[metric], uncapped=sketched)
+            limited = scanned.metric(metric, capped[metric], layout.capped_terms[metric])
+            sketched = replace(
+                limited, cap=caps[metric].cap, floor=caps[metric].floor, uncapped=sketched
+            )
         if metric.kind == "quantile" and not keeping.mergeable:
             coded = units if units.is_surveyed else units.numbered(scanned.spellings)
             sketched = _ranked(job, coded, sketched)
@@ -111,7 +115,11 @@ def sketch_units(job: Job, units: UnitTable) -> Sketch:
     sketch = finished(
         metrics, scanned.sizes, spec, job.ledger, scanned.joint(plain | capped, joint)
     )
-    return replace(sketch, timed=tuple(sorted(job.recipe.times.keys() & job.recipe.events)))
+    return replace(
+        sketch,
+        timing=units.timing,
+        timed=tuple(sorted(job.recipe.times.keys() & job.recipe.events)),
+    )
 
 
 def finished(
@@ -139,32 +147,11 @@ def finished(
     return sketch.regrouped(lambda g: Group(g.arm, tuple(p for p in g.place if p[0] != EXPERIMENT)))
 
 
-def _with_whole_covariates(job: Job, units: UnitTable) -> UnitTable:
-    """Give a unit with no history a zero, and a column that says so.
-
-    A sketch meant for merging always has that column, since another shard may need it.
-    """
-    lacks = {name: nw.col(name).is_null().cast(nw.Int32) for name in units.layout.covariates}
-    lacking = sums_of(units.table.frame, **lacks)
-    columns, covariates = {}, {}
-    for name, column in units.layout.covariates.items():
-        columns[name], covariates[name] = nw.col(name).cast(nw.Float64).fill_null(0.0), column
-        if lacking[name] or job.recipe.keeping.mergeable:
-            columns[f"no_{name}"], covariates[f"no_{name}"] = lacks[name], column
-        if lacking[name]:
-            job.ledger.note(
-                "missing_covariate",
-                f"Units with no value of {column!r} are kept, and adjusted as a group of their "
-                f"own: {lacking[name]:,} in all.",
-            )
-    return units.with_columns(columns, replace(units.layout, covariates=covariates))
-
-
 def _blocks(
-    metrics: Mapping[Metric, tuple[str, ...]], covariates: Collection[str]
+    metrics: Mapping[Metric, tuple[str, ...]], terms: Mapping[Metric, Collection[str]]
 ) -> dict[Metric, Block]:
     return {
-        metric: Block(names if metric.kind == "quantile" else (*names, *covariates), len(names) > 1)
+        metric: Block((*names, *terms.get(metric, ())), len(names) > 1)
         for metric, names in metrics.items()
     }
 
@@ -179,7 +166,7 @@ def _joint_block(blocks: Mapping[Metric, Block]) -> Block | None:
 
 
 def _scan(
-    job: Job, units: UnitTable, blocks: Sequence[Block], caps: Mapping[Metric, float]
+    job: Job, units: UnitTable, blocks: Sequence[Block], caps: Mapping[Metric, Bounds]
 ) -> _Scanned:
     """Scan each partition, and the units whole too if some cluster spans segments."""
     scans = []
@@ -212,7 +199,7 @@ def _scan(
     return scanned if whole.sizes == collapse(scanned.sizes, across, sum) else scanned | whole
 
 
-def _check_scan(job: Job, units: UnitTable, found: Scan, caps: Mapping[Metric, float]) -> None:
+def _check_scan(job: Job, units: UnitTable, found: Scan, caps: Mapping[Metric, Bounds]) -> None:
     """Unsurveyed rows must have labels of one spelling, finite values and a clear account."""
     if units.is_surveyed:
         if any(found.infinite.values()):
@@ -235,7 +222,7 @@ def _check_scan(job: Job, units: UnitTable, found: Scan, caps: Mapping[Metric, f
         found.no_arm
         or 1 in arms.values()
         or any(found.dropped)
-        or any(abs(cap) > limits.EXACT_INTEGERS for cap in caps.values())
+        or any(abs(cap) > limits.EXACT_INTEGERS for _, cap in caps.values())
     )
     # Ranks need every row as it stands, and would round a huge integer.
     are_ranks_sound = not any(

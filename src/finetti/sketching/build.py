@@ -26,6 +26,7 @@ from finetti.sketching.prepare.restrict import restricted
 from finetti.sketching.prepare.units import plain_units, surveyed_rows, units_of
 from finetti.sketching.recipe import SUMMARY_FORM, Keeping, Recipe
 from finetti.sketching.reuse import given_sketch, reused
+from finetti.sketching.sharpening import sharpened
 from finetti.sketching.strata_notes import with_strata_notes
 from finetti.sketching.summary import sketch_summary, summary_columns
 from finetti.sketching.timeline import sketch_over_time
@@ -121,6 +122,10 @@ def _sketch_rows(recipe: Recipe, read: Sequence[Table], data: Any) -> Sketch:
             )
         if recipe.keeping.mergeable and (ids := recipe.cluster or recipe.spec.unit):
             sketch = with_id_sample(sketch, tables[MAIN].frame, ids)
+    if recipe.keeping.levers and (sharper := sharpened(recipe, sketch)):
+        # Times of no known unit, for one, rule out a lookback but not the plan.
+        with suppress(DataError):
+            sketch = replace(sketch, sharpened=_sketch_rows(sharper, read, data).metrics[0])
     if recipe.spec.visitors:
         return with_visitors(sketch, recipe.spec.visitors)
     return sketch if recipe.events or recipe.keeping.mergeable else _not_totals(sketch, recipe.spec)

@@ -29,6 +29,7 @@ from finetti.sketching.groups import (
 from finetti.sketching.ledger import Ledger
 from finetti.sketching.model import Joint, MetricSketch, Sketch
 from finetti.sketching.overlap import merged_samples
+from finetti.sketching.terms import Term, shared_terms
 from finetti.spec.base import flag
 from finetti.spec.expression import UNNAMED
 from finetti.spec.measuring import MeasureSpec, parse_unit
@@ -53,6 +54,7 @@ def merge_sketches(sketches: Sequence[Sketch], names: Sequence[str]) -> Sketch:
     experiments = sorted({name for sketch in sketches for name in sketch.experiments})
     parts = _with_shared_labels(_all_with_days(sketches), apart=len(experiments) > 1)
     ledger = _account(parts, names)
+    terms = {frozenset(each.terms for each in part.metrics) for part in parts}
     return Sketch(
         metrics=_merged_metrics(parts),
         sizes=_added([part.sizes for part in parts], sum),
@@ -60,7 +62,7 @@ def merge_sketches(sketches: Sequence[Sketch], names: Sequence[str]) -> Sketch:
         settings=sketches[0].settings,
         units_in_two_arms=ledger.units_in_two_arms,
         notes=ledger.all_notes(),
-        joint=_merged_joint([part.joint for part in parts]),
+        joint=_merged_joint([part.joint for part in parts]) if len(terms) == 1 else None,
         experiments=tuple(experiments),
         shards=tuple(sorted(shard for sketch in sketches for shard in shards_of(sketch))),
         timed=sketches[0].timed,
@@ -256,7 +258,7 @@ def _absent(metric: Metric, table: Mapping[str, MetricSketch]) -> MetricSketch:
     for other in table.values():
         if metric.kind == other.metric.kind == "share" and metric.column == other.metric.column:
             groups = {group: _zeroed(cells) for group, cells in other.groups.items()}
-            return MetricSketch(metric, groups, other.is_ratio, covariates=other.covariates)
+            return MetricSketch(metric, groups, other.is_ratio, terms=other.terms)
     raise DataError(
         f"The sketches have different metrics: only some hold {metric.name!r}. Sketch all with "
         "the same options."
@@ -279,20 +281,40 @@ def _merged_metric(parts: Sequence[MetricSketch]) -> MetricSketch:
             f"The sketches have different caps on {first.metric.name!r}: {shown}. A percentile "
             "differs from shard to shard, so give --cap one value for all."
         )
+    if len({part.floor for part in parts if part.cap is not None}) > 1:
+        raise DataError(
+            f"The sketches' caps on {first.metric.name!r} have different lower ends. A percentile "
+            "differs from shard to shard, so give --cap one range for all, as in -100..500."
+        )
+    uncapped = [part.uncapped or part for part in parts]
+    parts = _with_shared_terms(parts)
     forms = {(part.is_ratio, cells.width) for part in parts for cells in part.groups.values()}
     if len(forms) > 1:
         raise DataError(
             f"The sketches hold {first.metric.name!r} in different forms. Make each of them with "
             "finetti sketch, with the same options."
         )
-    uncapped = [part.uncapped or part for part in parts]
     return replace(
         first,
+        terms=parts[0].terms,
         groups=_added_cells([part.groups for part in parts], first.is_ratio),
         uncapped=first.uncapped and _merged_metric(uncapped),
         ranks={},
         is_binary=all(part.is_binary for part in parts),
     )
+
+
+def _with_shared_terms(parts: Sequence[MetricSketch]) -> Sequence[MetricSketch]:
+    """Shards may have seen different categories of a covariate."""
+    if len({part.terms for part in parts}) == 1:
+        return parts
+    units: Counter[Term] = Counter()
+    for part in parts:
+        for cells in part.by(()).values():
+            totals = cells.n * cells.moments()[0][1 + part.is_ratio :]
+            units.update({t.key: round(n) for t, n in zip(part.terms, totals, strict=True)})
+    terms = shared_terms([part.terms for part in parts], units)
+    return [part.with_terms(terms) for part in parts]
 
 
 def _merged_joint(parts: Sequence[Joint | None]) -> Joint | None:

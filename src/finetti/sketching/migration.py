@@ -36,8 +36,8 @@ def _from_version_1(content: Content) -> Content:
         uncapped = old["uncapped"] and metric(old["uncapped"])
         # Each covariate was followed by the flag of the units that lack it.
         adjust = [] if old["metric"]["kind"] == "quantile" else settings.get("adjust", [])
-        covariates = [name for name in adjust for _ in range(2)]
-        return old | {"groups": groups + whole, "uncapped": uncapped, "covariates": covariates}
+        terms = [[name, form] for name in adjust for form in ("", "is missing")]
+        return old | {"groups": groups + whole, "uncapped": uncapped, "terms": terms, "floor": None}
 
     joint = content["joint"]
     is_found = any(note["code"] == "time_found" for note in content["notes"])

@@ -21,6 +21,8 @@ from finetti.sketching.groups import (
     label_in,
 )
 from finetti.sketching.strata import Strata, strata_of
+from finetti.sketching.terms import Term, conversion, converted
+from finetti.sketching.timing import Timing
 from finetti.spec.metric import Metric
 from finetti.stats.dirichlet.quantile import Ranks
 
@@ -44,8 +46,9 @@ class MetricSketch:
     covariates. A mean over clustered rows is a ratio of each cluster's total to its size.
     ``groups`` may hold several partitions of the units. ``ranks`` holds what further passes learnt
     about a quantile; without it, the cells' bins bound the quantile. ``is_binary`` marks a mean of
-    zeros and ones that cluster totals have hidden. ``covariates`` names the source of each
-    covariate's column. With strata, ``ranks`` are weighted and add over them, and ``below`` is the
+    zeros and ones that cluster totals have hidden. ``terms`` says what each covariate's
+    column holds. A ``cap`` may come with a ``floor``.
+    With strata, ``ranks`` are weighted and add over them, and ``below`` is the
     share of rows below each arm's quantile, whose error is the quantile's in ranks.
     """
 
@@ -56,14 +59,21 @@ class MetricSketch:
     uncapped: MetricSketch | None = None
     ranks: Mapping[Group, Ranks] = field(default_factory=dict)
     is_binary: bool = False
-    covariates: tuple[str, ...] = ()
+    terms: tuple[Term, ...] = ()
+    floor: float | None = None
     below: MetricSketch | None = None
 
     @property
     def words(self) -> str:
         """What the metric is, as in "revenue per user, capped at 480"; empty if that is unknown."""
         words = self.metric.words
-        return f"{words}, capped at {self.cap:,.10g}" if words and self.cap is not None else words
+        ends = " and ".join(f"{end:,.10g}" for end in (self.floor, self.cap) if end is not None)
+        return f"{words}, capped at {ends}" if words and ends else words
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        """The covariate behind each of the ``terms``."""
+        return tuple(term.covariate for term in self.terms)
 
     def cells(self, arm: str, place: Place = ()) -> Cells | None:
         """An arm's cells in one place, or in all; None if it has no units there."""
@@ -108,6 +118,14 @@ class MetricSketch:
             uncapped=self.uncapped and self.uncapped.regrouped(change),
             below=self.below and self.below.regrouped(change),
         )
+
+    def with_terms(self, terms: tuple[Term, ...]) -> MetricSketch:
+        """The same units with these terms, which are some of its own or `shared_terms`."""
+        if terms == self.terms:
+            return self
+        matrix = conversion(self.terms, terms)
+        groups = {group: converted(cells, matrix) for group, cells in self.groups.items()}
+        return replace(self, groups=groups, terms=terms)
 
     def without_covariates(self, cells: Cells) -> Cells:
         """Some of this metric's ``cells``, with only the metric's own columns."""
@@ -185,6 +203,8 @@ class Sketch:
         The tables of events whose times were held against each unit's exposure.
     mixed_units
         With a dimension of experiments, each one's ``units_in_two_arms``.
+    timing, sharpened
+        For a plan from rows: what their times show, and the first metric as `sharpening` has it.
     days, ages
         For a timeline, the sketch as it stood at the end of each day, and that of the events in
         each span after exposure. Neither is merged or saved.
@@ -207,6 +227,8 @@ class Sketch:
     days: Mapping[str, Sketch] = field(default_factory=dict)
     ages: Mapping[Age, Sketch] = field(default_factory=dict)
     id_samples: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    timing: Timing | None = None
+    sharpened: MetricSketch | None = None
 
     @cached_property
     def units(self) -> dict[str, int]:

@@ -30,7 +30,12 @@ def check_for_rows(spec: MeasureSpec) -> None:
             "--by, --strata, --time, --adjust, --cluster or --events. Give a table of all units, "
             "with --events."
         )
-    if spec.arm in spec.adjust:
+    if spec.lookback and not spec.events:
+        raise OptionError(
+            "--lookback reads earlier events, so it needs --events. "
+            "For a column of the main table, give --adjust."
+        )
+    if any(each.column == spec.arm for each in spec.covariates):
         raise not_a_covariate(str(spec.arm), "the arm")
     others = {"by": spec.by, "unit": [spec.unit], "cluster": [spec.cluster], "count": [spec.count]}
     for option, names in (others | {"strata": spec.strata}).items():

@@ -34,6 +34,10 @@ class Keeping:
         One cell for each distinct value or tuple, for resampling.
     mergeable
         Only what a file can hold, in a form that every shard shares.
+    timing
+        The pace of exposure, and how totals grow.
+    levers
+        The first metric with a cap and with history, too.
     daily
         A sketch for each day, and for each span of time after exposure.
     """
@@ -41,6 +45,8 @@ class Keeping:
     joint: bool = False
     distinct: bool = False
     mergeable: bool = False
+    timing: bool = False
+    levers: bool = False
     daily: bool = False
 
 
@@ -134,10 +140,12 @@ class Recipe:
             if column.table == table:
                 found[reading][column.name] = None
         is_main = table == MAIN
+        unstated = (self.scope.attribute(c.column) for c in self.spec.covariates if not c.stated)
         return Wanted(
             **{reading: tuple(names) for reading, names in found.items()},
             optional=frozenset({ARM} if is_main and not self.spec.arm else ()),
             days=(self.times[MAIN],) if is_main and len(self.times) > 1 else (),
+            categories=tuple(column.name for column in unstated if column.table == table),
             counted=is_main and self.spec.count is not None,
         )
 
@@ -151,7 +159,8 @@ class Recipe:
         for asked in self.metrics:
             for part in asked.formula.parts:
                 yield from readings(part, "labels" if asked.formula.kind == "share" else "numbers")
-        yield from ((attribute(name), "numbers") for name in spec.adjust)
+        for each in spec.covariates:
+            yield attribute(each.column), "labels" if each.is_named else "numbers"
         if spec.count:
             yield Column(spec.count), "numbers"
         for condition in self.conditions.values():
@@ -162,7 +171,7 @@ class Recipe:
         """Refuse what the tables, now known to have these columns, cannot answer."""
         parts = [part for asked in self.metrics for part in asked.formula.parts]
         measured = {(column.table, folded(column.name)) for column in _columns(*parts)}
-        for name in self.spec.adjust:
+        for name in (each.column for each in self.spec.covariates):
             column = self.scope.attribute(name)
             if (column.table, folded(column.name)) in measured:
                 raise not_a_covariate(name, "a metric's column")
@@ -173,14 +182,27 @@ class Recipe:
                 )
         if self.spec.window and not any(asked.window for asked in self.metrics):
             raise OptionError("--window has no effect here, since no metric of events takes it.")
+        self._check_times()
+
+    def _check_times(self) -> None:
+        adjusted = {
+            t for m in self.metrics if m.formula.kind != "quantile" for t in m.formula.tables
+        }
+        recalled = adjusted & set(self.events) if self.spec.lookback else set()
+        if self.spec.lookback and not recalled:
+            raise OptionError(
+                "--lookback has no effect here, since no mean or ratio reads a table of events."
+            )
         windowed = {t for asked in self.metrics if asked.window for t in asked.formula.tables}
+        option = "A window" if windowed else "--lookback"
+        windowed |= recalled
         read = {table for asked in self.metrics for table in asked.formula.tables}
         dated = "--until" if self.spec.until else "--daily" if self.keeping.daily else None
         for table in (MAIN, *(name for name in self.events if name in read)):
             is_needed = dated or table in windowed or (windowed and table == MAIN)
             if is_needed and table not in self.times:
                 raise OptionError(
-                    f"{dated or 'A window'} needs the time of each row of "
+                    f"{dated or option} needs the time of each row of "
                     f"the {table}. Name the time columns, as in --time exposed_at,ordered_at."
                 )
 
@@ -208,7 +230,11 @@ def _with_metrics(spec: MeasureSpec, scope: Scope) -> MeasureSpec:
 
 
 def _described_by(spec: MeasureSpec) -> list[str]:
-    return [*(name for _, name in spec.dimensions()), *spec.adjust, *filter(None, [spec.cluster])]
+    return [
+        *(name for _, name in spec.dimensions()),
+        *(each.column for each in spec.covariates),
+        *filter(None, [spec.cluster]),
+    ]
 
 
 def _columns(*nodes: Node) -> list[Column]:

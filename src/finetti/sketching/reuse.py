@@ -151,7 +151,7 @@ def _derived(
         allowed.append("mean")
     if not has_unit:
         allowed.append("any")
-    if wanted.kind not in allowed or "adjust" in settings or "cluster" in settings:
+    if wanted.kind not in allowed or settings.keys() & {"adjust", "lookback", "cluster"}:
         return []
 
     def values(metric: Metric) -> str:

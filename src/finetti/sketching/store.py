@@ -24,6 +24,7 @@ from finetti.sketching.groups import (
 )
 from finetti.sketching.migration import MIGRATIONS
 from finetti.sketching.model import Joint, MetricSketch, RowCount, Sketch
+from finetti.sketching.terms import Term
 from finetti.spec.metric import Metric
 
 T = TypeVar("T")
@@ -105,7 +106,8 @@ def _metric(sketched: MetricSketch) -> dict[str, Any]:
         "metric": asdict(sketched.metric),
         "is_ratio": sketched.is_ratio,
         "is_binary": sketched.is_binary,
-        "covariates": sketched.covariates,
+        "terms": sketched.terms,
+        "floor": sketched.floor,
         "groups": _groups(sketched.groups, "cells", _cells),
         "cap": sketched.cap,
         "uncapped": sketched.uncapped and _metric(sketched.uncapped),
@@ -159,7 +161,8 @@ def _metric_from(content: dict[str, Any]) -> MetricSketch:
         groups=groups,
         is_ratio=is_ratio,
         is_binary=bool(content.get("is_binary")),
-        covariates=tuple(map(str, content["covariates"])),
+        terms=tuple(Term(*map(str, term)) for term in content["terms"]),
+        floor=None if content["floor"] is None else float(content["floor"]),
         cap=None if content["cap"] is None else float(content["cap"]),
         uncapped=content["uncapped"] and _metric_from(content["uncapped"]),
     )

@@ -51,7 +51,17 @@ _SPELLINGS = {
     "variance": ("variance", "var"),
     "successes": ("successes", "conversions"),
 }
-_NEED_ROWS = ("count", "unit", "cluster", "adjust", "cap", "where", "window", "visitors")
+_NEED_ROWS = (
+    "count",
+    "unit",
+    "cluster",
+    "adjust",
+    "lookback",
+    "cap",
+    "where",
+    "window",
+    "visitors",
+)
 
 
 def summary_columns(header: Sequence[str], spec: MeasureSpec) -> Wanted | None:

@@ -52,9 +52,10 @@ class DescribeSpec(ConfigSpec, IntervalSpec, MeasureSpec):
       finetti describe patients.csv --metric died --prior beta:1,1 --json
     """
 
-    refuses: ClassVar[Mapping[str, str]] = {
-        "adjust": "Covariates sharpen comparisons, and describe shows the values themselves."
-    }
+    refuses: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        ("adjust", "lookback"),
+        "Covariates sharpen comparisons, and describe shows the values themselves.",
+    )
 
 
 class CompareSpec(ConfigSpec, PastSpec, TimelineSpec, VerdictSpec, MeasureSpec):
@@ -99,7 +100,7 @@ class BorrowSpec(PoolSpec, CompareSpec):
     """
 
     refuses: ClassVar[Mapping[str, str]] = dict.fromkeys(
-        ("by", "adjust", "past", "daily"), "Leave it out, or use compare."
+        ("by", "adjust", "lookback", "past", "daily"), "Leave it out, or use compare."
     )
 
     def check(self) -> None:

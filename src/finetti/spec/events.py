@@ -6,6 +6,7 @@ import glob
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from datetime import date, datetime
 from typing import Any
@@ -17,6 +18,8 @@ from finetti.spec.values import column
 from finetti.words import folded
 
 DAY = 86_400
+# The lookback that notes suggest, and that a plan tries.
+TRIED_LOOKBACK = "90d"
 _SPANS = {"w": (7 * DAY, "week"), "d": (DAY, "day"), "h": (3_600, "hour"), "m": (60, "minute")}
 _SPAN = rf"\s*([0-9]{{1,6}})\s*([{''.join(_SPANS)}]?)\s*"
 _WINDOW = re.compile(rf"(?:{_SPAN}\.\.)?{_SPAN}", re.IGNORECASE)
@@ -66,6 +69,17 @@ def parse_window(value: object, option: str) -> Window:
     raise OptionError(
         f"{option} {value!r} must be a time after exposure, such as 7d, or a range, such as "
         "7d..14d. The units are w, d, h and m (minutes)."
+    )
+
+
+def parse_lookback(value: object, option: str) -> Window:
+    """A time before exposure, as a window of that length."""
+    with suppress(OptionError):
+        if ".." not in str(value):
+            return parse_window(value, option)
+    raise OptionError(
+        f"{option} {value!r} must be a time before exposure, such as 60d. The units are w, d, h "
+        "and m (minutes)."
     )
 
 

@@ -8,7 +8,15 @@ from typing import Any, Literal
 
 from finetti.errors import OptionError
 from finetti.spec.base import Option
-from finetti.spec.events import Source, Window, parse_day, parse_events, parse_window
+from finetti.spec.covariate import Covariate
+from finetti.spec.events import (
+    Source,
+    Window,
+    parse_day,
+    parse_events,
+    parse_lookback,
+    parse_window,
+)
 from finetti.spec.metric import Definition, Missing, parse_cap, parse_metrics
 from finetti.spec.reading import ReadSpec
 from finetti.spec.values import Text, Texts, column, each, one_of, whole
@@ -86,10 +94,19 @@ class MeasureSpec(ReadSpec):
     strata: Texts = _columns(
         "A column of blocks, pairs or periods, within each of which the split was fixed."
     )
-    adjust: Texts = _columns("A pre-experiment covariate, to reduce variance.")
+    adjust: Texts = _columns(
+        "A pre-experiment covariate, to reduce variance. For numbered categories, category(COLUMN)."
+    )
+    lookback: Option[str, Window | None] = Option(
+        parse_lookback,
+        "Make covariates of each unit's own events in this time before exposure, such as 60d.",
+        metavar="SPAN",
+        record="parsed",
+        shared_by_shards=True,
+    )
     cap: Option[str | float, str | float | None] = Option(
         parse_cap,
-        "Limit outliers to a value, such as 500, or a percentile of non-zero values, such as p99.",
+        "Limit outliers to a value (500), a range (-100..500) or a percentile of non-zeros (p99).",
         record="parsed",
         shared_by_shards=True,
     )
@@ -130,6 +147,11 @@ class MeasureSpec(ReadSpec):
     missing: Option[Missing, Missing | None] = Option(
         one_of(Missing), "What an empty metric cell means.", shared_by_shards=True
     )
+
+    @property
+    def covariates(self) -> tuple[Covariate, ...]:
+        """What ``adjust`` names, with each column once."""
+        return tuple({each.column: each for each in map(Covariate.of, self.adjust)}.values())
 
     def dimensions(self) -> tuple[tuple[Role, str], ...]:
         """The role and the column of each way, besides the arm, in which units are told apart.

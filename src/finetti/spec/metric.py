@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
@@ -26,7 +27,8 @@ _PERCENTILE = re.compile(r"p([0-9]{1,3}(?:\.[0-9]{1,9})?)", re.IGNORECASE)
 class Metric:
     """What was measured. ``column`` and ``denominator`` are columns' names, or expressions.
 
-    ``words`` says what the metric is, but for any cap.
+    ``words`` says what the metric is, but for any cap. A unit's value is final ``closes`` seconds
+    after its exposure, or with None never.
     """
 
     name: str
@@ -37,6 +39,7 @@ class Metric:
     probability: float | None = None
     lower_is_better: bool = field(default=False, compare=False)
     words: str = field(default="", compare=False)
+    closes: int | None = field(default=0, compare=False)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -77,19 +80,37 @@ def percentile(text: str) -> float | None:
 
 
 def parse_cap(value: str | float, option: str) -> str | float:
-    """A value above zero, or a percentile."""
-    if isinstance(value, str) and percentile(value):
-        return value.strip().lower()
-    try:
-        number = float(value)
-    except (TypeError, ValueError):
-        number = math.nan
-    if isinstance(value, bool) or not 0 < number < math.inf:
-        raise OptionError(
-            f"{option} {value!r} must be a value above 0, such as 500, or a percentile, such as "
-            "p99."
-        )
-    return number
+    """A value above zero, a percentile, or ``LOW..HIGH`` in one spelling.
+
+    >>> parse_cap("-1e2 .. 500.0", "--cap"), cap_ends("p1..p99"), cap_ends(500.0)
+    ('-100..500', ('p1', 'p99'), (None, 500.0))
+    """
+    ends = [_cap_end(each) for each in str(value).replace("−", "-").split("..")]
+    if len(ends) == 1 and (isinstance(ends[0], str) or ends[0] > 0):
+        return ends[0]
+    if len(ends) == 2 and "..." not in str(value):
+        low, high = (percentile(end) or 0 if isinstance(end, str) else end for end in ends)
+        if low < high or (type(ends[0]) is not type(ends[1]) and not math.isnan(low + high)):
+            return "..".join(end if isinstance(end, str) else f"{end:.15g}" for end in ends)
+    raise OptionError(
+        f"{option} {value!r} must be a value above 0, such as 500, a percentile, such as p99, or "
+        "a range from low to high, such as -100..500 or p1..p99."
+    )
+
+
+def cap_ends(cap: str | float) -> tuple[str | float | None, str | float]:
+    """A parsed cap's lower end, if it states one, and its upper end."""
+    *low, high = map(_cap_end, str(cap).split(".."))
+    return (low[0] if low else None), high
+
+
+def _cap_end(text: str) -> str | float:
+    """A percentile, or a number, which is NaN if it cannot be read."""
+    if percentile(text):
+        return text.strip().lower()
+    with suppress(ValueError):
+        return number if math.isfinite(number := float(text)) else math.nan
+    return math.nan
 
 
 def _or_none(parse: Parser[Any]) -> Parser[Any]:

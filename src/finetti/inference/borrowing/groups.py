@@ -26,7 +26,9 @@ def check_metrics(sketch: Sketch) -> None:
     if kind_of(sketch.metrics[0]).no_total:
         raise OptionError("borrow works on means, shares and ratios. For a quantile use compare.")
     if any(cells.width > 1 + m.is_ratio for m in sketch.metrics for cells in m.groups.values()):
-        raise OptionError("borrow cannot use covariates. Sketch the data again without --adjust.")
+        raise OptionError(
+            "borrow cannot use covariates. Sketch the data again without --adjust or --lookback."
+        )
 
 
 def find_roles(sketch: Sketch, spec: BorrowSpec) -> Roles:

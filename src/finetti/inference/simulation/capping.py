@@ -15,18 +15,19 @@ from finetti.stats.distributions.distribution import Normal
 
 @dataclass(frozen=True, eq=False)
 class Capping:
-    """Uncapped values and their ``cap``. Each bin is taken as lognormal, by its mean and SD."""
+    """Uncapped values and their bounds. Each bin is taken as lognormal, by its mean and SD."""
 
     cap: float
     counts: Floats
     means: Floats
     variances: Floats
+    floor: float | None = None
 
     @classmethod
-    def of(cls, cap: float, uncapped: Cells) -> Capping:
+    def of(cls, cap: float, uncapped: Cells, floor: float | None) -> Capping:
         values = uncapped.combine(np.eye(uncapped.width)[0])
         variances = values.comoment[:, 0, 0].clip(0) / values.count
-        return cls(cap, values.count, values.origin + values.mean[:, 0], variances)
+        return cls(cap, values.count, values.origin + values.mean[:, 0], variances, floor)
 
     def felt(self, lift: float) -> float:
         """The capped mean's lift, when values grow by ``lift`` and are capped only then."""
@@ -42,14 +43,15 @@ class Capping:
 
     def _after(self, lift: float) -> tuple[float, float]:
         """The mean and SD of the values, lifted and then capped."""
+        floor = -math.inf if self.floor is None else self.floor
         if self.means.min() < -1e-6 * abs(self.means).max():
             shift = lift * abs(float(np.average(self.means, weights=self.counts)))
-            mean, sd = self._capped_at(self.cap - shift)
+            mean, sd = self._capped_at(self.cap - shift, floor - shift)
             return mean + shift, sd
-        mean, sd = self._capped_at(self.cap / max(1 + lift, 1e-9))
+        mean, sd = self._capped_at(*(end / max(1 + lift, 1e-9) for end in (self.cap, floor)))
         return (1 + lift) * mean, (1 + lift) * sd
 
-    def _capped_at(self, cap: float) -> tuple[float, float]:
+    def _capped_at(self, cap: float, floor: float) -> tuple[float, float]:
         first = np.minimum(self.means, cap)
         second = first**2 + self.variances * (self.means < cap)
         if cap > 0:
@@ -60,5 +62,6 @@ class Capping:
             over, squares = normal.cdf(-score), means**2 + self.variances[spread]
             first[spread] = means * normal.cdf(score - sigma) + cap * over
             second[spread] = squares * normal.cdf(score - 2 * sigma) + cap**2 * over
+        second, first = np.where(first < floor, floor * floor, second), np.maximum(first, floor)
         mean, square = np.average([first, second], axis=1, weights=self.counts).tolist()
         return mean, math.sqrt(max(square - mean**2, 0.0))

@@ -20,6 +20,7 @@ from finetti.inference.simulation.baseline import (
     simulated_prior,
     simulation_error,
 )
+from finetti.inference.simulation.calendar import Calendar
 from finetti.inference.simulation.split import Split
 from finetti.inference.stopping import Look, StoppingRule
 from finetti.spec.inference import VerdictSpec
@@ -53,6 +54,7 @@ class Design:
     split: Split
     spec: VerdictSpec
     runs: int
+    calendar: Calendar
 
     def outcome(self, lift: float, units: float, runs: int) -> Outcome:
         """A gain is found by "ship", and harm by "do not ship". Any verdict ends the test."""
@@ -71,7 +73,7 @@ class Design:
 
     def precision(self, units: float, runs: int) -> float:
         """The half-width of the lift's last interval, which half of experiments will better."""
-        looks, prior = [self.split.look(units)], simulated_prior(self.spec)
+        looks, prior = [self.split.look(self.calendar.worth(units))], simulated_prior(self.spec)
         drawn = (self.baseline.runs(0.0, looks, count, self._rng)[0] for count in batches(runs))
         sds = np.concatenate([each.lift_sd(prior) for each in drawn])
         return self._score(units) * float(np.median(sds))
@@ -83,7 +85,7 @@ class Design:
         arm, control = self.split.pair
         variance = (
             np.maximum(1 + lifts, 0) / arm + (1 + self.goal.bound.bound) ** 2 / control
-        ) / units
+        ) / self.calendar.worth(units)
         scores = gaps / (self.baseline.noise * np.sqrt(variance))
         return _STANDARD.cdf(scores - self._score(units, self.goal.keeping))
 
@@ -106,7 +108,9 @@ class Design:
         sign, least = -1 if self.baseline.lower_is_better else 1, self.goal.bound.bound
         if (most := self.baseline.lift_limit(sign > 0) - abs(least)) <= 0:
             return None
-        start = self._signal(power) * self._noise(self.baseline) / math.sqrt(units)
+        start = (
+            self._signal(power) * self._noise(self.baseline) / math.sqrt(self.calendar.worth(units))
+        )
         size = self._search(lambda x: self._shortfall(least + sign * x, units, power), start, most)
         if size is None:
             return None
@@ -125,7 +129,8 @@ class Design:
         self, lift: float, rule: StoppingRule, looks: Sequence[Look], count: int
     ) -> Floats:
         """By look and run, whether the arm would ship, and whether it would be ruled out."""
-        drawn = {self.baseline.metric: self.baseline.runs(lift, looks, count, self._rng)}
+        grown = self.split.looks(self.calendar.worth(looks[-1].units), len(looks))
+        drawn = {self.baseline.metric: self.baseline.runs(lift, grown, count, self._rng)}
         prior, shown = simulated_prior(self.spec), []
         for hurdle, baseline in ((self.goal, self.baseline), *self.guardrails):
             if baseline.metric not in drawn:
@@ -160,8 +165,9 @@ class Design:
 
     def _units(self, factor: Callable[[float], float], start: float) -> int | None:
         """The size at which ``factor`` is 1. Signals grow with its root, so that is searched."""
-        root = self._search(lambda root: factor(root**2), start, math.sqrt(MOST_UNITS))
-        return None if root is None else math.ceil(max(root**2, 2 / min(self.split.pair)))
+        units = self.calendar.units_worth
+        root = self._search(lambda root: factor(units(root**2)), start, math.sqrt(MOST_UNITS))
+        return None if root is None else math.ceil(max(units(root**2), 2 / min(self.split.pair)))
 
     def _search(self, factor: Callable[[float], float], start: float, most: float) -> float | None:
         """Where the noisy ``factor`` by which x must grow is 1, by Robbins and Monro's method."""

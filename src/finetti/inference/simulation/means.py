@@ -44,7 +44,7 @@ _FAR_FROM_ZERO = Note(
     "far_from_zero", "The values vary too little for their size. Subtract a constant from them."
 )
 _GAUSSIAN = Note("moments_only", "A summary table shows no tail, so values are taken as Gaussian.")
-_CAPPED_CLUSTERS = Note(
+CAPPED_CLUSTERS = Note(
     "lift_of_capped",
     "The lift here is that of the capped values, since totals of clusters do not show which rows "
     "it would push past the cap. The values themselves must change by more.",
@@ -229,9 +229,9 @@ def _under_cap(baseline: MeanBaseline, metric: MetricSketch, arms: Sequence[str]
     if metric.uncapped is None or metric.cap is None or metric.metric.kind == "ratio":
         return baseline
     if metric.is_ratio:
-        return replace(baseline, notes=(_CAPPED_CLUSTERS,))
+        return replace(baseline, notes=(CAPPED_CLUSTERS,))
     uncapped = Cells.merge(filter(None, map(metric.uncapped.cells, arms)))
-    return replace(baseline, capping=Capping.of(metric.cap, uncapped))
+    return replace(baseline, capping=Capping.of(metric.cap, uncapped, metric.floor))
 
 
 def extended_means(

@@ -12,8 +12,10 @@ from finetti.inference.hurdles import goal_for, guardrail_hurdles
 from finetti.inference.kinds import kind_of
 from finetti.inference.portfolio.past import Past
 from finetti.inference.simulation.baseline import Baseline, simulation_error
+from finetti.inference.simulation.calendar import Calendar, calendar_for
 from finetti.inference.simulation.design import Design
-from finetti.inference.simulation.means import rate_baseline
+from finetti.inference.simulation.levers import Lever, levers_for
+from finetti.inference.simulation.means import CAPPED_CLUSTERS, rate_baseline
 from finetti.inference.simulation.prospects import Ideas, Prospects
 from finetti.inference.simulation.split import Split
 from finetti.notes import Note
@@ -55,6 +57,8 @@ class Size:
         The power of other sizes, at the same lift.
     prospects
         With a past, what this size does for a typical idea.
+    levers
+        For the first metric, what each option that is not in use would save.
     """
 
     metric: str
@@ -71,6 +75,7 @@ class Size:
     run_with: str | None = None
     curve: tuple[PowerAt, ...] = ()
     prospects: Prospects | None = None
+    levers: tuple[Lever, ...] = ()
     notes: tuple[Note, ...] = ()
     is_rate: bool = field(default=False, repr=False)
 
@@ -90,17 +95,27 @@ def sizes_for(pilot: Experiment | None, spec: PlanSpec, past: Past) -> list[Size
     guarded = {rail.metric for rail in demands.guardrails}
     for name in (first, *(name for name in others if name not in guarded)):
         own = demands if name == first else demands.replace(guardrails=None, min_lift=None)
-        design = _design(name, baselines, split, own, spec.runs)
+        calendar = calendar_for(pilot, name, own, spec)
+        design = _design(name, baselines, split, own, spec.runs, calendar)
         if isinstance(design, Note):
             sizes.append(Size(name, spec.unknown, notes=(design,)))
         else:
             ideas = Ideas.of(design, past.lifts[name]) if name in past.lifts else None
-            sizes.append(_sized(design, spec, ideas, design.baseline.doubts() if pilot else ()))
+            size = _sized(design, spec, ideas, design.baseline.doubts() if pilot else ())
+            if name == first and size.units and size.units_per_arm:
+                lift, power = size.lift or spec.precision or 0.0, size.power or spec.power
+                size = replace(size, levers=levers_for(design, pilot, size.units, lift, power))
+            sizes.append(size)
     return sizes
 
 
 def _design(
-    name: str, baselines: dict[str, Baseline | Note], split: Split, spec: VerdictSpec, runs: int
+    name: str,
+    baselines: dict[str, Baseline | Note],
+    split: Split,
+    spec: VerdictSpec,
+    runs: int,
+    calendar: Calendar,
 ) -> Design | Note:
     if isinstance(baseline := baselines[name], Note):
         return baseline
@@ -110,7 +125,7 @@ def _design(
             return Note(guarded.code, f"For the guardrail {hurdle.bound}: {guarded.message}")
         guardrails.append((hurdle, guarded))
     goal = goal_for(name, spec.min_lift, treatments, falls=baseline.lower_is_better)
-    return Design(baseline, goal, guardrails, split, spec, runs)
+    return Design(baseline, goal, guardrails, split, spec, runs, calendar)
 
 
 def _sized(design: Design, spec: PlanSpec, ideas: Ideas | None, notes: tuple[Note, ...]) -> Size:
@@ -128,7 +143,7 @@ def _sized(design: Design, spec: PlanSpec, ideas: Ideas | None, notes: tuple[Not
 
 def _size(design: Design, spec: PlanSpec, notes: tuple[Note, ...]) -> Size:
     baseline, (units, lift) = design.baseline, _solve(design, spec)
-    notes = (*_assumed(design, lift), *notes)
+    notes = (*_assumed(design, lift), *design.calendar.notes, *notes)
     size = Size(baseline.metric, spec.unknown, baseline.value, units, lift=lift, notes=notes)
     if units is None or (lift is None and size.solved == "lift"):
         return replace(size, notes=(_OUT_OF_REACH, *notes))
@@ -140,7 +155,7 @@ def _size(design: Design, spec: PlanSpec, notes: tuple[Note, ...]) -> Size:
         units=units,
         units_per_arm=per_arm,
         is_rate=baseline.is_rate,
-        days=spec.days(units),
+        days=design.calendar.days(units),
         precision=design.precision(units, spec.row_runs),
         run_with=f"--planned-units {units}{looks}" if spec.is_planned else None,
         notes=(*notes, *baseline.caveats(min(design.split.look(units)[:2]))),
@@ -167,6 +182,12 @@ def _solve(design: Design, spec: PlanSpec) -> tuple[int | None, float | None]:
     """The units and the lift, of which one may have been given."""
     if spec.precision is not None:
         return design.units_for_precision(spec.precision), None
+    if CAPPED_CLUSTERS in design.baseline.caveats(math.inf):
+        raise OptionError(
+            "With --cluster, plan cannot tell how much of a lift --cap would leave, since totals "
+            "of clusters do not show which rows would pass it. Leave out --cap, or give "
+            "--precision."
+        )
     lift = None if spec.lift is None else design.baseline.read_lift(spec.lift)
     if (units := spec.size) is None:
         return design.units_for_lift(lift or 0.0, spec.power), lift

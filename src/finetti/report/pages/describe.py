@@ -32,7 +32,9 @@ def page(result: Description) -> Document:
     level, units = result.settings["level"], units_of(result.sketch)
     blocks: list[Block] = [_lead([arm for arm in result.arms if arm.segment is None])]
     for metric, found in grouped(result.arms, lambda arm: arm.metric).items():
-        capped = "" if found[0].cap is None else f" (capped at {numbers.number(found[0].cap)})"
+        capped = (
+            "" if found[0].cap is None else f" ({numbers.capped(found[0].floor, found[0].cap)})"
+        )
         overall = [arm for arm in found if arm.segment is None]
         blocks += [Heading(metric + capped), *_tables(overall, level, units[metric])]
         blocks += _central_limit(overall)

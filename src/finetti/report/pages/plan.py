@@ -52,6 +52,25 @@ def _new(result: Plan) -> Iterator[Block]:
             rows = [[numbers.count(point.units), _simulated(point.power)] for point in size.curve]
             yield Grid(["Units", "Power"], rows, labels=0)
         yield Notes(size.notes)
+    yield from _levers(result.sizes[0])
+
+
+def _levers(size: Size) -> Iterator[Block]:
+    if not size.levers:
+        return
+    timed = size.days is not None
+    rows = [
+        [
+            *(lever.name, "" if lever.name == "Together" else lever.option),
+            f"{lever.saves:.0%}" if lever.saves >= 0.005 else "nothing",
+            numbers.count(lever.units),
+            *[numbers.count(lever.days)] * timed,
+        ]
+        for lever in size.levers
+    ]
+    yield Heading(f"What would shorten the test of {size.metric}")
+    yield Grid(["Lever", "Option", "Saves", "Units", *["Days"] * timed], rows, labels=2)
+    yield Facts({f"{each.name} assumes": each.assumes for each in size.levers if each.assumes})
 
 
 def _headline(size: Size) -> str:
@@ -112,6 +131,8 @@ def _facts(size: Size, level: float) -> dict[str, str]:
         "Units": ", ".join(f"{numbers.count(units)} in {arm}" for arm, units in arms),
         "Precision": f"typical {numbers.level(level)} interval ±{numbers.rate(size.precision)}",
     }
+    if size.days is not None:
+        facts["Days"] = numbers.count(size.days)
     if size.error is not None:
         facts["Simulation error"] = f"{100 * size.error:.1f} points of power"
     if size.prospects:

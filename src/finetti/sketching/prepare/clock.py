@@ -97,6 +97,7 @@ def with_times(job: Job, tables: Mapping[str, Table]) -> tuple[dict[str, Table],
     clock = Clock(tables[MAIN].local)
     is_numeric = _are_numeric(types)
     needs_span = until or job.recipe.keeping.daily or any(m.window for m in job.recipe.metrics)
+    needs_span = needs_span or job.spec.lookback is not None
     latest = _latest(frames) if is_numeric or needs_span else {}
     if is_numeric:
         _check_one_clock(latest)

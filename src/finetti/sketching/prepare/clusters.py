@@ -19,7 +19,7 @@ def as_cluster_terms(units: UnitTable) -> UnitTable:
     """What each unit adds to its cluster's totals. A mean's denominator is the cluster's size."""
     frame, layout = units.table.frame, units.layout
     weight = nw.col("count").cast(nw.Float64) if units.count else nw.lit(1, nw.Int64)
-    terms = {f"total_{name}": nw.col(name).cast(nw.Float64) * weight for name in layout.covariates}
+    terms = {f"total_{name}": nw.col(name).cast(nw.Float64) * weight for name in layout.regressors}
     terms["total_size"] = weight
 
     def as_ratios(metrics: Mapping[Metric, tuple[str, ...]]) -> dict[Metric, tuple[str, ...]]:
@@ -46,6 +46,6 @@ def cluster_totals(job: Job, units: UnitTable, partition: Sequence[Dimension]) -
     # Polars would call a sum of no values zero.
     columns: dict[str, nw.Expr] = {n: nw.when(nw.col(f"known_{n}") > 0).then(n) for n in names}
     # A covariate's total would carry the cluster's size, which the treatment may have changed.
-    for name in units.layout.covariates:
+    for name in units.layout.regressors:
         columns[name] = nw.col(f"total_{name}") / nw.col("total_size")
     return replace(units, table=job.hold(units.table, sums.select(*keys, **columns), keys))

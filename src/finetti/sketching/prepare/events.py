@@ -11,6 +11,7 @@ import narwhals.stable.v2 as nw
 
 from finetti.data.table import Table
 from finetti.sketching.prepare.clock import Clock
+from finetti.sketching.prepare.history import note_history
 from finetti.sketching.prepare.ids import refuse_near_misses
 from finetti.sketching.prepare.job import Job, sums_of
 from finetti.sketching.prepare.measures import Measure
@@ -72,6 +73,7 @@ class CleanRows:
             met=is_row,
             used=is_row & is_used,
             early=is_row & ~is_late,
+            recalled=is_row & is_used & ~is_late,
         )
 
 
@@ -86,6 +88,7 @@ def with_events(job: Job, units: Totals, events: CleanRows) -> Totals:
         table = replace(table, frame=table.frame.drop("rows"))
     has_windows = any(measure.window for measure in events.measures)
     overall = ("met", *["early"] * events.is_timed, *["used"] * has_windows)
+    overall += ("recalled",) * bool(has_windows and job.spec.lookback)
     wanted = Events(events.name, table, events.starts, events.placed, totals, overall)
     joined, sums, strangers = units.with_events(job, wanted)
     if is_overlapping:
@@ -116,11 +119,15 @@ def _account(
     if unexposed and table.frame.collect_schema()["unit"] == nw.String:
         strangers = strangers or units.strangers(table)
         refuse_near_misses(units.table.frame, strangers, unexposed / events.rows, table.name)
-    early = sums.get("early", 0)
+    early, recalled = sums.get("early", 0), sums.get("recalled", 0)
     ledger.leave_out("event of an unexposed unit", unexposed)
-    ledger.leave_out("event before exposure", early)
+    ledger.leave_out("event before exposure", early - recalled)
     if "used" in sums:
-        ledger.leave_out("event outside every window", sums["met"] - sums["used"] - early)
+        ledger.leave_out(
+            "event outside every window", sums["met"] - sums["used"] - early + recalled
+        )
+    if "early" in sums:
+        note_history(job, events.name, early, recalled, sums["met"])
     # Before --until there may well be no event yet.
     if sums["met"] == early and (job.spec.until is None or (unexposed and not sums["met"])):
         ledger.refuse_emptied(table.name, max(table.size or 0, 1))

@@ -11,8 +11,10 @@ import narwhals.stable.v2 as nw
 from finetti import limits
 from finetti.data.labels import match_label
 from finetti.errors import OptionError
+from finetti.sketching.prepare.history import history_terms
 from finetti.sketching.prepare.translate import readings
 from finetti.sketching.recipe import Asked, Recipe
+from finetti.sketching.terms import Term
 from finetti.spec.events import Window
 from finetti.spec.expression import (
     MAIN,
@@ -73,6 +75,10 @@ class Layout:
     ----------
     covariates
         What each covariate's working name stands for.
+    levels
+        For those that hold positions among categories, the categories. Any other is null.
+    terms, capped_terms
+        The columns that each metric is regressed on, without and with its cap.
     ranked
         The measure behind each quantile of rows, whose parts are then its sum and its count.
     capped
@@ -84,6 +90,9 @@ class Layout:
     metrics: dict[Metric, tuple[str, ...]] = field(default_factory=dict)
     asked: dict[Metric, Asked] = field(default_factory=dict)
     covariates: dict[str, str] = field(default_factory=dict)
+    levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    terms: dict[Metric, dict[str, Term]] = field(default_factory=dict)
+    capped_terms: dict[Metric, dict[str, Term]] = field(default_factory=dict)
     ranked: dict[Metric, Measure] = field(default_factory=dict)
     capped: dict[Metric, tuple[str, ...]] = field(default_factory=dict)
 
@@ -95,11 +104,19 @@ class Layout:
             for name, asked in _spread(whole, categories, recipe):
                 if all(name != metric.name for metric in layout.metrics):
                     layout._add(name, asked, recipe)
-        for text in recipe.spec.adjust:
-            layout.covariates[layout._name(Measure(Column(recipe.column(text)), "covariate"))] = (
-                text
-            )
+        for covariate in recipe.spec.covariates:
+            column = Column(recipe.column(covariate.column))
+            name = layout._name(Measure(column, "covariate"))
+            layout.covariates[name] = covariate.column
+            if column in categories:
+                layout.levels[name] = tuple(categories[column])
         return layout
+
+    @property
+    def regressors(self) -> list[str]:
+        """The columns of all metrics' terms."""
+        every = (*self.terms.values(), *self.capped_terms.values())
+        return list(dict.fromkeys(name for terms in every for name in terms))
 
     def of_table(self, table: str) -> dict[Measure, str]:
         """The measures of one table's rows."""
@@ -108,24 +125,28 @@ class Layout:
     def _add(self, name: str, asked: Asked, recipe: Recipe) -> None:
         formula, unit = asked.formula, recipe.spec.unit
         nodes = [recipe.in_main(part) for part in formula.parts]
+        of_events: dict[Measure, None] = {}
 
         def measure(value: Node, how: How) -> Measure:
             own = tuple(needed(value)) if how != "share" else (value,)
             if asked.missing == "drop" and how != "share":
                 own = tuple(n for n in needed(*nodes) if tables_of(n) == tables_of(value))
             window = None if tables_of(value) == {MAIN} else asked.window
-            return Measure(
-                value, how, window, own, asked.missing if own else None, formula.category
-            )
+            missing = asked.missing if own else None
+            found = Measure(value, how, window, own, missing, formula.category)
+            of_events.update({} if found.table == MAIN else {found: None})
+            return found
 
         # Beside events, the main table has one value for each unit, however often it is repeated.
         is_ranked = formula.kind == "quantile" and unit is not None and is_of_rows(nodes[0])
         is_ranked = is_ranked and not (recipe.events and tables_of(nodes[0]) == {MAIN})
         words = formula.words(unit, of_rows=is_ranked)
+        is_open = not formula.tables.isdisjoint(recipe.events)
         metric = replace(
             formula.metric(name),
             lower_is_better=bool(asked.definition.lower_is_better),
             words=f"{words}, {asked.window.words}" if asked.window else words,
+            closes=asked.window.closes if asked.window else None if is_open else 0,
         )
         if is_ranked:
             self.ranked[metric] = measure(nodes[0], "sum")
@@ -136,6 +157,9 @@ class Layout:
             formulas = (_of_totals(n, how, lambda *m: self._name(measure(*m))) for n in nodes)
             parts = [Part(each, asked.window) for each in formulas]
         self.metrics[metric], self.asked[metric] = tuple(map(self._part, parts)), asked
+        if (lookback := recipe.spec.lookback) and formula.kind != "quantile":
+            history = history_terms(of_events, lookback, self._name)
+            self.terms[metric] = {self._part(Part(node)): term for term, node in history.items()}
 
     def _name(self, measure: Measure) -> str:
         return self.measures.setdefault(measure, f"finetti_m{len(self.measures)}")

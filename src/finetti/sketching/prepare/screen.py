@@ -50,10 +50,12 @@ def in_one_place(
             frame = frame.with_columns(several.otherwise(nw.col(column)).alias(column))
     for name, column in layout.covariates.items():
         if found[name]:
+            kept = "first category" if name in layout.levels else "mean"
             ledger.note(
                 "covariate_varies",
-                f"Units whose rows differ in {column!r} take its mean: {found[name]:,} in all. If "
-                "the treatment changes how many rows a unit has, give each unit one value instead.",
+                f"Units whose rows differ in {column!r} take its {kept}: {found[name]:,} in all. "
+                "If the treatment changes how many rows a unit has, give each unit one value "
+                "instead.",
             )
     return frame
 

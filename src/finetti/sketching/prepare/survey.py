@@ -17,6 +17,7 @@ from finetti.data.table import Table
 from finetti.errors import DataError
 from finetti.sketching.groups import ONLY_ARM, Dimension
 from finetti.sketching.ledger import NO_ARM
+from finetti.sketching.prepare.categories import categorical, commonest_categories
 from finetti.sketching.prepare.coding import Coding
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.measures import Measure, needed, non_zero
@@ -49,6 +50,8 @@ class Survey:
             coding = self.categories[node]
             value = as_number(coding.numbered(frame) == coding.labels.index(str(measure.category)))
             return value.fill_null(0.0) if measure.missing == "zero" else value
+        if measure.how == "covariate" and node in self.categories:
+            return self.categories[node].numbered(frame)
         value = self._number(node, empty if measure.missing == "zero" else [])
         if measure.how in ("any", "count"):
             value = value.cast(nw.Float64)
@@ -77,7 +80,8 @@ def survey(job: Job, name: str, table: Table, unusable: Mapping[str, nw.Expr]) -
     roles = (
         bins.Roles(job.spec.arm, job.recipe.dimensions, job.spec.count) if is_main else bins.Roles()
     )
-    cells, columns, categories = _looked_at(job, name)
+    named = categorical(job, table.frame) if is_main else []
+    cells, columns, categories = _looked_at(job, name, named)
     found = _counts(table, roles, _apart(unusable, _flags(job, name, table, cells, columns)))
     ledger.enter(table, rows := int(found["rows"].sum()))
     _refuse_rounded_ids(table, found)
@@ -92,7 +96,7 @@ def survey(job: Job, name: str, table: Table, unusable: Mapping[str, nw.Expr]) -
         ledger.refuse_emptied(table.name, rows)
     _refuse_bad_values(job, usable, found, columns)
     missing = {cell: int(found[f"missing{j}"].sum()) for j, cell in enumerate(cells)}
-    codings = {}
+    codings = commonest_categories(job, frame, named)
     for column in categories:
         codings[column], missing[column] = _categories(frame, column, job)
     settle_missing(job, table, missing)
@@ -135,12 +139,15 @@ def _cells_of(asked: Asked, job: Job) -> list[Node]:
     return parts if asked.formula.kind == "share" else needed(*parts)
 
 
-def _looked_at(job: Job, table: str) -> tuple[list[Node], list[str], list[Node]]:
+def _looked_at(
+    job: Job, table: str, named: Sequence[Column]
+) -> tuple[list[Node], list[str], list[Node]]:
     """One table's cells that must be filled, its columns of numbers, and those of categories."""
     recipe = job.recipe
     shares = [asked for asked in recipe.metrics if asked.formula.kind == "share"]
     parts = [recipe.in_main(p) for m in recipe.metrics if m not in shares for p in m.formula.parts]
-    parts += [Column(recipe.column(name)) for name in job.spec.adjust]
+    covariates = (Column(recipe.column(each.column)) for each in job.spec.covariates)
+    parts += [column for column in covariates if column not in named]
     numbers = (
         c for part in parts for c, reading in readings(part, "numbers") if reading == "numbers"
     )

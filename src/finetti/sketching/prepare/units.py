@@ -16,9 +16,11 @@ from finetti.sketching.groups import (
     Group,
 )
 from finetti.sketching.ledger import NO_VALUE
+from finetti.sketching.prepare.categories import categorical
 from finetti.sketching.prepare.clock import TIME, Clock, exposure_day, untimely
 from finetti.sketching.prepare.coding import Coding
 from finetti.sketching.prepare.events import ROWS, CleanRows, note_times, with_events
+from finetti.sketching.prepare.growth import timing_of
 from finetti.sketching.prepare.job import Job, rows_in, sums_of
 from finetti.sketching.prepare.measures import Layout, Measure, Part, non_zero
 from finetti.sketching.prepare.periods import with_periods
@@ -34,6 +36,7 @@ from finetti.sketching.prepare.translate import Translator, as_number, is_absent
 from finetti.sketching.scan.query import Frame
 from finetti.sketching.scan.ranks import Coded
 from finetti.sketching.scan.tally import rows_changed
+from finetti.sketching.timing import Timing
 from finetti.spec.expression import MAIN, Column, walk
 from finetti.spec.metric import Metric
 
@@ -62,6 +65,7 @@ class UnitTable:
     count: str | None
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     ranked: Mapping[Metric, Table] = field(default_factory=dict)
+    timing: Timing | None = None
 
     @property
     def is_surveyed(self) -> bool:
@@ -111,6 +115,8 @@ def plain_units(job: Job, table: Table) -> UnitTable | None:
         return None
     coded = ("share",) if table.local and not spec.strata else ("share", "quantile")
     if any(m.formula.kind in coded or m.missing != spec.missing for m in metrics):
+        return None
+    if categorical(job, table.frame):
         return None
     layout = Layout.of(job.recipe, {})
     columns = {m: m.value.name for m in layout.measures if isinstance(m.value, Column)}
@@ -186,7 +192,8 @@ def units_of(job: Job, surveyed: SurveyedRows) -> UnitTable:
     ranked = {
         m: _ranked_rows(job, units, m, rows[s.table], apart) for m, s in layout.ranked.items()
     }
-    return replace(units, ranked=ranked)
+    timing = timing_of(job, frame, layout, rows) if job.recipe.keeping.timing else None
+    return replace(units, timing=timing, ranked=ranked)
 
 
 def _confirm(job: Job, table: Table, first: Survey) -> None:
@@ -257,7 +264,7 @@ def _totalled(
 ) -> tuple[Table, Layout]:
     """One row for each unit that has one arm, and the layout less any needless ranking of rows."""
     changing = [coded.column for coded in labels.values() if coded.column not in keys]
-    units = _own_totals(job, rows[MAIN], keys, changing)
+    units = _own_totals(job, rows[MAIN], keys, [*changing, *layout.levels])
     _confirm(job, units.table, first)
     repeats = rows[MAIN].rows - rows_in(units.table.frame.filter(ROWS > 0))
     if job.recipe.events:
@@ -290,6 +297,8 @@ def _own_totals(job: Job, main: CleanRows, keys: Sequence[str], labels: Sequence
     totals |= {} if main.table.local else {FOUND: Total(FOUND)}
     before, after = {}, {name: nw.col(f"least_{name}") for name in ranged}
     for measure, name in main.measures.items():
+        if name in labels:
+            continue
         before[name] = nw.col(name).cast(nw.Float64)
         totals[name] = Total(name, "max" if measure.how == "any" else "sum")
         is_mean = measure.how in ("share", "covariate") or bool(job.recipe.events)
@@ -300,7 +309,7 @@ def _own_totals(job: Job, main: CleanRows, keys: Sequence[str], labels: Sequence
                 _mean(name) if is_mean else nw.when(nw.col(f"known_{name}") > 0).then(name)
             )
         ranged += [name] if measure.how == "covariate" else []
-    for name in ranged:
+    for name in dict.fromkeys(ranged):
         totals |= {f"least_{name}": Total(name, "min"), f"most_{name}": Total(name, "max")}
     rows = replace(main.table, frame=main.table.frame.with_columns(ROWS, **before))
     units = Totals.of(job, rows, keys, totals)
