@@ -49,6 +49,12 @@ def test_dates_as_numbers_must_have_the_year_first(first, second):
         joined(first, second)
 
 
+def test_events_with_only_a_header_have_no_rows_and_not_the_wrong_times(tmp_path):
+    exposures = {"user": [1, 2], "arm": ["control", "new"], "date": ["2025-03-01"] * 2}
+    with pytest.raises(DataError, match="There are no rows in"):
+        means(exposures, events=saved(tmp_path, "user,date,x\n"), unit="user")
+
+
 CONTROL, NEW = "1,control,1\n2,control,2\n", "3,new,3\n4,new,4\n"
 
 

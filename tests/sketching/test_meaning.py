@@ -138,12 +138,13 @@ def test_totals_are_not_units(metrics):
     )
 
 
-def test_the_ratio_that_is_offered_shows_that_new_converts_worse(tmp_path, capsys):
+def test_the_options_that_are_offered_show_that_new_converts_worse(tmp_path, capsys):
     path = str(saved(DAILY, "csv", tmp_path))
     assert main(["compare", path, "--metric", "conversions"]) != 0
-    offered = re.search(r"give (--metric \S+)\.", capsys.readouterr().err)[1]
-    assert main(["compare", path, *shlex.split(offered)]) == 0
-    assert capsys.readouterr().out.startswith("Do not ship")
+    days, ratio = re.findall(r"give (--(?:time|metric) \S+)\.", capsys.readouterr().err)
+    for offered in f"{days} --split control=40,new=60", ratio:
+        assert main(["compare", path, *shlex.split(offered)]) == 0
+        assert capsys.readouterr().out.startswith("Do not ship")
 
 
 @pytest.mark.parametrize("stray", [["undefined"], ["it's $HOME", " x"], [7]])

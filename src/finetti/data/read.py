@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cache
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -54,7 +55,11 @@ def open_table(source: Any, wanted: Wanted | Ask, spec: ReadSpec) -> Iterator[Ta
     [(1.0, 'old'), (2.5, 'new')]
     """
     refuse_if_forked()
-    ask = wanted if callable(wanted) else lambda _: wanted
+    asked = cache(wanted if callable(wanted) else lambda _: wanted)
+
+    def ask(names: Sequence[str]) -> Wanted:
+        return asked(tuple(names))
+
     if isinstance(source, list | tuple) and len(source) == 1 and not isinstance(source[0], Real):
         source = source[0]
     if is_database(source):

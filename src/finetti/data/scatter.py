@@ -6,6 +6,8 @@ they are. So k grows only as the square root of n.
 
 import mmap
 from contextlib import suppress
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,8 @@ from finetti.data.table import Table
 # With two rows to each id, 12 pairs are then expected to meet.
 _ROWS_PER_ROOT = 5
 # Where runs of rows begin: a table that is stacked on its own copies starts again at one of these.
-_RUN_STARTS = (0, 1 / 5, 1 / 3, 1 / 2, 1)
+_RUN_STARTS = (0, 1 / 2, 1, 1 / 3, 1 / 5)
+_SOUGHT = 500
 _FEW_ROWS = 20_000
 _FEW_TO_SLICE = 1_000_000
 
@@ -58,21 +61,29 @@ def scattered(table: Table, column: str) -> pl.Series | None:
         with suppress(pl.exceptions.PolarsError):
             return pl.concat([sample(column, _share(size)) for sample in table.samplers])
     elif table.local and size > _FEW_TO_SLICE:
-        return _runs(table.frame.to_native().select(column), size)
+        cells = table.frame.to_native().select(column)
+        return _runs(cells.cast({pl.Categorical: pl.String, pl.Enum: pl.String}), size)
     return None
 
 
 def _runs(cells: pl.LazyFrame, size: int) -> pl.Series:
     """Parquet is read in runs of rows. Where those are sorted, they say nothing of one another."""
     length = int(_share(size) * size / len(_RUN_STARTS)) * 2
-    starts = (min(int(each * size), size - length) for each in _RUN_STARTS)
-    runs = [run.to_series() for run in pl.collect_all(cells.slice(at, length) for at in starts)]
-    together = pl.concat(runs)
-    if not _is_ordered(runs[0].head(1000)):
-        return together
-    # The file's own statistics then let a search for a few of them pass over most of it.
-    sought = pl.col(together.name).is_in(together.gather_every(length // 10).implode())
-    return cells.filter(sought).collect().to_series()
+
+    def read(*starts: float) -> list[pl.Series]:
+        runs = (cells.slice(min(int(at * size), size - length), length) for at in starts)
+        # What they have in common is a reading of the whole column.
+        apart = pl.QueryOptFlags(comm_subplan_elim=False)
+        return [run.to_series() for run in pl.collect_all(runs, optimizations=apart)]
+
+    first, middle, last = read(*_RUN_STARTS[:3])
+    if not _is_ordered(first.head(_SOUGHT)):
+        return pl.concat([first, middle, last, *read(*_RUN_STARTS[3:])])
+    # The file's own statistics then let a search for these pass over most of it.
+    ids, some = pl.col(first.name), [run.tail(_SOUGHT) for run in (first, middle, last)]
+    near = (ids.is_between(pl.lit(each.min()), pl.lit(each.max())) for each in some)
+    sought = ids.is_in(pl.concat(some).implode())
+    return cells.filter(reduce(or_, near)).filter(sought).collect().to_series()
 
 
 def _is_ordered(ids: pl.Series) -> bool:

@@ -103,7 +103,7 @@ def _has_repeats(ids: pl.Series) -> bool:
     if ids.dtype.is_nested() or ids.dtype == pl.Object:
         return False
     ids = _real(ids)
-    hashes = (ids if ids.dtype.is_integer() else ids.hash()).to_numpy().copy()
+    hashes = ids.hash().to_numpy(writable=True)
     hashes.sort()
     return bool((hashes[1:] == hashes[:-1]).any())
 
