@@ -7,6 +7,7 @@ covariates and ramp.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -39,22 +40,36 @@ def sketch_over_time(job: Job, surveyed: SurveyedRows) -> Sketch:
     calendar = Calendar.of(surveyed.rows[MAIN], job.spec.until)
     job, surveyed = _ready_to_replay(job, surveyed, calendar)
     units = units_of(job, surveyed)
-    sketch, days, failures = sketch_units(job, units), {}, {}
+    sketch, spans, last = (
+        sketch_units(job, units),
+        _ages(job, units, surveyed),
+        len(calendar.dates) - 1,
+    )
+
+    def by_age() -> dict[Age, Sketch]:
+        aged = ((age, _aged(surveyed, age, metrics)) for age, metrics in spans.items())
+        return {age: _replayed(job, rows, calendar, last, age) for age, rows in aged}
+
+    # A diary's totals are added on one core, which leaves another for the spans.
+    with ThreadPoolExecutor(1) as pool:
+        ages = pool.submit(by_age).result if job.diary else by_age
+        days, notes = _by_day(job, surveyed, calendar)
+        return replace(sketch, days=days, ages=ages(), notes=(*sketch.notes, *notes))
+
+
+def _by_day(
+    job: Job, surveyed: SurveyedRows, calendar: Calendar
+) -> tuple[dict[str, Sketch], list[Note]]:
+    """Each day's sketch, and a note if ``--until`` would have refused some days."""
+    days, failures = {}, []
     for at, day in enumerate(calendar.dates):
         try:
-            days[day.isoformat()] = _replayed(job, _until(surveyed, calendar, at), at)
+            days[day.isoformat()] = _replayed(job, _until(surveyed, calendar, at), calendar, at)
         except DataError as error:
-            failures[day] = error
-        progress.report("Totalling each day", at + 1, len(calendar.dates))
-    ages = {
-        age: _replayed(job, _aged(surveyed, age, metrics), len(calendar.dates) - 1, age)
-        for age, metrics in _ages(job, units, surveyed).items()
-    }
-    notes = [
-        Note("day_left_out", f"The timeline lacks {len(failures):,} of its days. On {day}: {error}")
-        for day, error in list(failures.items())[:1]
-    ]
-    return replace(sketch, days=days, ages=ages, notes=(*sketch.notes, *notes))
+            failures.append(f"On {day}: {error}")
+        progress.report("Totalling each day", at + 1, len(calendar.sizes))
+    lack = f"The timeline lacks {len(failures):,} of its days."
+    return days, [Note("days_left_out", f"{lack} {first}") for first in failures[:1]]
 
 
 def _ready_to_replay(
@@ -67,16 +82,25 @@ def _ready_to_replay(
     if job.spec.unit and max(table.size or 0 for table in tables) >= totals.ROSTER_ROWS:
         from finetti.sketching.prepare.diary import Diary
 
-        diary = Diary(calendar, job.stack, job.stack.enter_context(scratch_files()))
+        diary = Diary(calendar, job.stack.enter_context(scratch_files()))
         return replace(job, diary=diary), surveyed
     held = {n: replace(r, table=job.hold(r.table, r.table.frame)) for n, r in surveyed.rows.items()}
     return job, replace(surveyed, rows=held)
 
 
-def _replayed(job: Job, surveyed: SurveyedRows, day: int, age: Age | None = None) -> Sketch:
+def _replayed(
+    job: Job, surveyed: SurveyedRows, calendar: Calendar, day: int, age: Age | None = None
+) -> Sketch:
     diary = job.diary and replace(job.diary, day=day, ages=age and (age.first, age.last))
+    # A unit that was left out for being in two places still counted before its second.
+    is_settled = not job.ledger.units_in_two_arms and not (job.spec.cluster and job.spec.unit)
+    arrivals = {
+        key: counts.filter(calendar.positions(counts["last"]) <= day)
+        for key, counts in job.arrivals.items()
+        if is_settled or age
+    }
     with ExitStack() as stack:
-        again = Job(job.recipe, stack, Ledger(job.ledger.read + 1), diary, is_replay=True)
+        again = Job(job.recipe, stack, Ledger(job.ledger.read + 1), diary, True, arrivals)
         return sketch_units(again, units_of(again, surveyed))
 
 

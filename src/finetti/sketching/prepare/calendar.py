@@ -79,8 +79,9 @@ class Calendar:
 
 
 def _ticks(times: pl.Series) -> NDArray[Any]:
-    wide = times if times.dtype.is_temporal() or times.dtype.is_float() else times.cast(pl.Int64)
-    return wide.to_physical().to_numpy()
+    if times.dtype.is_temporal():
+        return times.dt.epoch("us").to_numpy()
+    return (times if times.dtype.is_float() else times.cast(pl.Int64)).to_numpy()
 
 
 def _day(moment: Any, ticks_in_a_day: int) -> int:

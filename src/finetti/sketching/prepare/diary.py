@@ -7,9 +7,11 @@ second reading or join, and memory follows the units.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import IO, Any
+from io import BufferedReader
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -26,12 +28,16 @@ from finetti.spec.expression import MAIN
 from finetti.stats.jit import machine_code
 
 _Values = list[NDArray[Any]]
-# The page for each whole number of days since exposure, from -1. Page 0 is all before exposure.
+_Pages = NDArray[np.int16]
+_Runs = Sequence[tuple[int, int]]
+_Kept = slice | NDArray[Any]
+_PAGES_A_DAY = len(AGES) + 1
+# A day's page for each whole number of days since exposure, from -1. The first is for all before.
 _AGE_PAGES = np.searchsorted(AGES, np.arange(-1, AGES[-1] + 1), "right").astype(np.int16)
 
 
 @machine_code
-def _deal(pages: NDArray[np.int16], starts: NDArray[np.int64], rows: Any, out: Any) -> None:
+def _deal(pages: _Pages, starts: NDArray[np.int64], rows: Any, out: Any) -> None:
     """Copy each column of ``rows`` to its page's next free place."""
     for field_at in range(len(rows)):
         free, source, target = starts.copy(), rows[field_at], out[field_at]
@@ -41,7 +47,7 @@ def _deal(pages: NDArray[np.int16], starts: NDArray[np.int64], rows: Any, out: A
 
 
 @machine_code
-def _ends(pages: NDArray[np.int16], count: int) -> NDArray[np.int64]:
+def _starts(pages: _Pages, count: int) -> NDArray[np.int64]:
     sizes = np.zeros(count + 1, np.int64)
     for page in pages:
         sizes[page + 1] += 1
@@ -50,48 +56,77 @@ def _ends(pages: NDArray[np.int16], count: int) -> NDArray[np.int64]:
 
 @dataclass
 class _Book:
-    """Rows on numbered pages in one file, and the totals of the pages that were last asked for."""
+    """One table's rows in a file, with each batch in order of day and then of age.
 
-    file: IO[bytes]
+    ``batches`` has each one's place in the file, and the row at which each of its pages begins.
+    """
+
+    path: Path
     totals: Mapping[str, Total]
+    days: int
     types: Mapping[str, pl.DataType] = field(default_factory=dict)
-    # For each page, where each batch's piece of it begins in the file, and the rows in it.
-    pieces: dict[int, list[tuple[int, int]]] = field(default_factory=dict)
     shapes: Sequence[tuple[int, np.dtype[Any]]] = ()
-    tallies: Sequence[streaming.Tally] = ()
-    added: frozenset[int] = frozenset()
+    batches: list[tuple[int, NDArray[np.int64]]] = field(default_factory=list)
+    running: Sequence[streaming.Tally] = ()
+    days_added: int = 0
 
-    def write(
-        self, pages: NDArray[np.int16], numbers: Numbers, batch: pl.DataFrame, values: _Values
-    ) -> None:
-        fields, ends = [numbers[None], *values], _ends(pages, int(pages.max(initial=0)) + 1)
+    def write(self, pages: _Pages, numbers: Numbers, batch: pl.DataFrame, values: _Values) -> None:
+        fields, starts = [numbers[None], *values], _starts(pages, self.days * _PAGES_A_DAY)
         self.types, self.shapes = batch.schema, [(len(each), each.dtype) for each in fields]
-        dealt = [np.empty_like(each) for each in fields]
-        for rows, out in zip(fields, dealt, strict=True):
-            _deal(pages, ends, rows, out)
-        for page in np.flatnonzero(np.diff(ends)).tolist():
-            start, end = ends[page : page + 2].tolist()
-            self.pieces.setdefault(page, []).append((self.file.tell(), end - start))
-            self.file.writelines(row[start:end].data for each in dealt for row in each)
+        with self.path.open("ab") as file:
+            self.batches.append((file.tell(), starts))
+            for rows in fields:
+                _deal(pages, starts, rows, dealt := np.empty_like(rows))
+                file.write(dealt.data)
 
-    def columns(self, pages: Sequence[int], kept: Numbers, units: int) -> list[pl.Series]:
-        """The totals over some pages, for the ``kept`` among so many ``units``."""
-        if not (self.added and self.added <= set(pages)):
-            self.tallies = streaming.tallies_for(self.totals, self.types, units)
-            self.added = frozenset()
-        for page in sorted(set(pages) - self.added):
-            for place, rows in self.pieces.get(page, ()):
-                self.file.seek(place)
-                numbers, *values = (self._read(width, rows, kind) for width, kind in self.shapes)
-                for tally, each in zip(self.tallies, values, strict=True):
+    def up_to(self, day: int, units: int) -> Sequence[streaming.Tally]:
+        """The totals to the end of a day, which is not before the last one asked for."""
+        self.running = self.running or streaming.tallies_for(self.totals, self.types, units)
+        self._add(self.running, [(self.days_added * _PAGES_A_DAY, (day + 1) * _PAGES_A_DAY)], units)
+        self.days_added = day + 1
+        return self.running
+
+    def between(self, ages: tuple[int, int], units: int) -> Sequence[streaming.Tally]:
+        """The totals of the rows between two ages, and of those before exposure."""
+        first, last = (AGES.index(age) + 1 for age in ages)
+        days = range(0, self.days * _PAGES_A_DAY, _PAGES_A_DAY)
+        runs = [(day + a, day + b) for day in days for a, b in ((0, 1), (first, last))]
+        tallies = streaming.tallies_for(self.totals, self.types, units)
+        self._add(tallies, runs, units)
+        return tallies
+
+    def _add(self, tallies: Sequence[streaming.Tally], runs: _Runs, units: int) -> None:
+        with self.path.open("rb") as file:
+            for at, starts in self.batches:
+                numbers, *values = self._read(file, at, starts, runs)
+                for tally, each in zip(tallies, values, strict=True):
                     tally.add(numbers[0], each, units)
-        self.added = frozenset(pages)
-        return [column for tally in self.tallies for column in tally.columns(kept, self.types)]
 
-    def _read(self, width: int, rows: int, kind: np.dtype[Any]) -> NDArray[Any]:
-        found = np.empty((width, rows), kind)
-        self.file.readinto(found.data.cast("B"))  # type: ignore[attr-defined]
-        return found
+    def _read(
+        self, file: BufferedReader, at: int, starts: NDArray[np.int64], runs: _Runs
+    ) -> _Values:
+        """A batch's fields, for the rows on some runs of pages."""
+        pieces = [(a, b) for a, b in starts[np.array(runs)].tolist() if a < b]
+        size = sum(b - a for a, b in pieces)
+        fields = [np.empty((width, size), kind) for width, kind in self.shapes]
+        for column in (column for rows in fields for column in rows):
+            filled = 0
+            for a, b in pieces:
+                file.seek(at + a * column.itemsize)
+                file.readinto(column[filled : filled + b - a])
+                filled += b - a
+            at += int(starts[-1]) * column.itemsize
+        return fields
+
+    def columns(self, tallies: Sequence[streaming.Tally], kept: _Kept) -> list[pl.Series]:
+        return [column for tally in tallies for column in tally.columns(kept, self.types)]
+
+
+class _Final(NamedTuple):
+    """Each unit's own totals at the end, and the day of its exposure."""
+
+    units: pl.DataFrame
+    days: NDArray[np.int16]
 
 
 @dataclass(frozen=True)
@@ -107,12 +142,11 @@ class Diary:
     """
 
     calendar: Calendar
-    stack: ExitStack
-    new_path: Callable[[], Any]
+    new_path: Callable[[], Path]
     day: int | None = None
     ages: tuple[int, int] | None = None
-    books: dict[tuple[str, str], _Book] = field(default_factory=dict)
-    final: dict[str, Table] = field(default_factory=dict)
+    books: dict[str, _Book] = field(default_factory=dict)
+    final: dict[str, _Final] = field(default_factory=dict)
 
     def own_totals(self, rows: Table, totals: Mapping[str, Total]) -> Totals | None:
         """As `Totals.of`; None if the ids are too long to be numbered."""
@@ -121,29 +155,35 @@ class Diary:
                 return self._filed(rows, totals)
         if self.day is None or (final := self.final.get(MAIN)) is None:
             return None
-        units: pl.DataFrame = final.frame.to_native().collect()
-        is_exposed = self.calendar.positions(units["start"]) <= self.day
-        kept = np.flatnonzero(is_exposed).astype(np.int32)
-        held = units if len(kept) == units.height else units.filter(is_exposed)
-        if book := self.books.get((MAIN, "days")):
-            held = held.with_columns(book.columns(range(self.day + 1), kept, units.height))
-        return _Replayed(_holding(final, held), ["unit"], diary=self, kept=kept)
+        units, kept = final.units, slice(final.units.height)
+        if self.day == len(self.calendar.sizes) - 1:
+            return _Replayed(_holding(rows, units), ["unit"], diary=self, kept=kept)
+        is_exposed = final.days <= self.day
+        held, exposed = units.filter(is_exposed), np.flatnonzero(is_exposed)
+        if book := self.books.get(MAIN):
+            held = held.with_columns(book.columns(book.up_to(self.day, units.height), exposed))
+        return _Replayed(_holding(rows, held), ["unit"], diary=self, kept=exposed)
 
     def _filed(self, rows: Table, totals: Mapping[str, Total]) -> Totals:
-        book = self.book(MAIN, "days", totals)
+        book = self.book(MAIN, totals)
 
         def file(numbers: Numbers, batch: pl.DataFrame, values: _Values) -> None:
-            book.write(self.calendar.positions(batch["time"]), numbers, batch, values)
+            book.write(
+                self.calendar.positions(batch["time"]) * _PAGES_A_DAY, numbers, batch, values
+            )
 
-        self.final[MAIN], roster = streaming.by_unit(rows, ["unit"], totals, file)
+        table, roster = streaming.by_unit(rows, ["unit"], totals, file)
+        units: pl.DataFrame = table.frame.to_native().collect()
+        self.final[MAIN] = _Final(units, self.calendar.positions(units["start"]))
         if roster.size == rows.size:
-            del self.books[MAIN, "days"]  # A unit with one row has its final totals from the start.
-        return _Filing(self.final[MAIN], ["unit"], roster, diary=self)
+            del self.books[MAIN]  # A unit with one row has its final totals from the start.
+        return _Filing(table, ["unit"], roster, diary=self)
 
-    def book(self, table: str, order: str, totals: Mapping[str, Total]) -> _Book:
+    def book(self, table: str, totals: Mapping[str, Total]) -> _Book:
         """An empty book for a table's rows."""
-        file = self.stack.enter_context(self.new_path().open("w+b"))
-        return self.books.setdefault((table, order), _Book(file, totals))
+        return self.books.setdefault(
+            table, _Book(self.new_path(), totals, len(self.calendar.sizes))
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,14 +194,14 @@ class _Filing(Totals):
         if not events.beside:
             return super().with_events(job, events)
         calendar = self.diary.calendar
-        days, ages = (self.diary.book(events.name, by, events.totals) for by in ("days", "ages"))
+        book = self.diary.book(events.name, events.totals)
         origin = calendar.clock.origin(events.name, nw.col("time"))
 
         def file(numbers: Numbers, batch: pl.DataFrame, values: _Values) -> None:
             since = nw.from_native(batch).select(origin=origin).to_native()["origin"]
             age = calendar.days_between(since, batch["time"])
-            days.write(calendar.positions(batch["time"]), numbers, batch, values)
-            ages.write(_AGE_PAGES.take(age + 1, mode="clip"), numbers, batch, values)
+            pages = calendar.positions(batch["time"]) * _PAGES_A_DAY
+            book.write(pages + _AGE_PAGES.take(age + 1, mode="clip"), numbers, batch, values)
 
         assert self.roster is not None
         held, sums, strangers = streaming.with_events(self.table, self.roster, events, file)
@@ -171,19 +211,16 @@ class _Filing(Totals):
 @dataclass(frozen=True, kw_only=True)
 class _Replayed(Totals):
     diary: Diary
-    kept: Numbers
+    kept: _Kept
 
     def with_events(self, job: Job, events: Events) -> tuple[Totals, dict[str, int], list[str]]:
-        diary, order = self.diary, "days"
-        pages: Sequence[int] = range((diary.day or 0) + 1)
-        if diary.ages is not None:
-            first, last = map(AGES.index, diary.ages)
-            order, pages = "ages", [0, *range(first + 1, last + 1)]
-        book = diary.books.get((events.name, order))
-        if book is None or not book.pieces:
+        diary, units = self.diary, self.diary.final[MAIN].units.height
+        if (book := diary.books.get(events.name)) is None or not book.batches:
             return super().with_events(job, events)
-        columns = book.columns(pages, self.kept, diary.final[MAIN].size or 0)
-        frame = self.table.frame.to_native().with_columns(columns)
+        tallies = (
+            book.between(diary.ages, units) if diary.ages else book.up_to(diary.day or 0, units)
+        )
+        frame = self.table.frame.to_native().with_columns(book.columns(tallies, self.kept))
         return replace(self, table=replace(self.table, frame=nw.from_native(frame))), {}, []
 
 

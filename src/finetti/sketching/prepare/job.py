@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import narwhals.stable.v2 as nw
+import polars as pl
 
 from finetti.data.backends import held
 from finetti.data.table import Table
@@ -28,7 +29,7 @@ class Job:
     """The recipe, the account of the rows so far, and what must be freed at the end.
 
     A timeline's days are each a replay of rows that are already accounted for, and perhaps filed
-    in a ``diary``.
+    in a ``diary``. ``arrivals`` are the counts of units by arm and time that are known so far.
     """
 
     recipe: Recipe
@@ -36,6 +37,7 @@ class Job:
     ledger: Ledger = field(default_factory=Ledger)
     diary: Diary | None = None
     is_replay: bool = False
+    arrivals: dict[tuple[str, ...], pl.DataFrame] = field(default_factory=dict)
 
     @property
     def spec(self) -> MeasureSpec:

@@ -102,7 +102,7 @@ def with_periods(
         randomized = timed.group_by(*apart, "cluster", "arm").agg(_MOMENT.min())
         timed = frame.join(randomized.drop("arm"), on=[*apart, "cluster"], how="left")
     weight = nw.col("count").sum() if job.spec.count and not job.spec.cluster else nw.len()
-    counter, found = _Counter(randomized, weight, ruler or _Ruler.of(randomized)), {}
+    counter, found = _Counter(randomized, weight, ruler or _Ruler.of(randomized), job.arrivals), {}
     if keeping.mergeable:
         timed, found[DAY] = _with_days(timed, counter)
     elif ramp := _with_ramps(timed, counter, *apart) if apart else _with_ramp(timed, counter):
@@ -117,15 +117,19 @@ class _Counter:
     randomized: Frame
     weight: nw.Expr
     ruler: _Ruler
+    known: dict[tuple[str, ...], pl.DataFrame]
 
     def by(self, grain: int, *apart: str) -> pl.DataFrame:
         """The units in each slot and arm, with their first and last times."""
+        key: tuple[str, ...] = (grain, *apart)
+        if key in self.known:
+            return self.known[key]
         slotted = self.randomized.with_columns(slot=self.ruler.slot(grain))
         ends = {"first": _MOMENT.min(), "last": _MOMENT.max()}
         counted = slotted.group_by(*apart, "slot", "arm").agg(units=self.weight, **ends)
         found = fetch_streamed(counted.head(limits.GROUPS.most + 1))
         limits.GROUPS.check(found.height, "The time of exposure")
-        return found.cast({"slot": pl.Int64})
+        return self.known.setdefault(key, found).cast({"slot": pl.Int64})
 
     def days(self, counted: pl.DataFrame) -> tuple[list[int], list[str]]:
         """The slots of the days that were ``counted``, and their names."""
