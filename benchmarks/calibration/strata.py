@@ -19,8 +19,9 @@ from benchmarks.calibration.harness import (
 )
 from finetti.stats.phases import phase_starts
 
-RUNS = 1000
-LIFTED_RUNS = 600
+RUNS = 800
+LIFTED_RUNS = 400
+POOLED_RUNS = 100
 STEADY_RUNS = 1000
 _ROWS_AT_ONCE = 2_000_000
 DAYS = 15
@@ -96,8 +97,8 @@ class Scenario:
 SMALL = [(2, 2), (2, 4), (3, 5), (5, 2), (1, 3)]
 STEEP, GENTLE = (0.01, 0.1, 0.5), (0.1, 0.25, 0.5)
 SCENARIOS = [
-    Scenario("1%, 10%, 50% of 15,000: conversions", ramp(STEEP, 15_000), conversions, 0.3, TIME),
-    Scenario("1%, 10%, 50% of 15,000: revenue", ramp(STEEP, 15_000), revenue, 0.4, TIME),
+    Scenario("1%, 10%, 50% of 9,000: conversions", ramp(STEEP, 9000), conversions, 0.35, TIME),
+    Scenario("1%, 10%, 50% of 9,000: revenue", ramp(STEEP, 9000), revenue, 0.4, TIME),
     Scenario(
         "10%, 25%, 50% of 3,000: a ratio", ramp(GENTLE, 3000), revenue, 0.35, TIME, "y/orders"
     ),
@@ -124,7 +125,7 @@ def analysed(scenario, runs, rng, lift):
     effects, pooled = [], []
     for frame in scenario.frames(runs, rng, lift):
         effects += scenario.effects(frame)
-        pooled = pooled or scenario.effects(frame.filter(pl.col("run") < 200), pooled=True)
+        pooled = pooled or scenario.effects(frame.filter(pl.col("run") < POOLED_RUNS), pooled=True)
     return effects, pooled
 
 
@@ -168,7 +169,7 @@ def finding_rows(rng):
         ("30 days, 99/1", 30, 200, (0.99, 0.01)),
         ("30 days, 4 arms", 30, 20, (0.25,) * 4),
         ("7 days by the hour, 50/50", 168, 3, (0.5, 0.5)),
-        ("30 days by the hour, 90/10", 720, 100, (0.9, 0.1)),
+        ("18 days by the hour, 90/10", 432, 100, (0.9, 0.1)),
     ):
         steady = np.tile(split, (slots, 1))
         changed = steady.copy()
@@ -185,7 +186,7 @@ if __name__ == "__main__":
     rng = np.random.default_rng(0)
     print_table(
         f"Ramps under drift, blocks and pairs (A/A: {simulation_error(RUNS)}; lifted: "
-        f"{LIFTED_RUNS} runs; pooled: up to 200)",
+        f"{LIFTED_RUNS} runs; pooled: {POOLED_RUNS})",
         [
             *("Design", "False alarms", "Worse side", "False alarms if pooled"),
             *("Lift", "Coverage", "Power", "Power if pooled"),

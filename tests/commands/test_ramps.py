@@ -153,7 +153,9 @@ def test_a_plan_is_checked_against_the_last_phase_with_every_arm():
 
 
 def test_a_slight_drift_in_the_split_is_a_fault_and_not_a_ramp():
-    result = finetti.compare(ramped((0.5, 0.47), n=100_000), metrics="y", time="exposed_at")
+    rows = ramped((0.5, 0.47), n=100_000)
+    assert finetti.compare(rows, metrics="y", strata="phase").verdict.decision == "withheld"
+    result = finetti.compare(rows, metrics="y", time="exposed_at")
     assert (result.verdict.decision, len(starts(result))) == ("withheld", 2)
 
 

@@ -19,8 +19,8 @@ from finetti.stats.significance import chi_square_point, chi_square_tail, misfit
 from finetti.words import listed
 
 ALARM = 0.001
-# Nobody ramps by less than this factor in an arm's odds, so a smaller change is taken for a fault.
-_SMALLEST_RAMP = 1.25
+# Nobody plans a smaller step than this factor in an arm's odds, so one is taken for a fault.
+_SMALLEST_STEP = 1.25
 
 
 def sample_ratio(sketch: Sketch, split: Shares | None) -> SampleRatio | None:
@@ -32,7 +32,7 @@ def sample_ratio(sketch: Sketch, split: Shares | None) -> SampleRatio | None:
     # A lone row, such as a Total line, is no arm unless the plan names it.
     units = {arm: n for arm, n in sketch.units.items() if n > 1}
     phases = _phases(sketch, list(units)) if PHASE in across(sketch.sizes) else ()
-    is_ramp = _is_ramp(phases)
+    is_ramp = bool(phases) and _differ_by_design(np.array([[*p.units.values()] for p in phases]))
     if not split and len(units) > 1 and (reason := _unchecked(sketch, split, is_ramp)):
         return SampleRatio(units, {}, False, None, True, reason, phases)
     plan = planned_shares(split, sketch.arms, list(units)) if split else dict.fromkeys(units, 1.0)
@@ -73,7 +73,8 @@ def _unchecked(sketch: Sketch, split: Shares | None, is_ramp: bool) -> str | Non
         return "ramp"
     if columns := across(sketch.sizes, "stratum") - {PHASE}:
         table = _Table.of(sketch, columns, ())
-        return "strata" if table.chance_of_misfit() < ALARM else None
+        differ = table.chance_of_misfit() < ALARM and _differ_by_design(table.counts)
+        return "strata" if differ else None
     return None
 
 
@@ -86,12 +87,10 @@ def _phases(sketch: Sketch, arms: Sequence[str]) -> tuple[Phase, ...]:
     return phases if len(phases) > 1 else ()
 
 
-def _is_ramp(phases: Sequence[Phase]) -> bool:
-    if not phases:
-        return False
-    counts = np.array([list(phase.units.values()) for phase in phases]) + 0.5
-    odds = counts / (counts.sum(axis=1, keepdims=True) - counts + 0.5)
-    return bool((odds.max(axis=0) >= _SMALLEST_RAMP * odds.min(axis=0)).any())
+def _differ_by_design(counts: Floats) -> bool:
+    """Whether the splits in these (parts, arms) counts differ by as much as a plan would."""
+    odds = (counts + 0.5) / (counts.sum(axis=1, keepdims=True) - counts + 0.5)
+    return bool((odds.max(axis=0) >= _SMALLEST_STEP * odds.min(axis=0)).any())
 
 
 def _tested(

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from finetti import limits
+from finetti.errors import DataError
 from finetti.sketching.groups import DAY, PHASE, Dimension
 from finetti.sketching.prepare.clock import EPOCH, unix_second
 from finetti.sketching.prepare.job import Job
@@ -42,12 +43,15 @@ class _Ruler:
     def of(cls, numbers: Frame) -> _Ruler:
         ends = fetch_streamed(numbers.select(low=_MOMENT.min(), high=_MOMENT.max())).row(0)
         low, high = (float(end or 0) for end in ends)
+        if not math.isfinite(high - low):
+            raise DataError(
+                "Some times of exposure are infinite. Correct them, or leave them empty."
+            )
         if second := unix_second(high):
             return cls(second)
         if _DATES_AS_NUMBERS[0] <= low <= high <= _DATES_AS_NUMBERS[1]:
             return cls(step=1.0)
-        span = high - low if 0 < high - low < math.inf else 1.0
-        return cls(step=10.0 ** math.ceil(math.log10(span / _NUMBERED_SLOTS)))
+        return cls(step=10.0 ** math.ceil(math.log10((high - low or 1) / _NUMBERED_SLOTS)))
 
     def slot(self, grain: int) -> nw.Expr:
         """The number of each time's slot, which lasts so many seconds if those are known."""
