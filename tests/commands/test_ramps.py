@@ -132,14 +132,14 @@ def test_steady_shards_that_merge_into_a_ramp_are_stratified(tmp_path):
 
 
 def test_each_experiment_of_a_portfolio_has_its_own_phases():
-    tests = {"ramp": ramped(), "steady": ramped((0.5,))}
+    tests = {"ramp": ramped((0.1, 0.5, 1.0)), "steady": ramped((0.5,))}
     rows = pl.concat(each.with_columns(experiment=pl.lit(name)) for name, each in tests.items())
     options = {"metrics": ["y", "median(wait)"], "time": "exposed_at"}
     alone = [e for each in tests.values() for e in finetti.compare(each, **options).effects]
-    found = sorted(
-        finetti.portfolio(rows, experiment="experiment", **options).effects,
-        key=lambda e: e.experiment,
-    )
+    result = finetti.portfolio(rows, experiment="experiment", **options)
+    assert "changed in 'ramp', so" in result.notes[-2].message
+    assert f"1 of 4, with {(tests['ramp']['phase'] == 2).sum():,} units" in result.notes[-1].message
+    found = sorted(result.effects, key=lambda e: e.experiment)
     assert [e.p_better for e in found] == pytest.approx([e.p_better for e in alone])
 
 
