@@ -25,7 +25,10 @@ METRICS = {
 }
 OPTIONS = [
     {"cap": "p90"},
+    {"cap": "3..80"},
     {"adjust": "before"},
+    {"adjust": "os"},
+    {"lookback": "2d"},
     {"cluster": "town"},
     {"by": "os"},
     {"strata": "os"},

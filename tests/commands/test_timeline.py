@@ -59,7 +59,7 @@ def test_unix_times_and_text_ids_give_the_same_days(route, unit):
 def test_each_span_after_exposure_is_compare_with_that_window(route, seed):
     seen, joined = shop(seed)
     metrics = ["amount", "any(orders)", "amount/orders", "median(visits.latency)"]
-    options = joined | {"metrics": metrics, "cap": "p95", "adjust": "before"}
+    options = joined | {"metrics": metrics, "cap": "p95", "adjust": "before", "lookback": "1d"}
     spans = finetti.compare(seen, daily=True, **options).since_exposure
     assert sorted({(e.from_day, e.to_day) for e in spans}) == [(0, 1), (1, 2), (2, 4)]
     for first, last in (0, 1), (2, 4):

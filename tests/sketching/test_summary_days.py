@@ -83,6 +83,15 @@ def test_a_table_that_could_be_either_stops_until_it_is_settled(units):
     assert finetti.compare(table, totals="daily").effects[0].n == sum(units)
 
 
+def test_running_totals_of_a_ramp_get_no_verdict_whatever_the_split():
+    table = running(daily_totals())
+    for split in None, "unknown", "control=7,new=3":
+        verdict = finetti.compare(table, split=split).verdict
+        assert (verdict.decision, "running totals built up" in verdict.reason) == ("withheld", True)
+    steady = finetti.compare(table, until=DATES[5], split="control=9,new=1")
+    assert steady.verdict.decision == "undecided"
+
+
 def test_running_totals_with_a_correction_are_not_added():
     table = running(daily_totals())
     corrected = pl.when(pl.col("day") == DATES[9]).then(pl.col("n") + 9000).otherwise("n")
@@ -105,6 +114,7 @@ def test_each_experiment_of_a_portfolio_ends_on_its_own_last_day():
     table = pl.concat(each.with_columns(experiment=pl.lit(name)) for name, each in tests.items())
     result = finetti.portfolio(table, experiment="experiment")
     assert [effect.n for effect in result.effects] == [each["n"][-1] for each in tests.values()]
+    assert all("running totals" in each.verdict.reason for each in result.experiments)
     assert "uneven_last_days" not in codes(result)
     assert "uneven_last_days" in codes(finetti.compare(tests["a"][:-1]))
 

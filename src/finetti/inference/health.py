@@ -15,6 +15,11 @@ from finetti.stats.significance import misfit
 
 _MANY_IN_TWO_ARMS = 0.01
 _LOST = "Find out how units were lost or misassigned."
+_POOLED_RAMP = Note(
+    "pooled_ramp",
+    "The split changed while these running totals built up, so the arms' units came at different "
+    "times and cannot be compared. Give each day's own totals, or the rows with --time.",
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,9 @@ def check_health(sketch: Sketch, split: Shares | None) -> Health:
         ratio, notes = sample_ratio(sketch, split), []
     except OptionError as error:
         raise OptionError(f"{error} {stray_advice(sketch)}".strip()) from None
-    if ratio and not ratio.passed:
+    if sketch.pooled_ramps & {None, *sketch.experiments}:
+        notes.append(_POOLED_RAMP)
+    elif ratio and not ratio.passed:
         notes.append(_mismatch(ratio, sketch))
     mixed = sketch.units_in_two_arms / max(sketch.units_in_two_arms + sum(sketch.units.values()), 1)
     if mixed > _MANY_IN_TWO_ARMS:

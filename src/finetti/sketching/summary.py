@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from operator import contains
 
@@ -33,7 +33,7 @@ from finetti.sketching.model import MetricSketch, Sketch
 from finetti.sketching.prepare.coding import Coding
 from finetti.sketching.reuse import selected
 from finetti.sketching.scan.query import fetch_streamed
-from finetti.sketching.summary_days import day_column, over_time
+from finetti.sketching.summary_days import Lines, day_column, over_time
 from finetti.sketching.summary_line import Line
 from finetti.spec.formula import parse_metric
 from finetti.spec.measuring import MeasureSpec
@@ -112,13 +112,13 @@ def sketch_summary(table: Table, spec: MeasureSpec) -> Sketch:
         dimensions[DAY] = column
     lines = list(_lines(frame, arm, dimensions, ledger, table.name))
     dated = over_time(lines, spec.replace(arm=arm), column, ledger)
-    sketch = _sketch(dated.lines, dated.spec, ledger, table.name)
+    sketch = _sketch(dated.final, dated.spec, ledger, table.name)
     days = {day: _sketch(own, dated.spec, Ledger(), table.name, sketch) for day, own in dated.days}
     return replace(sketch, days=days)
 
 
 def _sketch(
-    lines: Iterable[Line],
+    chosen: Lines,
     spec: MeasureSpec,
     ledger: Ledger,
     source: str,
@@ -128,7 +128,7 @@ def _sketch(
     is_many = "experiment" in dict(spec.dimensions())
     metrics: dict[str, dict[Group, Cells]] = {}
     sizes: dict[str, dict[Group, int]] = {}
-    for line in lines:
+    for line in chosen.lines:
         if line.group in sizes.setdefault(line.metric, {}):
             raise line.error(
                 "appears twice. Rows may be running totals, so they are not added: keep one, or "
@@ -146,6 +146,7 @@ def _sketch(
         for name in ([each.metric.name for each in final.metrics] if final else metrics)
     ]
     sketch = finished(sketched, _group_sizes(sizes), spec.replace(metrics=None), ledger)
+    sketch = replace(sketch, pooled_ramps=chosen.pooled_ramps)
     return sketch if final else selected(sketch, spec.metrics)
 
 

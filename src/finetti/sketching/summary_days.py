@@ -10,6 +10,8 @@ from itertools import accumulate, chain, pairwise
 from statistics import fmean
 from typing import NamedTuple, NoReturn
 
+import numpy as np
+
 from finetti import limits
 from finetti.data.header import fitting
 from finetti.errors import DataError, OptionError
@@ -17,24 +19,37 @@ from finetti.sketching.groups import DAY, EXPERIMENT, NULL_SEGMENT, Dimension, G
 from finetti.sketching.ledger import Ledger
 from finetti.sketching.summary_line import Line
 from finetti.spec.measuring import MeasureSpec, Totals
+from finetti.stats.arrays import Floats, Ints
 from finetti.words import folded
 
 _SPAN = "(day|date|week|hour|time|period)s?"
-_DAY_NAME = re.compile(rf"ds|dt|as[_ ]?of|{_SPAN}([_ ].+)?|.+[_ ](day|date|week)")
+_DAY_NAME = re.compile(
+    rf"ds|dt|as[_ ]?of|{_SPAN}([_ ](since|start|number|index).*)?|.+[_ ](day|date|week)"
+)
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _COUNTED = re.compile(r"(?:day|week|hour|period|[dwt])[_ ]?([0-9]+)", re.IGNORECASE)
 # A day's own totals fall about half the time. Running totals do so only when rows are corrected.
 _DAILY_FALLS, _RUNNING_FALLS = 0.2, 0.02
 # Traffic may grow for days on end, most of all in a ramp, where it grows ever faster.
 _RISES_AT_ANY_PACE, _RISES_TO_DOUBLE, _RISES_WHILE_SLOWING = 20, 10, 4
+# Chance takes two arms' arrivals this far apart, in standard units, in 1 test of 20,000.
+_KOLMOGOROV = 2.3
+_SMALLEST_RAMP = 0.02
+
+
+class Lines(NamedTuple):
+    """What one result rests on, and the experiments whose running totals pool a ramp."""
+
+    lines: Sequence[Line]
+    pooled_ramps: frozenset[str | None] = frozenset()
 
 
 class Dated(NamedTuple):
-    """The lines of the result, those of each day's, and the options as they were understood."""
+    """The lines of the result, the options as they were understood, and each day's lines."""
 
-    lines: Sequence[Line]
+    final: Lines
     spec: MeasureSpec
-    days: Iterable[tuple[str, Sequence[Line]]] = ()
+    days: Iterable[tuple[str, Lines]] = ()
 
 
 def day_column(header: Sequence[str], spec: MeasureSpec) -> str | None:
@@ -90,7 +105,7 @@ def _undated(lines: Sequence[Line], spec: MeasureSpec) -> Dated:
             f"--{option} needs a summary table with rows for several days. Name their column "
             "with --time."
         )
-    return Dated(lines, spec)
+    return Dated(Lines(lines), spec)
 
 
 def _grouping_by_day(lines: Sequence[Line], spec: MeasureSpec) -> str | None:
@@ -130,12 +145,13 @@ def _by_day(
 def _latest(
     rows: Mapping[str, list[Line]], spec: MeasureSpec, column: str, ledger: Ledger
 ) -> Dated:
-    def days() -> Iterator[tuple[str, list[Line]]]:
+    def days() -> Iterator[tuple[str, Lines]]:
         latest: dict[tuple[str, Group], Line] = {}
-        for day, lines in rows.items():
+        for seen, (day, lines) in enumerate(rows.items(), start=1):
             latest |= {(line.metric, line.group): line for line in lines}
-            yield day, list(latest.values())
+            yield day, Lines(list(latest.values()), _ramps(units, seen))
 
+    units = _running_units(rows)
     last = {(x.metric, x.group): (day, x) for day, lines in rows.items() for x in lines}
     ledger.leave_out("earlier running total", sum(map(len, rows.values())) - len(last))
     ledger.note(
@@ -152,7 +168,43 @@ def _latest(
         )
     # Running totals are a timeline by nature, wherever there is a place to show one.
     is_shown = "daily" in spec.options() and len(rows) <= limits.DAYS.most
-    return Dated([line for _, line in last.values()], spec, days() if is_shown else ())
+    final = Lines([line for _, line in last.values()], _ramps(units, len(rows)))
+    return Dated(final, spec, days() if is_shown else ())
+
+
+def _running_units(rows: Mapping[str, list[Line]]) -> dict[str | None, tuple[Ints, Floats]]:
+    """For each experiment, the positions of its days and each arm's units on them."""
+    found: dict[str | None, dict[int, dict[str, float]]] = {}
+    for at, lines in enumerate(rows.values()):
+        sizes: dict[Group, float] = {}
+        for line in (each for each in lines if each.has_size):
+            sizes[line.group] = max(sizes.get(line.group, 0), line.n)
+        for (arm, place), n in sizes.items():
+            arms = found.setdefault(label_in(place, "experiment"), {}).setdefault(at, {})
+            arms[arm] = arms.get(arm, 0) + n
+    tables = {}
+    for name, days in found.items():
+        every = sorted({arm for row in days.values() for arm in row})
+        units = np.array([[row.get(arm, 0.0) for arm in every] for row in days.values()])
+        tables[name] = np.array(list(days)), np.maximum.accumulate(units)
+    return tables
+
+
+def _ramps(units: Mapping[str | None, tuple[Ints, Floats]], days: int) -> frozenset[str | None]:
+    """The experiments whose arms' units came at different times, within the first ``days``.
+
+    Kolmogorov's distance between the arms' arrivals is also what a drift in the base rate can
+    multiply into a false effect.
+    """
+    found = set()
+    for name, (positions, counts) in units.items():
+        if len(seen := counts[positions < days]) and (is_arm := seen[-1] > 1).sum() > 1:
+            arrived, sizes = seen[:, is_arm] / seen[-1, is_arm], seen[-1, is_arm]
+            distances = abs(arrived[:, :, None] - arrived[:, None, :]).max(axis=0)
+            by_chance = _KOLMOGOROV * np.sqrt(np.add.outer(1 / sizes, 1 / sizes))
+            if (distances > np.maximum(by_chance, _SMALLEST_RAMP)).any():
+                found.add(name)
+    return frozenset(found)
 
 
 def _added(
@@ -164,12 +216,12 @@ def _added(
 ) -> Dated:
     ledger.note(
         "daily_totals",
-        f"The rows are each {column!r}'s own totals, so they are added, and arms are compared "
-        "within days. A unit that is counted on several days makes the intervals too narrow.",
+        f"The rows for each {column!r} are taken to hold only new units, so they are added. A unit "
+        "that is counted on several days makes the intervals too narrow.",
     )
     placed = [[x.within(dict.fromkeys(dimensions, day)) for x in own] for day, own in rows.items()]
-    days = zip(rows, accumulate(placed), strict=True) if _asks_for_days(spec) else ()
-    return Dated([line for lines in placed for line in lines], spec, days)
+    days = zip(rows, map(Lines, accumulate(placed)), strict=True) if _asks_for_days(spec) else ()
+    return Dated(Lines([*chain.from_iterable(placed)]), spec, days)
 
 
 def _in_order(labels: Iterable[str]) -> list[str] | None:
