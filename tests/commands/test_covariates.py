@@ -172,3 +172,20 @@ def test_a_category_that_one_shard_pooled_is_pooled_in_all():
     merged, whole = finetti.compare(shards).effects[0], effect_of(pooled, adjust="x")
     assert merged.difference.median == pytest.approx(whole.difference.median, abs=1e-3)
     assert merged.variance_reduction == pytest.approx(whole.variance_reduction)
+
+
+def test_each_experiment_of_a_portfolio_has_its_own_caps(refunds):
+    rng = np.random.default_rng(5)
+    before = rng.lognormal(5, 1.5, N)
+    tests = {
+        "refunds": refunds.select("arm", "y", x=before),
+        "whales": pl.DataFrame({"arm": ARM, "y": before * rng.lognormal(0, 0.3, N), "x": before}),
+    }
+    rows = pl.concat(frame.with_columns(test=pl.lit(name)) for name, frame in tests.items())
+    options = {"cap": "p99", "adjust": "x"}
+    found = finetti.portfolio(rows, experiment="test", arm="arm", metrics="y", **options).effects
+    for effect, frame in zip(found, tests.values(), strict=True):
+        alone = effect_of(frame, **options)
+        assert (effect.floor, effect.cap) == (alone.floor, alone.cap)
+        assert effect.observed == pytest.approx(alone.observed)
+        assert effect.variance_reduction == pytest.approx(alone.variance_reduction)

@@ -19,7 +19,7 @@ from finetti.sketching.groups import Group
 from finetti.sketching.model import MetricSketch
 from finetti.sketching.scan import rank_query, ranks
 from finetti.sketching.scan.kernel import ranking
-from finetti.sketching.scan.ranks import Rows, pooled_percentile
+from finetti.sketching.scan.ranks import Rows, percentiles
 from finetti.spec.inference import VerdictSpec
 from finetti.spec.metric import Metric
 from finetti.stats.dirichlet.contour import log_odds_positive
@@ -360,4 +360,4 @@ def test_the_pooled_percentile_is_that_of_the_non_zero_values(rows, p):
     frame = pl.LazyFrame(rows, {"x": pl.Float64, "n": pl.Int64}, orient="row")
     values = sorted(x for x, n in rows for _ in range(n) if x)
     expected = values[-(-round(100 * p) * len(values) // 100) - 1] if values else None
-    assert pooled_percentile(Rows(nw.from_native(frame), "x", count="n"), p) == expected
+    assert percentiles(Rows(nw.from_native(frame), "x", count="n"), p).get(None) == expected

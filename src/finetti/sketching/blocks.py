@@ -16,7 +16,7 @@ from finetti.sketching.ledger import NO_ARM, NO_VALUE, Ledger
 from finetti.sketching.merge import check_mergeable
 from finetti.sketching.model import Joint, MetricSketch, Sketch
 from finetti.sketching.options import settings_of
-from finetti.sketching.prepare.caps import Bounds, cap_units
+from finetti.sketching.prepare.caps import Caps, cap_units, under_caps
 from finetti.sketching.prepare.clusters import as_cluster_terms, cluster_totals
 from finetti.sketching.prepare.covariates import with_terms
 from finetti.sketching.prepare.job import Job
@@ -102,9 +102,7 @@ def sketch_units(job: Job, units: UnitTable) -> Sketch:
         sketched = scanned.metric(metric, block, layout.terms.get(metric, {}))
         if metric in caps:
             limited = scanned.metric(metric, capped[metric], layout.capped_terms[metric])
-            sketched = replace(
-                limited, cap=caps[metric].cap, floor=caps[metric].floor, uncapped=sketched
-            )
+            sketched = under_caps(limited, sketched, caps[metric])
         if metric.kind == "quantile" and not keeping.mergeable:
             coded = units if units.is_surveyed else units.numbered(scanned.spellings)
             sketched = _ranked(job, coded, sketched)
@@ -166,7 +164,7 @@ def _joint_block(blocks: Mapping[Metric, Block]) -> Block | None:
 
 
 def _scan(
-    job: Job, units: UnitTable, blocks: Sequence[Block], caps: Mapping[Metric, Bounds]
+    job: Job, units: UnitTable, blocks: Sequence[Block], caps: Mapping[Metric, Caps]
 ) -> _Scanned:
     """Scan each partition, and the units whole too if some cluster spans segments."""
     scans = []
@@ -199,7 +197,7 @@ def _scan(
     return scanned if whole.sizes == collapse(scanned.sizes, across, sum) else scanned | whole
 
 
-def _check_scan(job: Job, units: UnitTable, found: Scan, caps: Mapping[Metric, Bounds]) -> None:
+def _check_scan(job: Job, units: UnitTable, found: Scan, caps: Mapping[Metric, Caps]) -> None:
     """Unsurveyed rows must have labels of one spelling, finite values and a clear account."""
     if units.is_surveyed:
         if any(found.infinite.values()):
@@ -222,7 +220,9 @@ def _check_scan(job: Job, units: UnitTable, found: Scan, caps: Mapping[Metric, B
         found.no_arm
         or 1 in arms.values()
         or any(found.dropped)
-        or any(abs(cap) > limits.EXACT_INTEGERS for _, cap in caps.values())
+        or any(
+            abs(cap) > limits.EXACT_INTEGERS for each in caps.values() for _, cap in each.values()
+        )
     )
     # Ranks need every row as it stands, and would round a huge integer.
     are_ranks_sound = not any(

@@ -38,6 +38,18 @@ class RowCount:
     left_out: Mapping[str, int] = field(default_factory=dict)
 
 
+class Bounds(NamedTuple):
+    """The least value that a unit may keep, if there is one, and the greatest."""
+
+    floor: float | None
+    cap: float
+
+    @property
+    def is_crossed(self) -> bool:
+        """Whether no value is within them."""
+        return self.floor is not None and self.floor > self.cap
+
+
 @dataclass(frozen=True, eq=False)
 class MetricSketch:
     """One metric's cells in every group that has a value for it.
@@ -47,7 +59,7 @@ class MetricSketch:
     ``groups`` may hold several partitions of the units. ``ranks`` holds what further passes learnt
     about a quantile; without it, the cells' bins bound the quantile. ``is_binary`` marks a mean of
     zeros and ones that cluster totals have hidden. ``terms`` says what each covariate's
-    column holds. A ``cap`` may come with a ``floor``.
+    column holds. A ``cap`` may come with a ``floor``, or with each experiment's own ``bounds``.
     With strata, ``ranks`` are weighted and add over them, and ``below`` is the
     share of rows below each arm's quantile, whose error is the quantile's in ranks.
     """
@@ -61,6 +73,7 @@ class MetricSketch:
     is_binary: bool = False
     terms: tuple[Term, ...] = ()
     floor: float | None = None
+    bounds: Mapping[str, Bounds] = field(default_factory=dict)
     below: MetricSketch | None = None
 
     @property

@@ -75,6 +75,7 @@ def _metric_apart(metric: MetricSketch, sketch: Sketch) -> dict[str, MetricSketc
             groups=groups,
             ranks=ranks[name],
             uncapped=uncapped.get(name),
+            **(metric.bounds[name]._asdict() if name in metric.bounds else {}),
             below=below.get(name),
         )
         for name, groups in _apart(metric.groups, sketch).items()

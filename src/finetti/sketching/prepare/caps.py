@@ -3,78 +3,195 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
-from functools import cache, partial
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import narwhals.stable.v2 as nw
 
 from finetti import limits
 from finetti.errors import OptionError
+from finetti.sketching.groups import EXPERIMENT
+from finetti.sketching.model import Bounds, MetricSketch
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.survey import is_binary
 from finetti.sketching.prepare.units import UnitTable
+from finetti.sketching.scan.dialects import with_looked_up
 from finetti.sketching.scan.query import Frame, fetch_streamed
-from finetti.sketching.scan.ranks import Rows, pooled_percentile
+from finetti.sketching.scan.ranks import Coded, Rows, percentiles
 from finetti.sketching.terms import CAPPED, Term
 from finetti.spec.metric import Metric, cap_ends, percentile
 
+# A column's bounds in each experiment, by its name, which is None where there is only one.
+Caps = Mapping[str | None, Bounds]
+_NO_END = nw.lit(None, nw.Float64)
 
-class Bounds(NamedTuple):
-    """The least value that a unit may keep, if there is one, and the greatest."""
 
-    floor: float | None
-    cap: float
+class _Ends(NamedTuple):
+    """Each unit's bounds. A null end limits nothing."""
+
+    floor: nw.Expr | None
+    cap: nw.Expr
 
     def held(self, value: nw.Expr, size: nw.Expr | None = None) -> nw.Expr:
         """``value`` within the bounds; or a ratio's ``size``, which shrinks as its value does."""
         result = value if size is None else size
-        # Engines take NaN for the greatest number, and the scan must still see it.
-        is_usable = value.abs() <= limits.LARGEST_VALUE
-        for end, side in ((self.cap, 1), (self.floor, -1)):
-            if end is not None and (size is None or end * side > 0):
-                is_past = is_usable & (value > end if side > 0 else value < end)
-                limited = end if size is None else size / nw.when(is_past).then(value) * end
-                result = nw.when(is_past).then(limited).otherwise(result)
+        for end, side in ((self.cap, 1.0), (self.floor, -1.0)):
+            if end is not None:
+                # Engines take NaN for the greatest number, and the scan must still see it.
+                outward = value if side > 0 else value * side
+                is_past = (outward > end * side) & (outward <= limits.LARGEST_VALUE)
+                if size is not None:
+                    is_past &= end * side > 0
+                    end = size / nw.when(is_past).then(value) * end
+                result = nw.when(is_past).then(end).otherwise(result)
         return result
 
 
-def cap_units(job: Job, units: UnitTable) -> tuple[UnitTable, dict[Metric, Bounds]]:
+def cap_units(job: Job, units: UnitTable) -> tuple[UnitTable, dict[Metric, Caps]]:
     """The units with capped columns for the metrics that take a cap, and each one's bounds.
 
     A ratio's denominator shrinks with its numerator, so a capped unit keeps its own ratio and
     only loses weight. Covariates are offered capped as well as raw: whales that persist need the
     one, and whales that pass need the other.
     """
-    layout = units.layout
+    layout, caps, capped, terms = units.layout, dict[Metric, Caps](), {}, {}
     asked = {metric: each.cap for metric, each in layout.asked.items() if each.cap}
-    caps, capped, terms, columns = {}, {}, {}, dict[str, nw.Expr]()
-    pooled = _without_lone_arms(units) if asked and units.is_surveyed else units.table.frame
-    bounds_of = cache(partial(_bounds, pooled, units.count, job.recipe.keeping.mergeable))
-    for place, (metric, wanted) in enumerate(asked.items()):
-        names, prefix = layout.metrics[metric], f"finetti_capped{place}"
-        bounds = bounds_of(names[0], wanted, is_metric=True)
-        if bounds is None or (bounds.cap <= 0 and metric.kind == "ratio"):
-            continue
-        top, *bottom = (nw.col(name).cast(nw.Float64) for name in names)
-        limited = [bounds.held(top), *(bounds.held(top, size) for size in bottom)]
-        caps[metric], capped[metric] = bounds, tuple(f"{prefix}_{j}" for j in range(len(names)))
-        columns |= dict(zip(capped[metric], limited, strict=True))
-        terms[metric] = dict(layout.terms[metric])
-        for name, term in _amounts(layout.terms[metric]).items():
-            if own := bounds_of(name, wanted, is_metric=False):
-                columns[f"{prefix}_{name}"] = own.held(nw.col(name).cast(nw.Float64))
-                form = f"{term.form} {CAPPED}{own.floor}..{own.cap}".lstrip()
-                terms[metric][f"{prefix}_{name}"] = term._replace(form=form)
+    capper = _Capper.of(units, is_needed=bool(asked))
+    for metric, wanted in asked.items():
+        names = layout.metrics[metric]
+        found = {} if capper.is_binary(names[0]) else capper.bounds(names[0], wanted)
+        if crossed := [each for each in found.values() if each.is_crossed]:
+            raise OptionError(
+                f"--cap {wanted} runs from {crossed[0].floor:g} down to {crossed[0].cap:g} for "
+                f"{metric.name!r}. Widen it."
+            )
+        if found := {k: b for k, b in found.items() if b.cap > 0 or metric.kind != "ratio"}:
+            caps[metric], capped[metric] = found, capper.capped(names, wanted, found)
+            terms[metric] = _capped_terms(job, capper, layout.terms[metric], wanted)
     if (asked or job.spec.cap) and not caps:
         job.ledger.note(
             "cap_unused", "--cap changed nothing: it does not apply to 0/1 metrics or quantiles."
         )
-    return units.with_columns(columns, replace(layout, capped=capped, capped_terms=terms)), caps
+    layout = replace(layout, capped=capped, capped_terms=terms)
+    return replace(units, table=replace(units.table, frame=capper.frame), layout=layout), caps
 
 
-def _amounts(terms: Mapping[str, Term]) -> dict[str, Term]:
-    return {name: term for name, term in terms.items() if term.is_amount}
+def under_caps(capped: MetricSketch, uncapped: MetricSketch, caps: Caps) -> MetricSketch:
+    """The capped metric, knowing its bounds. Of several experiments' it shows the highest."""
+    floor, cap = max(caps.values(), key=lambda each: each.cap)
+    apart = {name: each for name, each in caps.items() if name is not None}
+    return replace(capped, cap=cap, floor=floor, uncapped=uncapped, bounds=apart)
+
+
+def _capped_terms(
+    job: Job, capper: _Capper, terms: Mapping[str, Term], cap: str | float
+) -> dict[str, Term]:
+    """The terms, and those of amounts again under the cap. Shards must all have the same."""
+    capped = dict(terms)
+    for name, term in terms.items():
+        if not term.is_amount or (not job.recipe.keeping.mergeable and capper.is_binary(name)):
+            continue
+        if found := {k: b for k, b in capper.bounds(name, cap).items() if not b.is_crossed}:
+            floor, top = found.get(None, (None, cap))
+            (column,) = capper.capped((name,), cap, found)
+            capped[column] = term._replace(form=f"{term.form} {CAPPED}{floor}..{top}".lstrip())
+    return capped
+
+
+@dataclass
+class _Capper:
+    """Finds bounds among the ``pooled`` units, and adds capped columns to the ``frame``."""
+
+    frame: Frame
+    pooled: Frame
+    count: str | None
+    experiments: Coded | None
+    _bounds: dict[tuple[str, str | float], Caps] = field(default_factory=dict)
+    _columns: dict[tuple[tuple[str, ...], str | float], tuple[str, ...]] = field(
+        default_factory=dict
+    )
+
+    @classmethod
+    def of(cls, units: UnitTable, *, is_needed: bool) -> _Capper:
+        frame, apart = units.table.frame, units.dimensions.get(EXPERIMENT)
+        if not (is_needed and units.is_surveyed):
+            return cls(frame, frame, units.count, None)
+        return cls(
+            frame, _without_lone_arms(units), units.count, units.coded(apart) if apart else None
+        )
+
+    def is_binary(self, name: str) -> bool:
+        """Zeros and ones have no outliers."""
+        return is_binary(self._rows(name).frame, name)
+
+    def bounds(self, name: str, cap: str | float) -> Caps:
+        """The bounds that ``cap`` sets on a column."""
+        if (name, cap) not in self._bounds:
+            rows, (low, high) = self._rows(name), cap_ends(cap)
+            floors, tops = self._ends(rows, low), self._ends(rows, high)
+            found = {key: Bounds(floors.get(key), top) for key, top in tops.items()}
+            if low is None and isinstance(high, str):
+                found |= self._on_both_tails(rows, high, tops)
+            self._bounds[name, cap] = found
+        return self._bounds[name, cap]
+
+    def capped(self, names: tuple[str, ...], cap: str | float, bounds: Caps) -> tuple[str, ...]:
+        """Add a value, and any denominator, within the ``bounds`` that ``cap`` set."""
+        if (names, cap) not in self._columns:
+            prefix = f"finetti_capped{len(self._columns)}"
+            ends = self._each_units(bounds, prefix)
+            top, *bottom = (nw.col(name).cast(nw.Float64) for name in names)
+            limited = [ends.held(top), *(ends.held(top, size) for size in bottom)]
+            columns = {f"{prefix}_{j}": each for j, each in enumerate(limited)}
+            self.frame, self._columns[names, cap] = self.frame.with_columns(**columns), (*columns,)
+        return self._columns[names, cap]
+
+    def _rows(self, name: str) -> Rows:
+        usable = self.pooled.filter(nw.col(name).cast(nw.Float64).abs() <= limits.LARGEST_VALUE)
+        return Rows(usable, name, count=self.count)
+
+    def _ends(self, rows: Rows, end: str | float | None) -> Mapping[str | None, float]:
+        if isinstance(end, str):
+            return percentiles(rows, percentile(end) or 0.0, self.experiments)
+        names = self.experiments.labels if self.experiments else [None]
+        return {} if end is None else dict.fromkeys(names, end)
+
+    def _on_both_tails(self, rows: Rows, cap: str, tops: Mapping[str | None, float]) -> Caps:
+        """The floor is the opposite percentile, but no nearer to zero than the cap.
+
+        So refunds still count in full when they are too rare to reach that percentile.
+        """
+        value, apart = nw.col(rows.value).cast(nw.Float64), self.experiments
+        negative = rows.frame.filter(value < 0).with_columns(value * -1.0)
+        deepest = nw.col(rows.value).max()
+        if apart:
+            found = fetch_streamed(negative.group_by(apart.column).agg(deepest)).rows()
+            depths: dict[str | None, float] = {apart.labels[at]: depth for at, depth in found}
+        else:
+            depths = {None: fetch_streamed(negative.select(deepest)).item() or 0.0}
+        beyond = [key for key, top in tops.items() if depths.get(key, 0.0) > max(top, 0)]
+        flipped = replace(rows, frame=rows.frame.with_columns(value * -1.0))
+        lows = self._ends(flipped, cap) if beyond else {}
+        ends = {key: (max(lows[key], abs(tops[key])), tops[key]) for key in beyond}
+        return {
+            key: Bounds(-depth, top if top > 0 else depth) for key, (depth, top) in ends.items()
+        }
+
+    def _each_units(self, bounds: Caps, prefix: str) -> _Ends:
+        if self.experiments is None:
+            floor, cap = bounds[None]
+            return _Ends(None if floor is None else nw.lit(floor), nw.lit(cap))
+        column, labels = self.experiments
+        coded = {at: bounds[label] for at, label in enumerate(labels) if label in bounds}
+        lowest = -limits.LARGEST_VALUE
+        tables = {
+            f"{prefix}_floor": {
+                at: lowest if b.floor is None else b.floor for at, b in coded.items()
+            },
+            f"{prefix}_cap": {at: b.cap for at, b in coded.items()},
+        }
+        self.frame = with_looked_up(self.frame, nw.col(column), tables, _NO_END, nw.Float64)
+        return _Ends(*map(nw.col, tables))
 
 
 def _without_lone_arms(units: UnitTable) -> Frame:
@@ -83,40 +200,3 @@ def _without_lone_arms(units: UnitTable) -> Frame:
     sizes = fetch_streamed(frame.group_by("arm").agg(size=size))
     lone = [arm for arm, n in sizes.iter_rows() if n == 1]
     return frame.filter(~nw.col("arm").is_in(lone)) if 0 < len(lone) < sizes.height else frame
-
-
-def _bounds(
-    frame: Frame, count: str | None, is_shard: bool, name: str, cap: str | float, *, is_metric: bool
-) -> Bounds | None:
-    """None for a column of zeros and ones, which has no outliers.
-
-    A shard's covariate takes a cap even so, since another shard's may not be zeros and ones.
-    """
-    usable = frame.filter(nw.col(name).cast(nw.Float64).abs() <= limits.LARGEST_VALUE)
-    if (is_metric or not is_shard) and is_binary(usable, name):
-        return None
-    rows, ends = Rows(usable, name, count=count), cap_ends(cap)
-    low, high = (
-        pooled_percentile(rows, percentile(end) or 0.0) if isinstance(end, str) else end
-        for end in ends
-    )
-    if high is None:
-        return None
-    if ends[0] is None and isinstance(ends[1], str):
-        return _on_both_tails(rows, high, percentile(ends[1]) or 0.0)
-    if is_metric and low is not None and low > high:
-        raise OptionError(f"--cap {cap} runs from {low:g} down to {high:g} here. Widen it.")
-    return Bounds(low, high) if low is None or low <= high else None
-
-
-def _on_both_tails(rows: Rows, high: float, probability: float) -> Bounds:
-    """The floor is the opposite percentile, but no nearer to zero than the cap.
-
-    So refunds still count in full when they are too rare to reach that percentile.
-    """
-    beyond = rows.frame.filter(nw.col(rows.value) < min(-high, 0)).select(rows.value).head(1)
-    if fetch_streamed(beyond).is_empty():
-        return Bounds(None, high)
-    flipped = rows.frame.with_columns(nw.col(rows.value).cast(nw.Float64) * -1.0)
-    depth = max(pooled_percentile(replace(rows, frame=flipped), probability) or 0.0, abs(high))
-    return Bounds(-depth, high if high > 0 else depth)

@@ -116,7 +116,8 @@ def plain_units(job: Job, table: Table) -> UnitTable | None:
     coded = ("share",) if table.local and not spec.strata else ("share", "quantile")
     if any(m.formula.kind in coded or m.missing != spec.missing for m in metrics):
         return None
-    if categorical(job, table.frame):
+    has_caps_apart = EXPERIMENT in job.recipe.dimensions and any(m.cap for m in metrics)
+    if has_caps_apart or categorical(job, table.frame):
         return None
     layout = Layout.of(job.recipe, {})
     columns = {m: m.value.name for m in layout.measures if isinstance(m.value, Column)}

@@ -64,17 +64,24 @@ def rank_groups(
     return found
 
 
-def pooled_percentile(rows: Rows, probability: float) -> float | None:
+def percentiles(
+    rows: Rows, probability: float, apart: Coded | None = None
+) -> dict[str | None, float]:
     """The least non-zero value with this share of non-zero values at or below it, if there is one.
+
+    It is found for each label of ``apart``, or under None for all rows.
 
     >>> import polars as pl
     >>> frame = nw.from_native(pl.LazyFrame({"spend": [0, 0, 0, 10, 20, 30, 900]}))
-    >>> pooled_percentile(Rows(frame, "spend"), 0.75)
-    30.0
+    >>> percentiles(Rows(frame, "spend"), 0.75)
+    {None: 30.0}
     """
     rows = replace(rows, frame=rows.frame.filter(nw.col(rows.value) != 0), cluster=None)
-    found = _ranked(rows, probability, nw.lit(0, nw.Int16), [1], None)
-    return found[0].observed(probability) if found else None
+    number, labels = (
+        (nw.col(apart.column), apart.labels) if apart else (nw.lit(0, nw.Int16), [None])
+    )
+    found = _ranked(rows, probability, number, [len(labels)], None)
+    return {labels[at]: ranks.observed(probability) for at, ranks in found.items()}
 
 
 def ranks_of(cells: Cells) -> Ranks:
