@@ -121,19 +121,18 @@ class _Counter:
     randomized: Frame
     weight: nw.Expr
     ruler: _Ruler
-    known: dict[tuple[str, ...], pl.DataFrame]
+    known: dict[object, pl.DataFrame]
 
     def by(self, grain: int, *apart: str) -> pl.DataFrame:
         """The units in each slot and arm, with their first and last times."""
-        key: tuple[str, ...] = (grain, *apart)
-        if key in self.known:
+        if (key := (grain, apart)) in self.known:
             return self.known[key]
         slotted = self.randomized.with_columns(slot=self.ruler.slot(grain))
         ends = {"first": _MOMENT.min(), "last": _MOMENT.max()}
         counted = slotted.group_by(*apart, "slot", "arm").agg(units=self.weight, **ends)
         found = fetch_streamed(counted.head(limits.GROUPS.most + 1))
         limits.GROUPS.check(found.height, "The time of exposure")
-        return self.known.setdefault(key, found).cast({"slot": pl.Int64})
+        return self.known.setdefault(key, found.cast({"slot": pl.Int64}))
 
     def days(self, counted: pl.DataFrame) -> tuple[list[int], list[str]]:
         """The slots of the days that were ``counted``, and their names."""
