@@ -141,6 +141,4 @@ def _without(part: Part, places: list[int]) -> Part:
             row += each <= row
         return part.place(row)
 
-    strict = None if part.strict_rows is None else kept(part.strict_rows)
-    rows = kept(part.rows)
-    return replace(part, rows=rows, strict_rows=strict, size=size, place=place, totals=len(places))
+    return replace(part.changed(kept), size=size, place=place, totals=len(places))

@@ -35,7 +35,7 @@ _ID_NAMES = [
         rf"(userpseudo|anonymous|anon|distinct|fullvisitor|client|cookie|device|account){_ID}",
         rf"session{_ID}|id|uuid",
         # These may as well hold kinds, such as new and returning.
-        rf"(?P<bare>{_PEOPLE})",
+        _PEOPLE,
     )
 ]
 _MOST_KINDS = 12
@@ -85,7 +85,8 @@ def check_rows_are_units(recipe: Recipe, read: Table, kept: Table, data: Any) ->
 
 
 def _named(names: Sequence[str], *patterns: re.Pattern[str]) -> list[str]:
-    return [name for each in patterns for name in names if each.fullmatch(_letters(name))]
+    letters = {name: _letters(name) for name in names}
+    return [name for each in patterns for name in names if each.fullmatch(letters[name])]
 
 
 def _letters(name: str) -> str:

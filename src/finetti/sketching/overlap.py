@@ -38,7 +38,8 @@ def with_id_sample(sketch: Sketch, frame: Frame, column: str) -> Sketch:
     deepest = min(int(math.log10(max(units / SAMPLE_SIZE, 1))), len(_ENDING))
     for digits in range(deepest, -1, -1):
         some = ids.filter(nw.col(column).str.ends_with(_ENDING[-digits:])) if digits else ids
-        found = fetch_streamed(some.unique().sort(column).head(_MOST_FETCHED))[column].to_list()
+        distinct = some.group_by(column).agg(finetti_rows=nw.len()).select(column)
+        found = fetch_streamed(distinct.sort(column).head(_MOST_FETCHED))[column].to_list()
         if len(found) >= SAMPLE_SIZE:
             break
     return replace(sketch, id_samples={"": _first(map(_mark, found))})
