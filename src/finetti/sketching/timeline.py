@@ -94,9 +94,10 @@ def _replayed(
     diary = job.diary and replace(job.diary, day=day, ages=age and (age.first, age.last))
     # A unit that was left out for being in two places still counted before its second.
     is_settled = not job.ledger.units_in_two_arms and not (job.spec.cluster and job.spec.unit)
+    end = (calendar.first + day + 1) * DAY
     arrivals = {
-        key: counts.filter(calendar.positions(counts["last"]) <= day)
-        for key, counts in job.arrivals.items()
+        (grain, apart): counts.filter(counts["slot"] * grain < end)
+        for (grain, apart), counts in job.arrivals.items()
         if is_settled or age
     }
     with ExitStack() as stack:

@@ -37,7 +37,7 @@ class Job:
     ledger: Ledger = field(default_factory=Ledger)
     diary: Diary | None = None
     is_replay: bool = False
-    arrivals: dict[object, pl.DataFrame] = field(default_factory=dict)
+    arrivals: dict[tuple[int, tuple[str, ...]], pl.DataFrame] = field(default_factory=dict)
 
     @property
     def spec(self) -> MeasureSpec:

@@ -121,7 +121,7 @@ class _Counter:
     randomized: Frame
     weight: nw.Expr
     ruler: _Ruler
-    known: dict[object, pl.DataFrame]
+    known: dict[tuple[int, tuple[str, ...]], pl.DataFrame]
 
     def by(self, grain: int, *apart: str) -> pl.DataFrame:
         """The units in each slot and arm, with their first and last times."""
