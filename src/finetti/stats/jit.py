@@ -6,7 +6,9 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import overload
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, overload
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -43,3 +45,19 @@ def machine_code(function: F, **options: Any) -> F:
 
     stands_for(run, function, **options)
     return cast(F, run)
+
+
+def _typed_load(_: Any, array: Any, place: Any) -> Any:
+    """Start loading a value from memory. It is harmless past the array's end."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        word, address = ir.IntType(32), builder.gep(data, [arguments[1]])
+        signature = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
+        builder.call(prefetch, [address, word(0), word(3), word(1)])
+
+    return types.void(array, types.intp), emit
+
+
+load_soon = cast(Any, intrinsic)(_typed_load)

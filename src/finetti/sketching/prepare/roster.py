@@ -12,7 +12,7 @@ from finetti.sketching.prepare.roster_loops import Numbers, Words
 
 # Every slot is as wide as the longest id, so longer ones than this are left to Polars' own join.
 _LONGEST_ID = 64
-_SLOTS_PER_ID = 1.6
+_SLOTS_PER_ID = 2
 
 
 class LongIdError(Exception):
@@ -48,8 +48,9 @@ def _packed(text: pl.Series, width: int | None) -> Words:
         if (longest := int(np.diff(offsets).max(initial=1))) > _LONGEST_ID:
             raise LongIdError
         width = -(-longest // 8)
-    words = np.zeros((len(held), width), np.uint64)
-    loops.pack(offsets, np.frombuffer(content, np.uint8), words.view(np.uint8))
+    words = np.empty((len(held), width), np.uint64)
+    content = content if len(content) >= 16 else bytes(content).ljust(16)
+    loops.pack(offsets, np.ndarray(len(content) - 7, np.uint64, content, strides=1), words)
     return words
 
 
@@ -70,20 +71,20 @@ class Roster:
         needed, width = self.size + len(ids), max(self.width, ids.shape[1])
         if needed * _SLOTS_PER_ID > len(self._slots) or width > self.width:
             room = self._expected if needed <= self._expected else 2 * needed
-            old, self._slots = (
-                self._slots,
-                np.zeros((int(room * _SLOTS_PER_ID) + 2, width + 1), np.uint64),
-            )
-            loops.move(old, self._slots)
+            slots = np.zeros((room * _SLOTS_PER_ID + 2, width + 1), np.uint64)
+            if self.size:
+                loops.move(self._slots, (0,) * self.width, slots)
+            self._slots = slots
         if ids.shape[1] < width:
             ids = np.pad(ids, ((0, 0), (0, width - ids.shape[1])))
             ids.flags.writeable = False
         numbers = np.empty(len(ids), np.int32)
-        self.size = loops.look_up(ids, self._slots, self.size, True, numbers)
+        self.size = loops.look_up(ids, (0,) * width, self._slots, self.size, True, numbers)
         return numbers
 
     def find(self, ids: pl.Series) -> Numbers:
         """Each id's number, or -1. Several threads may look at once."""
         numbers = np.empty(len(ids), np.int32)
-        loops.look_up(words_of([ids], self.width), self._slots, self.size, False, numbers)
+        words = words_of([ids], self.width)
+        loops.look_up(words, (0,) * self.width, self._slots, self.size, False, numbers)
         return numbers

@@ -5,12 +5,11 @@ Threads prepare the batches, and these are added in order, so a total is the sam
 
 from __future__ import annotations
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from itertools import starmap
-from typing import Any, TypeVar
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -25,15 +24,14 @@ from finetti.sketching.prepare.roster import LongIdError as LongIdError
 from finetti.sketching.prepare.roster import Roster, words_of
 from finetti.sketching.prepare.roster_loops import Numbers, Words
 from finetti.sketching.prepare.totals import Events, Total
+from finetti.sketching.scan.kernel.threads import in_threads
 
-T = TypeVar("T")
-# Rows' numbers, their values for each tally, and how many units there are by then.
-_Numbered = tuple[Numbers, list[NDArray[Any]], int]
+# A batch, with its rows' numbers and how many units there are by then.
+_Numbered = tuple[Numbers, pl.DataFrame, int]
 # Is shown each batch in order, with its rows' numbers and their values for each tally.
 _Witness = Callable[[Numbers, pl.DataFrame, list[NDArray[Any]]], None]
 
-BATCH_ROWS = 2**19
-_MOST_THREADS = 8
+BATCH_ROWS = 2**18
 _HOWS = {"sum": loops.SUM, "min": loops.MIN, "max": loops.MAX}
 # A roster starts with room for every row, up to this many, since most tables have one to a unit.
 _EXPECTED_UNITS = 2**25
@@ -96,29 +94,51 @@ def by_unit(
     rows: Table, keys: Sequence[str], totals: Mapping[str, Total], witness: _Witness | None = None
 ) -> tuple[Table, Roster]:
     """The keys and totals of each unit, in the order of the roster. Clusters become numbers."""
-    frame, room = rows.frame.to_native(), min(rows.size or 0, _EXPECTED_UNITS)
-    roster, clusters = Roster(room), Roster(0)
-    types = {**frame.collect_schema(), "cluster": pl.Int32()}
-    tallies, firsts = tallies_for(totals, types, room), []
-    has_clusters = any(total.column == "cluster" for total in totals.values())
+    room = min(rows.size or 0, _EXPECTED_UNITS)
+    types = {**rows.frame.to_native().collect_schema(), "cluster": pl.Int32()}
+    roster, tallies = Roster(room), tallies_for(totals, types, room)
+    firsts: list[pl.DataFrame] = []
+    waiting: list[_Numbered] = []
 
-    def prepared(batch: pl.DataFrame) -> tuple[pl.DataFrame, Words, list[NDArray[Any]]]:
-        values = [] if has_clusters else [tally.values(batch) for tally in tallies]
-        return batch, words_of([batch[key] for key in keys]), values
+    def to_add() -> Iterator[_Numbered]:
+        """Nothing need be added up until some unit has a second row."""
+        known = seen = 0
+        for numbers, batch, units in _numbered(rows, keys, roster, totals):
+            named, are_new = batch.select(keys), units - known == batch.height
+            firsts.append(named if are_new else named[loops.first_rows(numbers, known, units)])
+            if witness:
+                witness(numbers, batch, [tally.values(batch) for tally in tallies])
+            waiting.append((numbers, batch, units))
+            known, seen = units, seen + batch.height
+            if seen > units:
+                yield from waiting
+                waiting.clear()
 
-    def numbered(batch: pl.DataFrame, ids: Words, values: list[NDArray[Any]]) -> _Numbered:
-        known, numbers = roster.size, roster.enrol(ids)
-        named, are_new = batch.select(keys), roster.size - known == batch.height
-        firsts.append(named if are_new else named[loops.first_rows(numbers, known, roster.size)])
-        if has_clusters:
+    _add_up(tallies, to_add())
+    if not waiting:
+        return _table(rows, pl.concat(firsts), tallies, types), roster
+    lone = pl.concat(batch for _, batch, _ in waiting)
+    held = lone.select(*keys, **{name: _of_one_row(total, types) for name, total in totals.items()})
+    return _table(rows, held, [], types), roster
+
+
+def _numbered(
+    rows: Table, keys: Sequence[str], roster: Roster, totals: Mapping[str, Total]
+) -> Iterator[_Numbered]:
+    def spelt(batch: pl.DataFrame) -> tuple[pl.DataFrame, Words]:
+        return batch, words_of([batch[key] for key in keys])
+
+    clusters = Roster(0)
+    for batch, ids in in_threads(spelt, _batches(rows)):
+        if any(total.column == "cluster" for total in totals.values()):
             batch = batch.with_columns(cluster=clusters.enrol(words_of([batch["cluster"]])))
-            values = [tally.values(batch) for tally in tallies]
-        if witness:
-            witness(numbers, batch, values)
-        return numbers, values, roster.size
+        yield roster.enrol(ids), batch, roster.size
 
-    _add_up(tallies, starmap(numbered, _in_order(prepared, rows)))
-    return _table(rows, pl.concat(firsts, rechunk=True), tallies, types), roster
+
+def _of_one_row(total: Total, types: Mapping[str, pl.DataType]) -> pl.Expr:
+    column = pl.col(total.column)
+    column = column.cast(pl.Float64) if types[total.column] == pl.Boolean else column
+    return column.fill_null(0) if total.how == "sum" else column
 
 
 def with_events(
@@ -148,7 +168,7 @@ def with_events(
     tallies = tallies_for(events.totals, schema, roster.size)
     overall: Counter[str] = Counter(dict.fromkeys(events.overall, 0))
     lost: list[str] = []
-    for numbers, batch, values, sums, strangers in _in_order(prepared, events.table):
+    for numbers, batch, values, sums, strangers in in_threads(prepared, _batches(events.table)):
         for tally, each in zip(tallies, values, strict=True):
             tally.add(numbers, each, roster.size)
         if witness:
@@ -161,9 +181,9 @@ def with_events(
 def _add_up(tallies: Sequence[Tally], batches: Iterable[_Numbered]) -> None:
     """Add each batch in a thread, while the next is being numbered."""
 
-    def add(numbers: Numbers, values: list[NDArray[Any]], units: int) -> None:
-        for tally, each in zip(tallies, values, strict=True):
-            tally.add(numbers, each, units)
+    def add(numbers: Numbers, batch: pl.DataFrame, units: int) -> None:
+        for tally in tallies:
+            tally.add(numbers, tally.values(batch), units)
 
     with ThreadPoolExecutor(1) as adder:
         adding: Future[None] = adder.submit(lambda: None)
@@ -181,15 +201,8 @@ def _table(
     return replace(source, frame=nw.from_native(held.lazy()), size=held.height)
 
 
-def _in_order(prepare: Callable[[pl.DataFrame], T], table: Table) -> Iterator[T]:
-    """What threads make of each batch, with few batches in memory at once."""
-    threads, done = min(pl.thread_pool_size(), _MOST_THREADS), 0
-    pending: deque[Future[T]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for batch in table.frame.to_native().collect_batches(chunk_size=BATCH_ROWS):
-            pending.append(pool.submit(prepare, batch))
-            progress.report("Totalling units", done := done + batch.height, table.size)
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+def _batches(table: Table) -> Iterator[pl.DataFrame]:
+    done = 0
+    for batch in table.frame.to_native().collect_batches(chunk_size=BATCH_ROWS):
+        yield batch
+        progress.report("Totalling units", done := done + batch.height, table.size)

@@ -18,7 +18,7 @@ from finetti.sketching.scan.kernel import loops, steps
 from finetti.sketching.scan.kernel.runner import Runner
 from finetti.sketching.scan.kernel.steps import FULL, GOLDEN, HashTable, Numbers
 from finetti.stats.arrays import Floats, Ints
-from finetti.stats.jit import F, machine_code, stands_for
+from finetti.stats.jit import F, load_soon, machine_code, stands_for
 
 STRIP = 512
 
@@ -68,21 +68,8 @@ def _typed_sum(_: Any, array: Any, start: Any, terms: Any) -> Any:
     return types.void(array, types.intp, terms), emit
 
 
-def _typed_load(_: Any, array: Any, place: Any) -> Any:
-    """Start loading a value from memory. It is harmless past the array's end."""
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        word, address = ir.IntType(32), builder.gep(data, [arguments[1]])
-        signature = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-        prefetch = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
-        builder.call(prefetch, [address, word(0), word(3), word(1)])
-
-    return types.void(array, types.intp), emit
-
-
-# These two are LLVM's own code. Each saves over a tenth of a scan: see docs/method/sketch.md.
-_sum, _load = _extending.intrinsic(_typed_sum), _extending.intrinsic(_typed_load)
+# This and `load_soon` each save over a tenth of a scan: see docs/method/sketch.md.
+_sum = _extending.intrinsic(_typed_sum)
 
 # Unsigned rows spare every access the test for a negative index.
 _stands_for(steps.each)(lambda rows: range(np.uint64(rows)))
@@ -90,7 +77,7 @@ _stands_for(steps.choose)(lambda condition, then, otherwise: then if condition e
 _stands_for(steps.how_many)(lambda condition: int(condition))
 _stands_for(steps.bits)(lambda value: np.float64(value).view(np.int64))
 _stands_for(steps.add)(lambda sums, cell, at, terms: _sum(sums, cell * sums.shape[1] + at, terms))
-_stands_for(steps.prefetch)(lambda values, row, ahead: _load(values, np.int64(row) + ahead))
+_stands_for(steps.prefetch)(lambda values, row, ahead: load_soon(values, np.int64(row) + ahead))
 
 
 @_stands_for(steps.keep_least)
@@ -134,7 +121,7 @@ def _number_rows(
 ) -> int:
     (slots, _, keys), used = table, 0
     for row in range(len(numbers)):
-        _load(words, (row + STRIP) * width)
+        load_soon(words, (row + STRIP) * width)
         key = words[row] if width == 1 else _scrambled(words[2 * row]) + words[2 * row + 1]
         slot = _slot(key, table)
         if not slots[slot]:
@@ -165,7 +152,7 @@ def _set_zeros_aside(
         # Every row is copied and the next overwrites a zero, since a branch would be mispredicted.
         is_zero = True
         for j in range(len(columns)):
-            _load(columns[j], row + STRIP)
+            load_soon(columns[j], row + STRIP)
             kept[j, rows] = value = columns[j][row]
             is_zero &= value == 0
         kept_numbers[rows] = numbers[row]

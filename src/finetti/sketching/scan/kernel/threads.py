@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from typing import TypeVar
 
 import polars as pl
 
@@ -22,6 +23,9 @@ from finetti.sketching.scan.bins import Roles
 from finetti.sketching.scan.kernel.batch import tally_batch
 from finetti.sketching.scan.kernel.runner import Runner, runner_for
 from finetti.sketching.scan.tally import Binning, Tally, check_groups
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 # The most rows in a batch. It is halved for many columns, to bound the memory held.
 BATCH_ROWS = 2**21
@@ -56,11 +60,15 @@ def tally(
         arms = replace(roles, dimensions={})
         head = partial(_tally_whole, first.head(_PILOT_ROWS), roles=arms, runner=runner)
         binnings = [pilot.from_pilot(found) for found in pilot.settled(head, binnings, arms)]
+
+    def tallied(job: tuple[pl.DataFrame, Runner]) -> tuple[int, list[Tally]]:
+        return job[0].height, tally_batch(job[0], binnings, roles, job[1])
+
     held: list[list[Tally]] = []
     done = 0
     # A table of unknown size may turn out to be worth compiling for.
     later = ((batch, runner if size else runner_for(widths, batch.height)) for batch in batches)
-    for height, tallies in _in_threads(chain([(first, runner)], later), binnings, roles):
+    for height, tallies in in_threads(tallied, chain([(first, runner)], later)):
         held.append(tallies)
         if len(held) == _TALLIES_HELD:
             held = [_totals(held, roles)]
@@ -90,17 +98,14 @@ def _totals(held: Sequence[Sequence[Tally]], roles: Roles) -> list[Tally]:
     return totals
 
 
-def _in_threads(
-    batches: Iterator[tuple[pl.DataFrame, Runner]], binnings: Sequence[Binning], roles: Roles
-) -> Iterator[tuple[int, list[Tally]]]:
-    """Each batch's height and tallies, in order, with few batches in memory at once."""
+def in_threads(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """What threads make of each item, in order, with few items in memory at once."""
     threads = min(pl.thread_pool_size(), _MOST_THREADS)
-    pending: deque[tuple[int, Future[list[Tally]]]] = deque()
+    pending: deque[Future[R]] = deque()
     with ThreadPoolExecutor(threads) as pool:
-        for batch, runner in batches:
-            pending.append((batch.height, pool.submit(tally_batch, batch, binnings, roles, runner)))
+        for item in items:
+            pending.append(pool.submit(work, item))
             if len(pending) > threads + 1:
-                rows, future = pending.popleft()
-                yield rows, future.result()
-        for rows, future in pending:
-            yield rows, future.result()
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
