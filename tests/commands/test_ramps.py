@@ -245,3 +245,16 @@ def test_the_phases_are_the_best_of_all_partitions(slots):
     places = range(1, len(slots))
     best = max(score(cuts) for k in range(len(slots)) for cuts in combinations(places, k))
     assert score(phase_starts(counts)[1:]) == pytest.approx(best)
+
+
+def test_a_sketch_from_before_days_were_kept_merges_as_one_more_period():
+    rows, options = ramped(), {"metrics": "y", "time": "exposed_at"}
+    early = finetti.sketch(
+        rows.filter(phase=0).with_columns(exposed_at=pl.min("exposed_at")), **options
+    )
+    undated = early.regrouped(lambda group: group._replace(place=()))
+    merged = finetti.compare([undated, finetti.sketch(rows.filter(pl.col("phase") > 0), **options)])
+    assert starts(merged) == ["(missing)", *STARTS[1:]]
+    assert merged.effects[0].observed == pytest.approx(
+        finetti.compare(rows, **options).effects[0].observed
+    )
