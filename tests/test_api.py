@@ -1,5 +1,6 @@
 import io
 import pickle
+import re
 import subprocess
 import sys
 
@@ -35,10 +36,13 @@ def test_functions_and_results_pickle():
     assert str(pickle.loads(pickle.dumps(result))) == str(result)
 
 
-def test_a_notebook_gets_tables_that_leave_its_styles_alone():
+def test_a_notebook_gets_tables_and_plots_that_leave_its_styles_alone():
     fragment = cases.ihga()._repr_html_()
     assert "<table" in fragment and "0.944" in fragment
-    assert "<style" not in fragment
+    assert "<img" in fragment
+    styles = re.sub(r"/\*.*?\*/", "", fragment.partition("</style>")[0].removeprefix("<style>"))
+    selectors = [each.strip() for each in re.findall(r"([^{}]+)\{", styles)]
+    assert selectors and all(each.startswith((".finetti", "@media")) for each in selectors)
 
 
 def test_csv_holds_the_table_at_full_precision():

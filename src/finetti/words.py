@@ -23,6 +23,16 @@ def listed(labels: Sequence[str]) -> str:
     return ", ".join(map(spell_cell, labels[:_LISTED])) + (f" and {more:,} more" * (more > 0))
 
 
+def joined(words: Sequence[str], most: int = _LISTED) -> str:
+    """Words as a sentence lists them, and cut short if there are many.
+
+    >>> joined(["a", "b", "c"]), joined(["a", "b", "c", "d"], most=2)
+    ('a, b and c', 'a, b and 2 more')
+    """
+    shown = [*words[:most], f"{len(words) - most:,} more"] if len(words) > most else words
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
 def spell_cell(value: object) -> str:
     """A cell as a message shows it: short, and with any control characters escaped."""
     if value is None:

@@ -11,19 +11,20 @@ from tests.report import cases
 def test_hillstrom_reads_as_published(public_data, capsys):
     options = ["--arm", "segment", "--control", "No E-Mail", "--metric", "spend"]
     path = str(public_data("hillstrom.csv"))
-    assert main(["compare", path, *options, "--metric", "conversion"]) == 0
+    assert main(["compare", path, *options, "--metric", "conversion", "--details"]) == 0
     out = capsys.readouterr().out
     assert out.startswith("Ship Mens E-Mail\n")
-    assert re.search(r"Mens E-Mail +21,307 +1\.25\d% .* >99\.9%", out)
+    assert re.search(r"Mens E-Mail +21,307 +1\.25\d+% .* >99\.9%", out)
     assert re.search(r"Mens E-Mail +\+0\.68\d pts", out)
-    assert "64,000 read, all used" in out
+    assert "64,000 rows read, all used" in out
     assert max(map(len, out.splitlines())) <= 80
 
 
 def test_the_demo_says_what_is_simulated(capsys):
     assert main(["demo"]) == 0
-    trial, _, shop = capsys.readouterr().out.partition("A simulated shop")
-    assert "0.944" in trial and "0.768" in trial and "revenue" in shop
+    shop, _, trial = capsys.readouterr().out.partition("A real trial")
+    assert "0.944" in trial and "0.768" in trial and "for 572 units" in trial
+    assert "simulated shop, from raw events" in shop and "\nShip new\n" in shop
     assert main(["demo", "--json"]) == 0
     assert list(json.loads(capsys.readouterr().out)) == ["ihga", "simulated_shop"]
 
@@ -73,4 +74,4 @@ def test_a_withheld_verdict_quotes_no_size():
 def test_many_results_list_those_that_stand():
     data = {"arm": [0, 1] * 200, "up": [1, 5, 2, 6] * 100, "flat": [1, 1, 2, 2] * 100}
     text = str(finetti.compare(data, arm="arm", metrics=["up", "flat"]))
-    assert re.search(r"Wins: +up\nLosses: none", text)
+    assert re.findall(r"(?m)^(\w+) .* (win|LOSS) ", text) == [("up", "win")]

@@ -206,17 +206,6 @@ def test_a_small_comparison_loads_no_heavy_library():
     assert (done.returncode, done.stderr) == (0, "")
 
 
-def test_a_readout_names_its_settings_as_the_options_that_repeat_it(printed):
-    given = ["--guardrail", "latency<+2%", "--min-lift", "1%", "--lower-is-better", "revenue"]
-    first = printed(*SHOP, *given, "--markdown")
-    listed = first.partition("- data: shop.csv\n")[2].partition("- finetti:")[0].replace("\\", "")
-    again = []
-    for line in listed.splitlines():
-        name, values = line.removeprefix("- ").split(": ")
-        again += [f"--{name}={value}" for value in values.split(", ")]
-    assert printed("compare", "shop.csv", *again, "--markdown") == first
-
-
 @pytest.mark.parametrize(("stream", "status"), [(1, 2), (2, 0)])
 def test_a_closed_stream_gives_no_traceback(stream, status):
     command = ["sh", "-c", f'"$@" {stream}>&-', "sh", *FINETTI, *SHOP]

@@ -96,7 +96,7 @@ def test_a_clear_trend_is_named_beside_the_verdict(early, late, change):
     (trend,) = result.trends
     assert (trend.change, trend.days) == (change, 7)
     assert (trend.early.median, trend.late.median) == pytest.approx((early, late), abs=0.06)
-    assert str(result).count(f"clearly {change}") == 2 * bool(change)
+    assert str(result).count(f"clearly {change}") == bool(change)
 
 
 def test_intervals_follow_the_stopping_rule_and_the_readout_says_which():

@@ -33,6 +33,7 @@ def test_the_lift_curves_hold_the_posterior_and_the_gaussian(ax):
     (effect,) = cases.ihga().effects
     assert plots.lift(effect, ax=ax) is ax
     x, y = line(ax, "Posterior")
+    y = y * (x[1] - x[0])
     assert y.sum() == pytest.approx(1, abs=0.002)
     assert y[x < 0].sum() == pytest.approx(1 - effect.p_better, abs=0.002)
     x, y = line(ax, "Gaussian approximation")
@@ -82,9 +83,10 @@ def test_plots_of_control_groups_save(form):
 
 def test_labels_stay_text_in_figures():
     table = cases.awkward_table()
-    forest = words_in_figures(finetti.compare(table, arm="arm", metrics="$m$"))[1]
+    figures = words_in_figures(finetti.compare(table, arm="arm", metrics="$m$"))
+    lifts = [word for figure in figures for word in figure]
     (bands,) = words_in_figures(finetti.describe(table, arm="arm", metrics="$m$"))
-    assert {"$m$", *cases.AWKWARD[1:5]} <= set(forest) & set(bands)
+    assert {"$m$", *cases.AWKWARD[1:5]} <= set(lifts) & set(bands)
 
 
 @pytest.mark.parametrize(

@@ -45,13 +45,13 @@ def _keywords(*specs: type[Spec]) -> Iterator[inspect.Parameter]:
 
     One that a command refuses is read but not listed, so that the refusal can give the remedy.
     """
-    groups: dict[type, Group] = {}
+    groups: dict[str, Group] = {}
     for spec in specs:
         for name, option in spec.declared().items():
             if not option.python_only:
                 owner: Any = next(base for base in spec.__mro__ if name in vars(base))
                 title = str(owner.__doc__).partition("\n")[0].rstrip(".")
-                group = groups.setdefault(owner, Group(title, sort_key=len(groups)))
+                group = groups.setdefault(title, Group(title, sort_key=len(groups)))
                 kind = _command_line_type(owner.types()[name])
                 yield _keyword(name, option, kind, group, show=name not in spec.refuses)
 

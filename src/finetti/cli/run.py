@@ -27,6 +27,9 @@ def run_command(name: str, typed: Mapping[str, Any]) -> None:
     printing = PrintSpec(**{key: options.pop(key, None) for key in PrintSpec.options()})
     if sys.stdout is None:
         raise OptionError("Standard output is closed. Send it to /dev/null instead.")
+    tables = printing.given("json", "csv")
+    if typed.get("details") and tables and printing.html is None:
+        raise OptionError(f"--details has no effect on --{tables[0]}, which holds everything.")
     if printing.html is not None:
         files = [options.get("data"), options.get("output"), *data_in(options.get("events"))]
         check_output(printing.html, "html", [*files, typed.get("config"), options.get("past")])

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, cast
 
 from finetti import datasets
 from finetti.commands.compare import Comparison, compare
@@ -12,13 +12,37 @@ from finetti.commands.result import Result
 from finetti.inference.effect import Effect
 from finetti.spec.commands import DemoSpec
 
+_USERS = 60_000
+# The shop's experiment file. Its tables are simulated in memory, in place of the files.
+SHOP: dict[str, Any] = {
+    "data": "exposures.parquet",
+    "unit": "user",
+    "arm": "variant",
+    "control": "old",
+    "by": "country",
+    "guardrails": ["slow<+2%"],
+    "events": {
+        "orders": {"data": "orders.parquet", "where": "status = 'paid'"},
+        "visits": "visits.parquet",
+        "users": "users.parquet",
+    },
+    "metrics": {
+        "revenue": {"value": "orders.amount", "window": "14d"},
+        "bought": {"value": "any(orders)", "window": "14d"},
+        "basket": "orders.amount / orders",
+        "retained": {"value": "any(visits)", "window": "7d..14d"},
+        "slow": "p90(visits.latency)",
+    },
+}
+
 
 @dataclass(frozen=True)
 class Demo(Result):
-    """A real trial and a simulated shop experiment."""
+    """A real trial, and a simulated shop experiment whose raw ``tables`` have so many rows."""
 
     ihga: Comparison
     simulated_shop: Comparison
+    tables: dict[str, int] = field(repr=False)
 
     command = "demo"
     records = "effects"
@@ -38,12 +62,9 @@ def demo(data: Any, spec: DemoSpec) -> Demo:
         metrics=["hospitalizations"],
         lower_is_better=["hospitalizations"],
     )
-    shop = compare(
-        datasets.shop(200_000),
-        arm="variant",
-        control="old",
-        metrics=["revenue"],
-        adjust=["revenue_before"],
-        guardrails=["p90(latency)<+2%"],
-    )
-    return Demo(ihga, shop)
+    tables = datasets.shop_tables(_USERS)
+    events = {name: tables[name] for name in SHOP["events"]}
+    paid = SHOP["events"]["orders"] | {"data": tables["orders"]}
+    options = SHOP | {"data": tables["exposures"], "events": events | {"orders": paid}}
+    shop = cast(Any, compare)(**options)
+    return Demo(ihga, shop, {name: table.height for name, table in tables.items()})

@@ -93,7 +93,7 @@ def analysed(data: Any, spec: CompareSpec, *, joint: bool = False) -> tuple[Anal
     if not isinstance(data, Analysed):
         experiment = open_experiment(data, spec, joint=joint)
         return compare_experiment(experiment), experiment.spec
-    if fixed := spec.given(*sorted(CompareSpec.options().keys() - spec.randomness.keys())):
+    if fixed := spec.given(*sorted(CompareSpec.options().keys() - {*spec.randomness, "details"})):
         raise OptionError(
             f"The option {fixed[0]!r} cannot change a finished result. "
             "Give it to compare or borrow, or pass the data themselves."

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
+from finetti.commands.call import Call
 from finetti.commands.result import Result
 from finetti.data.options import check_reading_options
 from finetti.data.paths import is_path
@@ -14,7 +15,7 @@ from finetti.errors import OptionError
 from finetti.spec.base import Spec
 from finetti.spec.config import with_config
 from finetti.spec.events import data_in
-from finetti.spec.output import PrintSpec
+from finetti.spec.output import DetailSpec, PrintSpec
 
 P = ParamSpec("P")
 S = TypeVar("S", bound=Spec)
@@ -49,7 +50,11 @@ def command(
             check_reading_options(typed, data, inputs)
             result = answer(data, spec)
             inputs += _files([typed.get("config"), options.get("past")])
-            return replace(result, sources=_files(data), inputs=inputs)
+            earlier = data.call if isinstance(data, Result) else None
+            settings = getattr(result, "settings", {})
+            call = Call.of(answer.__name__, data, spec, settings, typed.get("config"), earlier)
+            details = DetailSpec.of(spec).details
+            return replace(result, inputs=inputs, call=call, details=details)
 
         for name in ("__module__", "__name__", "__qualname__"):
             setattr(run, name, getattr(answer, name))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from finetti.commands.call import Call
 from finetti.data.output import write_whole
 from finetti.errors import MissingExtraError
 from finetti.inference.experiment import Experiment
@@ -28,21 +29,26 @@ _KEYS = ("metric", "arm", "segment")
 class Result:
     """Base of the frozen dataclasses that commands return.
 
-    A result prints as on the command line, and shows as tables in a notebook. Each ``to_`` method
-    that takes a ``path`` also saves its text there, whole or not at all.
+    A result prints as on the command line, and shows with its plots in a notebook. Each ``to_``
+    method that takes a ``path`` also saves its text there, whole or not at all.
 
     Attributes
     ----------
-    sources, inputs
-        The files and URLs of the data, and all that were read, which no output may replace.
+    inputs
+        The files and URLs that were read, which no output may replace.
+    call
+        What was asked for, in a form that may be passed around.
+    details
+        Whether the readout shows every table.
     """
 
     # The command's name, and the field that holds one record for each row of the result's table.
     command: ClassVar[str]
     records: ClassVar[str]
 
-    sources: tuple[Any, ...] = field(default=(), repr=False, compare=False, kw_only=True)
     inputs: tuple[Any, ...] = field(default=(), repr=False, compare=False, kw_only=True)
+    call: Call | None = field(default=None, repr=False, compare=False, kw_only=True)
+    details: bool = field(default=False, repr=False, compare=False, kw_only=True)
 
     def __str__(self) -> str:
         return self._rendered("text").rstrip("\n")
@@ -69,15 +75,24 @@ class Result:
         return records[0]
 
     @property
-    def meanings(self) -> dict[str, str]:
-        """What each metric is, in words."""
+    def sketched(self) -> Sketch | None:
+        """The summary of the data that this result rests on, if it had data."""
         held = (self, *(getattr(self, each.name) for each in fields(self)))
         sketches = (each.sketch if isinstance(each, Experiment) else each for each in held)
-        metrics = next((each.metrics for each in sketches if isinstance(each, Sketch)), ())
+        return next((each for each in sketches if isinstance(each, Sketch)), None)
+
+    @property
+    def meanings(self) -> dict[str, str]:
+        """What each metric is, in words."""
+        metrics = self.sketched.metrics if self.sketched else ()
         return {each.metric.name: each.words for each in metrics if each.words}
 
     def _repr_html_(self) -> str:
         return self._rendered("notebook")
+
+    def with_details(self) -> Self:
+        """The same result, whose readouts show every table, as with ``details=True``."""
+        return replace(self, details=True)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON values: what ``--json`` prints."""

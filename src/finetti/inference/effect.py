@@ -178,6 +178,8 @@ class Verdict:
     """What to do, and why in plain words. ``arm`` is the one to ship.
 
     ``futile`` says that an undecided test is very unlikely to reach a verdict by its planned end.
+    ``leader`` is the arm that the reason speaks of, and ``losses`` the metrics on which an arm to
+    ship is shown to lose.
     """
 
     decision: Literal["ship", "do not ship", "undecided", "withheld"]
@@ -187,3 +189,5 @@ class Verdict:
     guardrails: tuple[GuardrailStatus, ...] = ()
     futile: bool = False
     progress: Progress | None = None
+    leader: str | None = field(default=None, repr=False)
+    losses: tuple[str, ...] = field(default=(), repr=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from finetti.inference.discoveries import mark_discoveries
@@ -10,10 +11,12 @@ from finetti.inference.standing import Finding, Standing, chance_of_verdict, sta
 from finetti.inference.stopping import Look, StoppingRule, units_seen
 from finetti.notes import chance_text
 from finetti.spec.inference import VerdictSpec
+from finetti.words import joined
 
 _BEST_FIRST = ("ship", "undecided", "do not ship")
 # Stopping once a verdict is less likely than this costs about a point of power.
 _FUTILE = 0.03
+_MOST_NAMED = 6
 
 
 def conclude(
@@ -21,9 +24,9 @@ def conclude(
 ) -> tuple[Verdict, list[Effect]]:
     """`judge`'s verdict, and the effects with their intervals, wins and losses by the same rule."""
     rule, units, standings = StoppingRule.of(spec), units_seen(effects), standings_of(effects, spec)
-    verdict = _verdict(effects, standings, spec, withheld)
-    if verdict.decision != "withheld":
+    if standings and not withheld:
         effects = mark_discoveries(effects, standings, rule)
+    verdict = _verdict(effects, standings, spec, withheld)
     return verdict, [rule.held(effect, units) for effect in effects]
 
 
@@ -53,13 +56,17 @@ def _verdict(
         reason = withheld or _nothing_to_judge(effects)
         return Verdict("withheld", reason, None, rule.sequential, guardrails)
     best = min(standings, key=_rank)
-    reason = f"{_case(best)}{_among(best, standings)}. {rule.promise}"
+    arm = best.effect.arm if best.decision == "ship" else None
+    losses = _losses(effects, arm)
+    sentences = [f"{_case(best)}{_among(best, standings)}."]
+    sentences += [f"But {arm} loses on {joined([*losses.values()], _MOST_NAMED)}."] * bool(losses)
+    reason = " ".join([*sentences, *_breaches(best, standings), rule.promise])
     progress, futile = _progress(standings, rule, units_seen(effects)), False
     if progress:
         futile = best.decision == "undecided" and (progress.p_verdict or 0.0) < _FUTILE
         reason += f" {_how_far(progress, futile=futile)}"
-    arm = best.effect.arm if best.decision == "ship" else None
-    return Verdict(best.decision, reason, arm, rule.sequential, guardrails, futile, progress)
+    facts = arm, rule.sequential, guardrails, futile, progress
+    return Verdict(best.decision, reason, *facts, leader=best.effect.arm, losses=tuple(losses))
 
 
 def _rank(standing: Standing) -> tuple[int, float]:
@@ -80,29 +87,74 @@ def _case(standing: Standing) -> str:
     against = f"{standing.effect.control} on {standing.effect.metric}"
     least = goal.hurdle.bound.bound
     wins = f"{against} by more than {abs(100 * least):.10g}%" if least else against
-    for rail in standing.guardrails:
-        if rail.status == "broken":
-            return f"{arm} breaks the guardrail {rail.hurdle.bound} {_certainty(rail)}"
+    if broken := _broken(standing):
+        also = f", and also {_bounds(broken[1:])}" if broken[1:] else ""
+        return f"{arm} breaks the guardrail {broken[0].hurdle.bound} {_certainty(broken[0])}{also}"
     if goal.status == "broken":
-        return f"{arm} {'does not beat' if least else 'is worse than'} {wins} {_certainty(goal)}"
+        verb = "does not beat" if least and not goal.is_uncapped else "is worse than"
+        return f"{arm} {verb} {against if goal.is_uncapped else wins} {_certainty(goal)}"
     if goal.p_kept is None:
         return f"Lift over {against} is undefined, so it cannot be held to --min-lift"
     if goal.status == "open":
         return f"The data do not show whether {arm} beats {wins} {_certainty(goal)}"
+    beats = f"{arm} beats {wins} {_certainty(goal)}"
     for rail in standing.guardrails:
         if rail.status == "open":
             doubt = "has no lift to test" if rail.p_kept is None else "is not shown to be kept"
-            return f"{arm} beats {wins}, but the guardrail {rail.hurdle.bound} {doubt}"
-    kept = ", ".join(str(rail.hurdle.bound) for rail in standing.guardrails)
-    return f"{arm} beats {wins}{f' and keeps {kept}' if kept else ''} {_certainty(goal)}"
+            return f"{beats}, but the guardrail {rail.hurdle.bound} {doubt}"
+    return f"{beats} and keeps {_bounds(standing.guardrails)}" if standing.guardrails else beats
+
+
+def _broken(standing: Standing) -> list[Finding]:
+    return [rail for rail in standing.guardrails if rail.status == "broken"]
+
+
+def _bounds(guardrails: Sequence[Finding]) -> str:
+    return joined([str(rail.hurdle.bound) for rail in guardrails], _MOST_NAMED)
+
+
+def _breaches(best: Standing, standings: Sequence[Standing]) -> list[str]:
+    """A sentence on the guardrails that the other arms break, if they do."""
+    others = (standing for standing in standings if standing is not best)
+    found = [f"{s.effect.arm} breaks {_bounds(_broken(s))}" for s in others if _broken(s)]
+    more = [f"{len(found) - _MOST_NAMED:,} more arms break one"] * (len(found) > _MOST_NAMED)
+    return [f"Ruled out: {'; '.join(found[:_MOST_NAMED] + more)}."] if found else []
+
+
+def _losses(effects: Sequence[Effect], arm: str | None) -> dict[str, str]:
+    """Each metric on which ``arm`` is shown to lose, with words for it and the loss."""
+    losses: dict[str, str] = {}
+    for effect in (e for e in effects if e.arm == arm and e.segment is None):
+        for each, version in ((effect, ""), (effect.uncapped, ", uncapped")):
+            if each and each.discovery == "loss":
+                size = f" ({each.lift.median:+,.1%}{version})" if each.lift else version
+                losses.setdefault(each.metric, each.metric + size)
+    return losses
 
 
 def _certainty(finding: Finding) -> str:
-    needed = _threshold(1 - finding.tail)
-    if finding.status == "open":
-        return f"(a verdict needs a chance of {needed})"
+    chance = finding.p_broken if finding.status == "broken" else finding.p_kept
     uncapped = "once the cap is taken off " if finding.is_uncapped else ""
-    return f"{uncapped}(with a chance above the {needed} needed)"
+    found = _beside(chance or 0.0, 1 - finding.tail)
+    return f"{uncapped}(chance {found}; a verdict needs {_threshold(1 - finding.tail)})"
+
+
+def _beside(chance: float, needed: float) -> str:
+    """A chance, with the digits to show which side of ``needed`` it is on.
+
+    >>> _beside(0.967, 0.975), _beside(0.97496, 0.975), _beside(1.0, 0.9995)
+    ('96.7%', '97.496%', '>99.99%')
+    """
+    bar, percent = float(_threshold(needed).removesuffix("%")), 100 * chance
+    for decimals in range(1, 13):
+        ceiling = 100 - 10.0**-decimals
+        shown = round(min(percent, ceiling), decimals)
+        is_vague = percent > ceiling and chance <= needed
+        if not is_vague and not math.isclose(shown, bar) and (shown > bar) == (chance > needed):
+            break
+    if decimals == 1 or decimals == 12:
+        return chance_text(chance)
+    return f"{'>' * (percent > ceiling)}{shown:.{decimals}f}%"
 
 
 def _threshold(chance: float) -> str:

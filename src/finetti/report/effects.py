@@ -12,14 +12,18 @@ from finetti.inference.experiment import counting_order
 from finetti.inference.unsound import UNSOUND
 from finetti.notes import Note
 from finetti.report import numbers, plots
-from finetti.report.document import Block, Figure, Grid, Heading, Notes, Text
-from finetti.report.parts import Units, shading
+from finetti.report.document import Bar, Block, Cell, Figure, Grid, Heading, Notes, Text
+from finetti.report.parts import Units, marked, shading
+from finetti.spec.guardrail import Guardrail
 from finetti.words import listed
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
+# A metric's effects with and without its cap, each after what their labels end in.
+_Versions = Sequence[tuple[str, Sequence[Effect]]]
 
 _NOTES_OF_A_KIND = 3
+_ARMS_IN_A_PLOT, _MOST_PLOTS = 5, 4
 # Notes without which the size of an effect would mislead.
 _CAVEATS = ("one_value_dominates", "few_events")
 
@@ -31,9 +35,11 @@ def worth(
     if effect is None or effect.difference is None or verdict.decision == "withheld":
         return []
     spell = units[effect.metric]
-    lift = f", a lift of {numbers.median(effect.lift, numbers.lift)}" if effect.lift else ""
+    kind = "an adjusted lift" if effect.variance_reduction else "a lift"
+    lift = f", {kind} of {numbers.median(effect.lift, numbers.lift)}" if effect.lift else ""
     estimate = (
-        f"Best estimate: {effect.arm} changes {effect.metric} by "
+        f"Best estimate: {effect.arm} changes {'capped ' * (effect.cap is not None)}"
+        f"{effect.metric} by "
         f"{numbers.median(effect.difference, spell.change)}{spell.per} "
         f"({numbers.level(level)} interval {numbers.interval(effect.difference, spell.change)})"
         f"{lift}."
@@ -45,24 +51,67 @@ def worth(
     return [" ".join([estimate, *(note.message for note in effect.notes if note.code in _CAVEATS)])]
 
 
-def lift_figure(effect: Effect, level: float) -> Figure:
-    """The plot of an effect's posterior."""
-    return Figure(shading(level), partial(plots.lift, effect))
+def asides(effects: Sequence[Effect], *, brief: bool = False) -> list[str]:
+    """What a reader must know of a metric, to read its overall effects."""
+    first = effects[0]
+    found = ["lower is better"] * first.lower_is_better
+    found += ["adjusted"] * (brief and any(effect.variance_reduction for effect in effects))
+    if first.cap is not None:
+        found.append("capped" if brief else numbers.capped(first.floor, first.cap))
+    return found
+
+
+def title_of(effects: Sequence[Effect]) -> str:
+    """A metric's name, with its `asides`."""
+    found = asides(effects)
+    return f"{effects[0].metric} ({', '.join(found)})" if found else effects[0].metric
+
+
+def bounds_on(metric: str, guardrails: Sequence[Guardrail]) -> list[float]:
+    """The lifts at which guardrails bound a metric."""
+    return [each.bound for each in guardrails if each.metric == metric]
+
+
+def lift_bars(effects: Sequence[Effect], guardrails: Sequence[Guardrail]) -> list[Bar | None]:
+    """One metric's lifts as bars, on a scale that also holds its guardrails."""
+    bounds = bounds_on(effects[0].metric, guardrails)
+    ends = [end for e in effects if e.lift for end in (e.lift.lower, e.lift.upper)]
+    reach = max(map(abs, [0.0, *ends, *bounds])) or 1.0
+    return [Bar(effect.lift, reach, bounds) if effect.lift else None for effect in effects]
+
+
+def lift_figures(
+    effects: Sequence[Effect], level: float, guardrails: Sequence[Guardrail]
+) -> Iterator[Figure]:
+    """One metric's posteriors, with its guardrails, and a few arms to a plot."""
+    bounds = bounds_on(effects[0].metric, guardrails)
+    known = [effect for effect in effects if effect.difference]
+    caption = shading(level)
+    if any(effect.variance_reduction for effect in known):
+        caption = f"After adjustment. {caption}"
+    count = -(-len(known) // _ARMS_IN_A_PLOT)
+    for at in range(min(count, _MOST_PLOTS)):
+        arms = known[at * len(known) // count : (at + 1) * len(known) // count]
+        yield Figure(caption, partial(plots.lift, arms, bounds=bounds), 2.6 + 0.1 * len(arms))
 
 
 def segment_blocks(
     effects: Sequence[Effect],
     level: float,
-    units: Mapping[str, Units],
+    units: Units,
     heterogeneity: Sequence[Heterogeneity],
 ) -> Iterator[Block]:
-    """The segments of each metric, column and arm, raw and shrunk."""
+    """One metric's segments in each column and arm, raw and shrunk."""
     differ = {(each.metric, each.by, each.arm): each.p_differ for each in heterogeneity}
     within = [effect for effect in effects if effect.segment is not None]
     for (metric, by, arm), segments in grouped(within, lambda e: (e.metric, e.by, e.arm)).items():
         yield Heading(f"{metric} by {by}: {arm} against {segments[0].control}")
-        segments.sort(key=lambda effect: counting_order(str(effect.segment)))
-        yield from _segments(segments, level, units[metric], differ.get((metric, by, arm)))
+        segments.sort(key=lambda e: (not _stands_out(e), counting_order(str(e.segment))))
+        yield from _segments(segments, level, units, differ.get((metric, by, arm)))
+
+
+def _stands_out(effect: Effect) -> bool:
+    return bool(effect.shrunk and effect.shrunk.differs)
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -73,15 +122,13 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return groups
 
 
-def overall_blocks(effects: Sequence[Effect], level: float, units: Units) -> Iterator[Block]:
+def overall_blocks(
+    effects: Sequence[Effect], level: float, units: Units, guardrails: Sequence[Guardrail]
+) -> Iterator[Block]:
     """One metric's arms against the control, and their notes."""
-    first = effects[0]
-    asides = ["lower is better"] if first.lower_is_better else []
-    asides += [] if first.cap is None else [numbers.capped(first.floor, first.cap)]
-    yield Heading(f"{first.metric} ({', '.join(asides)})" if asides else first.metric)
     versions = [("", effects), (", uncapped", [e.uncapped for e in effects if e.uncapped])]
     shown = [(suffix, arms) for suffix, arms in versions if arms]
-    yield _lifts(shown, level, units)
+    yield _lifts(shown, level, units, guardrails)
     if any(effect.shrunk for effect in effects):
         yield _shrunk_lifts(shown, level)
     if any(effect.difference for effect in effects):
@@ -92,28 +139,33 @@ def overall_blocks(effects: Sequence[Effect], level: float, units: Units) -> Ite
     yield attributed(remarks, everyone=len(effects))
 
 
-def _lifts(shown: Sequence[tuple[str, Sequence[Effect]]], level: float, units: Units) -> Grid:
-    rows = []
+def _lifts(shown: _Versions, level: float, units: Units, guardrails: Sequence[Guardrail]) -> Grid:
+    everything = [effect for _, effects in shown for effect in effects]
+    bars = iter(lift_bars(everything, guardrails))
+    rows: list[list[str | Cell]] = []
     for suffix, effects in shown:
-        first, spread = effects[0], min(map(_spread, effects))
-        control = numbers.count(first.n_control), units.value(first.observed_control, spread)
-        rows.append([first.control + suffix, *control, "", "", ""])
-        rows += [
-            [
-                effect.arm + suffix,
-                numbers.count(effect.n),
-                units.value(effect.observed, spread),
-                numbers.median(effect.lift, numbers.lift),
-                numbers.interval(effect.lift, numbers.lift),
-                numbers.chance(effect.p_better),
-            ]
-            for effect in effects
-        ]
+        first, spread = effects[0], min(map(spread_of, effects))
+        control = numbers.observed(first.observed_control, spread, units.value)
+        rows.append([first.control + suffix, numbers.count(first.n_control), control, "", "", ""])
+        for effect in effects:
+            lift = marked(Cell(numbers.median(effect.lift, numbers.lift)), effect.discovery)
+            interval = numbers.interval(effect.lift, numbers.lift)
+            rows.append(
+                [
+                    effect.arm + suffix,
+                    numbers.count(effect.n),
+                    numbers.observed(effect.observed, spread, units.value),
+                    lift,
+                    Cell(interval, tone=lift.tone, bar=next(bars)),
+                    numbers.chance(effect.p_better),
+                ]
+            )
+    name = "Adjusted lift" if any(effect.variance_reduction for effect in everything) else "Lift"
     interval = f"{numbers.level(level)} interval"
-    return Grid(["Arm", "Units", "Observed", "Lift", interval, "Chance better"], rows)
+    return Grid(["Arm", "Units", "Observed", name, interval, "Chance better"], rows)
 
 
-def _shrunk_lifts(shown: Sequence[tuple[str, Sequence[Effect]]], level: float) -> Grid:
+def _shrunk_lifts(shown: _Versions, level: float) -> Grid:
     rows = [
         [
             effect.arm + suffix,
@@ -127,14 +179,14 @@ def _shrunk_lifts(shown: Sequence[tuple[str, Sequence[Effect]]], level: float) -
     return Grid(["Arm", "Lift, shrunk by the past", f"{numbers.level(level)} interval"], rows)
 
 
-def _differences(shown: Sequence[tuple[str, Sequence[Effect]]], level: float, units: Units) -> Grid:
+def _differences(shown: _Versions, level: float, units: Units) -> Grid:
     rows = [
         [
             effect.arm + suffix,
             numbers.median(effect.difference, units.change),
             numbers.interval(effect.difference, units.change),
-            numbers.loss(effect.expected_loss, _spread(effect) / 1000, units.change),
-            numbers.loss(effect.expected_loss_control, _spread(effect) / 1000, units.change),
+            numbers.loss(effect.expected_loss, spread_of(effect) / 1000, units.change),
+            numbers.loss(effect.expected_loss_control, spread_of(effect) / 1000, units.change),
         ]
         for suffix, effects in shown
         for effect in effects
@@ -157,7 +209,7 @@ def _remarks(effect: Effect) -> Iterator[Note]:
     if effect.p_equal is not None and effect.p_equal >= 0.001:
         tie = numbers.chance(effect.p_equal)
         yield Note("tie", f"The chance of an exact tie is {tie}; half of it counts as better.")
-    if effect.variance_reduction is not None:
+    if effect.variance_reduction:
         share = f"{effect.variance_reduction:.1%}"
         yield Note("adjusted", f"Adjusting removed {share} of the difference's variance.")
     if effect.monte_carlo_error is not None:
@@ -194,7 +246,7 @@ def _segments(
 def _heterogeneity(effects: Sequence[Effect], p_differ: float, level: float) -> str:
     mixed = len({effect.shrunk.scale for effect in effects if effect.shrunk}) > 1
     among = "the segments that have a lift" if mixed else "segments"
-    if apart := [str(e.segment) for e in effects if e.shrunk and e.shrunk.differs]:
+    if apart := [str(e.segment) for e in effects if _stands_out(e)]:
         return f"Effects differ between {among}. Standing out: {listed(apart)}."
     if p_differ > level:
         return f"Effects differ between {among}, though no one segment stands out."
@@ -216,5 +268,6 @@ def attributed(remarks: Sequence[tuple[str, Note]], everyone: int) -> Notes:
     return Notes(notes)
 
 
-def _spread(effect: Effect) -> float:
+def spread_of(effect: Effect) -> float:
+    """The width of the difference's interval, if it has one."""
     return effect.difference.upper - effect.difference.lower if effect.difference else 0.0

@@ -10,9 +10,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from finetti.commands.result import Result
-from finetti.records import plain
 from finetti.report.document import (
     Block,
+    Cell,
+    Code,
     Document,
     Facts,
     Grid,
@@ -22,7 +23,6 @@ from finetti.report.document import (
     Text,
     printable,
 )
-from finetti.spec.base import spelling
 
 # Characters with a meaning anywhere in a line, and what opens a list or a rule at its start.
 _MARKUP = re.compile(
@@ -32,31 +32,18 @@ _MARKUP = re.compile(
 
 def to_markdown(document: Document) -> str:
     """The document without its figures, as GitHub-flavoured Markdown."""
-    parts = [f"# {_escaped(document.title)}", *map(_markdown, document.blocks)]
-    parts += map(_markdown, closing(document))
+    blocks = [Facts(document.about), *document.unfolded(), *closing(document)]
+    parts = [f"# {_escaped(document.title)}", *map(_markdown, blocks)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def closing(document: Document) -> list[Block]:
-    """The method and the settings, with which a saved readout ends."""
+    """The method and how to repeat the run, with which a saved readout ends."""
     from importlib.metadata import version
 
-    given = plain(document.settings).items()
-    settings = {spelling(k): _setting(value) for k, value in given if value not in (None, [], {})}
-    method = [Text(document.method)] if document.method else []
-    return [
-        Heading("Method and settings"),
-        *method,
-        Facts(settings | {"finetti": version("finetti")}),
-    ]
-
-
-def _setting(value: Any) -> str:
-    if isinstance(value, list):
-        return ", ".join(map(_setting, value))
-    if isinstance(value, dict):
-        return "; ".join(f"{name} = {_setting(item)}" for name, item in value.items())
-    return str(value)
+    method: list[Block] = [Heading("Method"), Text(document.method)] if document.method else []
+    repeat = [Heading("To repeat this"), *document.repeat] if document.repeat else []
+    return [*method, *repeat, Facts({"finetti": version("finetti")})]
 
 
 def to_json(result: Result) -> str:
@@ -95,11 +82,20 @@ def _markdown(block: Block) -> str:
             return _bullets(f"{name}: {value}" for name, value in block.items.items())
         case Notes():
             return _bullets(block.messages)
+        case Code():
+            fence = "`" * max(map(len, ["``", *re.findall("`+", block.text)])) + "`"
+            return f"{fence}{block.language}\n{block.text}\n{fence}"
         case Grid():
             rule = [":--" if i < block.labels else "--:" for i in range(len(block.columns))]
-            header, *body = (list(map(_escaped, row)) for row in [block.columns, *block.rows])
+            header, *body = (list(map(_in_table, row)) for row in block.cells)
             return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *body])
     return ""
+
+
+def _in_table(cell: Cell) -> str:
+    mark = cell.mark and f"**{_escaped(cell.mark)}**"
+    below = cell.below and f"({_escaped(cell.below)})"
+    return " ".join(filter(None, [mark, _escaped(cell.text), below]))
 
 
 def _bullets(items: Iterable[str]) -> str:

@@ -37,6 +37,16 @@ def number(value: float | None, spread: float = 0.0) -> str:
     return f"{value:.{digits - 1}e}"
 
 
+def observed(value: float | None, spread: float, spell: Format = number) -> str:
+    """A value in the data, to five digits or more, so that it can be held against a dashboard.
+
+    >>> observed(550.8912, spread=300), observed(0.19, 0.05, rate)
+    ('550.89', '19.000%')
+    """
+    finest = abs(value or 0.0) / 100
+    return spell(value, min(spread or finest, finest))
+
+
 def signed(value: float | None, spread: float = 0.0) -> str:
     """A change, always with its sign."""
     return _plus(number(value, spread), value)
@@ -87,6 +97,11 @@ def chance(value: float | None, spread: float = 0.0) -> str:
     if value is None or math.isnan(value):
         return ABSENT
     return chance_text(value)
+
+
+def many(n: float, noun: str) -> str:
+    """A count with its noun, as in "1 day" and "1,200 days"."""
+    return f"{count(n)} {noun}{'s' * (n != 1)}"
 
 
 def level(value: float) -> str:

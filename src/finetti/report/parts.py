@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from finetti.commands.result import Result
 from finetti.inference.allocation import ALARM
-from finetti.inference.effect import SampleRatio, Verdict
-from finetti.notes import Note
+from finetti.inference.effect import GuardrailStatus, SampleRatio, Verdict
 from finetti.report import numbers
-from finetti.report.document import Block, Facts, Grid, Heading, Lead, Notes, Tone
+from finetti.report.document import Block, Cell, Facts, Grid, Heading, Lead, Notes, Tone
 from finetti.sketching.model import MetricSketch, RowCount, Sketch
+from finetti.words import joined
 
 _TONES: dict[str, Tone] = {"ship": "good", "do not ship": "bad", "withheld": "warning"}
+_MARKS: dict[str, tuple[str, Tone]] = {
+    "win": ("win", "good"),
+    "loss": ("LOSS", "bad"),
+    "kept": ("kept", "good"),
+    "broken": ("BROKEN", "bad"),
+    "open": ("open", "warning"),
+}
+_LOSSES_IN_A_HEADLINE = 2
 _UNUSUAL = 0.05
+_ONE_LINE = 72
+MEASURED = Heading("What was measured")
 _UNSEEN = "so units lost from one arm would go unseen."
 _UNCHECKED = {
     "unknown": f"Not checked, since the plan is unknown, {_UNSEEN}",
@@ -49,7 +60,33 @@ def verdict_lead(verdict: Verdict, *details: str) -> Lead:
     headline = "No verdict" if verdict.decision == "withheld" else verdict.decision.capitalize()
     if verdict.decision == "ship" and verdict.arm is not None:
         headline += f" {verdict.arm}"
-    return Lead(headline, (verdict.reason, *details), _TONES.get(verdict.decision, "neutral"))
+    tone = _TONES.get(verdict.decision, "neutral")
+    if verdict.losses:
+        headline += f", but it harms {joined(verdict.losses, _LOSSES_IN_A_HEADLINE)}"
+        tone = "warning"
+    if verdict.futile:
+        headline += ", and unlikely to change"
+    return Lead(headline, (verdict.reason, *details), tone)
+
+
+def marked(cell: Cell, finding: str | None) -> Cell:
+    """The cell with the word and tone for an effect's discovery or a guardrail's status."""
+    mark, tone = _MARKS[finding] if finding else ("", "neutral")
+    return replace(cell, mark=mark, tone=tone)
+
+
+def guardrail_blocks(verdict: Verdict) -> list[Block]:
+    """Each guardrail's status in each arm."""
+    rails: dict[str, dict[str, GuardrailStatus]] = {}
+    for each in verdict.guardrails:
+        rails.setdefault(each.guardrail, {})[each.arm] = each
+    rows: list[list[str | Cell]] = [
+        [rail, *(marked(Cell(numbers.chance(g.chance)), g.status) for g in arms.values())]
+        for rail, arms in rails.items()
+    ]
+    columns = ["Guardrail", *dict.fromkeys(each.arm for each in verdict.guardrails)]
+    heading = Heading("Guardrails, with the chance that each is kept")
+    return [heading, Grid(columns, rows)] if rows else []
 
 
 def shading(level: float) -> str:
@@ -57,20 +94,42 @@ def shading(level: float) -> str:
     return f"The median, with the {numbers.level(level)} interval shaded."
 
 
-def checks(
-    rows: RowCount | None, notes: Sequence[Note], sample_ratio: SampleRatio | None = None
-) -> list[Block]:
-    """The health checks and general notes with which a readout ends."""
+def meanings(result: Result) -> list[Block]:
+    """What each metric is, in words."""
+    return [MEASURED, Facts(words)] if (words := result.meanings) else []
+
+
+def ending(result: Result) -> list[Block]:
+    """What most readouts end with."""
+    return [*checks(result), *meanings(result)]
+
+
+def checks(result: Result) -> list[Block]:
+    """The health checks, in one line if they all pass, and the result's own notes."""
+    rows: RowCount | None = getattr(result, "rows", None)
+    ratio: SampleRatio | None = getattr(result, "sample_ratio", None)
+    # The account of rows says all that their note does.
+    notes = Notes([note for note in getattr(result, "notes", ()) if note.code != "rows_left_out"])
     if rows is None:
-        return [Notes(notes)]
-    facts = split_check(sample_ratio), row_account(rows)
-    return [Heading("Checks"), *facts, *_phases(sample_ratio), Notes(notes)]
+        return [notes]
+    account = row_account(rows, result.sketched)
+    if ratio is None:
+        return [Facts({"Rows": account}), notes]
+    if ratio.p_value is None or ratio.p_value < _UNUSUAL or not ratio.passed or ratio.phases:
+        facts = split_check(ratio), Facts({"Rows": account})
+        return [Heading("Checks"), *facts, *_phases(ratio), notes]
+    split = f"{'planned' if ratio.planned else 'even'} split (p = {ratio.p_value:.2f})"
+    verdict: Verdict | None = getattr(result, "verdict", None)
+    if verdict and verdict.decision == "withheld":
+        return [Facts({"Split": f"Fits the {split}.", "Rows": account}), notes]
+    line = f"Passed: {split}; {account.replace(' read', ' rows read', 1)}"
+    if any(rows.left_out.values()) or len(line) > _ONE_LINE:
+        return [Facts({"Checks": f"Passed: {split}.", "Rows": account}), notes]
+    return [Facts({"Checks": line}), notes]
 
 
-def split_check(check: SampleRatio | None) -> Facts:
+def split_check(check: SampleRatio) -> Facts:
     """The arms' shares of the units, and whether chance explains them."""
-    if check is None:
-        return Facts({})
     total = sum(check.observed.values())
     shares = ", ".join(f"{numbers.rate(n / total)} in {arm}" for arm, n in check.observed.items())
     if check.p_value is None:
@@ -84,8 +143,8 @@ def split_check(check: SampleRatio | None) -> Facts:
     return Facts({"Split": f"{finding} ({p_value}): {shares}."})
 
 
-def _phases(check: SampleRatio | None) -> list[Grid]:
-    if check is None or not check.phases:
+def _phases(check: SampleRatio) -> list[Grid]:
+    if not check.phases:
         return []
     rows = []
     for phase in check.phases:
@@ -95,13 +154,16 @@ def _phases(check: SampleRatio | None) -> list[Grid]:
     return [Grid(["Phase from", "Units", *check.phases[0].units], rows)]
 
 
-def row_account(rows: RowCount) -> Facts:
-    """The rows that were read, used and left out.
+def row_account(rows: RowCount, sketch: Sketch | None = None) -> str:
+    """The rows that were read, used and left out, and the units if they are not as many.
 
-    >>> row_account(RowCount(1200, 1190, {"no arm": 10})).items["Rows"]
+    >>> row_account(RowCount(1200, 1190, {"no arm": 10}))
     '1,200 read, 1,190 used. Left out: 10 (no arm).'
     """
     left_out = ", ".join(f"{numbers.count(n)} ({why})" for why, n in rows.left_out.items() if n)
     used = "all" if rows.used == rows.read else numbers.count(rows.used)
-    account = f"{numbers.count(rows.read)} read, {used} used."
-    return Facts({"Rows": f"{account} Left out: {left_out}." if left_out else account})
+    account = f"{numbers.count(rows.read)} read, {used} used"
+    if sketch and (units := sum(sketch.units.values())) != rows.used:
+        noun = "cluster" if sketch.settings.get("cluster") else "unit"
+        account += f", for {numbers.many(units, noun)}"
+    return f"{account}. Left out: {left_out}." if left_out else f"{account}."

@@ -8,14 +8,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
+from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
 
 from finetti.report.document import (
     Block,
+    Cell,
+    Code,
     Document,
     Facts,
-    Figure,
     Grid,
     Heading,
     Lead,
@@ -28,20 +30,38 @@ WIDTH = 80
 # An option stays with its quoted value, so that it can be pasted.
 _WORD = re.compile(r"""--[a-z-]+ (?:"[^"]*"|'[^']*')+\S*|\S+""")
 _GAP = 2
-_NARROWEST_LABEL = 14
+# A label is wrapped down to the first of these, or the second to keep a scorecard in one piece.
+_NARROW_LABEL, _NARROWEST_LABEL = 14, 10
 _BOLD = "1"
 _STYLES = {"good": "1;32", "bad": "1;31", "warning": "1;33", "neutral": _BOLD}
+
+
+class _Lines(NamedTuple):
+    """A cell as the terminal shows it."""
+
+    lines: Sequence[str]
+    style: str = ""
+
+    @classmethod
+    def of(cls, cell: Cell, terse: bool, colour: bool) -> _Lines:
+        below = cell.terse if terse and cell.terse else cell.below
+        first = " ".join(filter(None, [cell.mark, cell.text]))
+        style = _STYLES[cell.tone] if colour and cell.tone != "neutral" else ""
+        return cls([first, below] if below else [first], style)
+
+    @property
+    def longest(self) -> int:
+        return max(cell_len(printable(line)) for line in self.lines)
+
+    @property
+    def longest_word(self) -> int:
+        return max(map(cell_len, [*self.lines[0].split(), *self.lines[1:]]), default=0)
 
 
 def to_text(document: Document, *, colour: bool = False, width: int = WIDTH) -> str:
     """The document's text, with escape sequences only if ``colour``."""
     lines: list[str] = []
-    blocks: list[Block] = []
-    for block in document.blocks:
-        if isinstance(block, Facts) and blocks and isinstance(blocks[-1], Facts):
-            blocks[-1] = Facts({**blocks[-1].items, **block.items})
-        elif not isinstance(block, Figure):
-            blocks.append(block)
+    blocks = document.unfolded()
     for before, block in zip([None, *blocks], blocks, strict=False):
         new = list(_lines(block, width, colour))
         joined = isinstance(before, Heading) and not isinstance(block, Lead)
@@ -51,7 +71,7 @@ def to_text(document: Document, *, colour: bool = False, width: int = WIDTH) -> 
 
 def _lines(block: Block, width: int, colour: bool) -> Iterator[str]:
     def styled(text: str, style: str) -> list[str]:
-        return [f"\x1b[{style}m{line}\x1b[0m" if colour else line for line in _wrap(text, width)]
+        return [_painted(line, style if colour else "") for line in _wrap(text, width)]
 
     match block:
         case Lead():
@@ -67,8 +87,10 @@ def _lines(block: Block, width: int, colour: bool) -> Iterator[str]:
             yield from _hanging([(f"{k}:", value) for k, value in block.items.items()], width)
         case Notes():
             yield from _hanging([("*", message) for message in block.messages], width)
+        case Code():
+            yield from (f"  {line}" for line in block.text.splitlines())
         case Grid():
-            yield from _table(block, width)
+            yield from _table(block, width, colour)
 
 
 def _wrap(text: str, width: int) -> list[str]:
@@ -85,61 +107,88 @@ def _wrap(text: str, width: int) -> list[str]:
     return lines
 
 
+def _painted(text: str, style: str) -> str:
+    return f"\x1b[{style}m{text}\x1b[0m" if style else text
+
+
 def _row(
-    cells: Sequence[str], widths: Sequence[int], labels: int, gap: int = _GAP, *, low: bool = False
+    cells: Sequence[_Lines],
+    widths: Sequence[int],
+    labels: int,
+    gap: int = _GAP,
+    *,
+    low: bool = False,
 ) -> list[str]:
     """Cells side by side, wrapped to their widths. Short ones sit at the bottom if ``low``."""
     order = -1 if low else 1
-    columns = [_wrap(cell, width)[::order] for cell, width in zip(cells, widths, strict=True)]
+    columns = [
+        [part for line in cell.lines for part in _wrap(line, width)][::order]
+        for cell, width in zip(cells, widths, strict=True)
+    ]
     return [
-        (" " * gap).join(_padded(text, widths[i], i < labels) for i, text in enumerate(line))
+        (" " * gap).join(
+            _padded(text, widths[i], i < labels, cells[i].style) for i, text in enumerate(line)
+        )
         for line in zip_longest(*columns, fillvalue="")
     ][::order]
 
 
-def _padded(text: str, width: int, left: bool) -> str:
+def _padded(text: str, width: int, left: bool, style: str) -> str:
     padding = " " * (width - cell_len(text))
-    return text + padding if left else padding + text
+    return _painted(text, style) + padding if left else padding + _painted(text, style)
 
 
 def _hanging(items: Sequence[tuple[str, str]], width: int) -> Iterator[str]:
     indent = min(width // 2, max((cell_len(printable(name)) for name, _ in items), default=0))
     for item in items:
-        yield from _row(item, [indent, width - indent - 1], labels=2, gap=1)
+        cells = [_Lines([text]) for text in item]
+        yield from _row(cells, [indent, width - indent - 1], labels=2, gap=1)
 
 
-def _table(table: Grid, width: int) -> Iterator[str]:
+def _table(table: Grid, width: int, colour: bool) -> Iterator[str]:
     """The table, in several parts that repeat its labels if its numbers do not fit in one."""
-    needs = [
-        max(map(cell_len, [*name.split(), *(printable(row[i]) for row in table.rows), " "]))
-        for i, name in enumerate(table.columns)
-    ]
-    labels = list(range(table.labels))
-    room = width + _GAP - sum(min(needs[i], _NARROWEST_LABEL) + _GAP for i in labels)
-    parts: list[list[int]] = [[]]
-    for i in range(table.labels, len(needs)):
-        if parts[-1] and sum(needs[j] + _GAP for j in [*parts[-1], i]) > room:
-            parts.append([])
-        parts[-1].append(i)
+    cells = table.cells
+    for terse in (False, True):
+        header, *rows = ([_Lines.of(cell, terse, colour) for cell in row] for row in cells)
+        needs = [
+            max(1, name.longest_word, *(row[i].longest for row in rows))
+            for i, name in enumerate(header)
+        ]
+        if sum(needs) + _GAP * (len(needs) - 1) <= width:
+            break
+    labels, parts = list(range(table.labels)), _parts(needs, table.labels, width, _NARROW_LABEL)
+    if any(cell.terse for row in cells for cell in row):
+        parts = min(parts, _parts(needs, table.labels, width, _NARROWEST_LABEL), key=len)
     for place, part in enumerate(parts):
         shown = labels + part
-        header = [table.columns[i] for i in shown]
-        widths = _widths(header, [needs[i] for i in shown], table.labels, width)
+        names = [header[i] for i in shown]
+        widths = _widths(names, [needs[i] for i in shown], table.labels, width)
         yield from [""] if place else []
-        yield from _row(header, widths, table.labels, low=True)
-        yield from _row(["-" * each for each in widths], widths, table.labels)
-        for row in table.rows:
+        yield from _row(names, widths, table.labels, low=True)
+        yield from _row([_Lines(["-" * each]) for each in widths], widths, table.labels)
+        for row in rows:
             yield from _row([row[i] for i in shown], widths, table.labels)
 
 
-def _widths(header: Sequence[str], needs: Sequence[int], labels: int, width: int) -> list[int]:
+def _parts(needs: Sequence[int], labels: int, width: int, narrowest: int) -> list[list[int]]:
+    """The columns of numbers, in runs that fit beside the labels."""
+    room = width + _GAP - sum(min(need, narrowest) + _GAP for need in needs[:labels])
+    parts: list[list[int]] = [[]]
+    for i in range(labels, len(needs)):
+        if parts[-1] and sum(needs[j] + _GAP for j in [*parts[-1], i]) > room:
+            parts.append([])
+        parts[-1].append(i)
+    return parts
+
+
+def _widths(header: Sequence[_Lines], needs: Sequence[int], labels: int, width: int) -> list[int]:
     """Wrap headers first, then labels, and a number only if nothing else is left to wrap."""
     columns = range(len(header))
-    widths = [min(width, max(needs[i], cell_len(printable(header[i])))) for i in columns]
+    widths = [min(width, max(needs[i], header[i].longest)) for i in columns]
     while sum(widths) > max(width - _GAP * (len(header) - 1), 2 * len(header)):
         headers = [i for i in columns if widths[i] > needs[i]]
         words = [i for i in columns[:labels] if widths[i] > _NARROWEST_LABEL]
         widths[max(headers or words or columns, key=widths.__getitem__)] -= 1
     # A header that has wrapped may need less than it was left with.
-    lines = [max(map(cell_len, ["", *_wrap(header[i], widths[i])])) for i in columns]
-    return [min(widths[i], max(needs[i], lines[i])) for i in columns]
+    wrapped = [[p for line in header[i].lines for p in _wrap(line, widths[i])] for i in columns]
+    return [min(widths[i], max([needs[i], *map(cell_len, wrapped[i])])) for i in columns]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from finetti.commands.compare import Comparison
@@ -11,10 +11,9 @@ from finetti.inference.novelty import Trend
 from finetti.inference.stopping import StoppingRule
 from finetti.report import numbers, plots
 from finetti.report.document import Block, Figure, Grid, Heading, Text
-from finetti.report.effects import grouped
+from finetti.report.effects import bounds_on, grouped
 from finetti.report.parts import Units
 
-_PLOTTED_METRICS = 6
 # A longer timeline shows its last week day by day, and evenly spaced days before that.
 _MOST_DAYS, _LAST_DAYS = 45, 7
 _ONE_LOOK = (
@@ -23,29 +22,31 @@ _ONE_LOOK = (
 )
 
 
-def timeline_blocks(result: Comparison, units: Mapping[str, Units]) -> Iterator[Block]:
-    """Each metric day by day, and then by the time since exposure."""
+def timeline_blocks(
+    result: Comparison, metric: str, units: Units, *, plotted: bool
+) -> Iterator[Block]:
+    """One metric day by day, and then by the time since exposure."""
+    if not (days := [effect for effect in result.timeline if effect.metric == metric]):
+        return
     rule = StoppingRule.of(result.experiment.spec)
-    aged = grouped(result.since_exposure, lambda effect: effect.metric)
-    trends = grouped(result.trends, lambda trend: trend.metric)
     shown = _shown(list(dict.fromkeys(effect.date for effect in result.timeline)))
     band = f"with its {numbers.level(rule.level)} interval shaded."
-    for at, (metric, days) in enumerate(grouped(result.timeline, lambda e: e.metric).items()):
-        yield Heading(f"{metric}, day by day")
-        if at == 0:
-            yield Text(_reading(rule, is_thinned=any(e.date not in shown for e in days)))
-        if at < _PLOTTED_METRICS and any(effect.difference for effect in days):
-            yield Figure(f"The effect up to each day, {band}", partial(plots.timeline, days))
-        rows = [(effect.date, effect) for effect in days if effect.date in shown]
-        yield _grid("Up to", rows, rule, units[metric])
-        if spans := [effect for effect in aged.get(metric, ()) if effect.difference]:
-            yield Heading(f"{metric}, by days since exposure")
-            yield from (Text(_trend(trend)) for trend in trends.get(metric, ()))
-            if at < _PLOTTED_METRICS:
-                caption = f"The effect in each span after exposure, {band}"
-                yield Figure(caption, partial(plots.since_exposure, spans))
-            rows_by_age = [(f"{e.from_day} to {e.to_day}", e) for e in spans]
-            yield _grid("Days", rows_by_age, rule, units[metric])
+    yield Heading(f"{metric}, day by day")
+    if metric == result.timeline[0].metric:
+        yield Text(_reading(rule, is_thinned=any(e.date not in shown for e in days)))
+    if plotted and any(effect.difference for effect in days):
+        bounds = bounds_on(metric, result.experiment.spec.guardrails)
+        draw = partial(plots.timeline, days, bounds=bounds)
+        yield Figure(f"The effect up to each day, {band}", draw)
+    yield _grid("Up to", [(e.date, e) for e in days if e.date in shown], rule, units)
+    if spans := [e for e in result.since_exposure if e.metric == metric and e.difference]:
+        yield Heading(f"{metric}, by days since exposure")
+        trends = (_trend(trend) for trend in result.trends if trend.metric == metric)
+        yield from (Text(words) for words in trends if words not in trend_warnings(result))
+        if plotted:
+            caption = f"The effect in each span after exposure, {band}"
+            yield Figure(caption, partial(plots.since_exposure, spans))
+        yield _grid("Days", [(f"{e.from_day} to {e.to_day}", e) for e in spans], rule, units)
 
 
 def trend_warnings(result: Comparison) -> list[str]:

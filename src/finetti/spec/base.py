@@ -137,7 +137,7 @@ class Spec:
         for name, each in self.options().items():
             if each.record == "always" or (each.record != "never" and name in self.typed):
                 value = self.typed[name] if each.record == "typed" else getattr(self, name)
-                settings[name] = _as_json(value)
+                settings[name] = as_json(value)
         return settings
 
     def check(self) -> None:
@@ -193,11 +193,12 @@ def _default(option: Option[Any, Any]) -> Any:
     return option.default() if callable(option.default) else option.default
 
 
-def _as_json(value: object) -> Any:
+def as_json(value: object) -> Any:
+    """An option's value in JSON's types, or else as its text."""
     if isinstance(value, Mapping):
-        return {key: _as_json(item) for key, item in value.items()}
+        return {key: as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_as_json(item) for item in value]
+        return [as_json(item) for item in value]
     if hasattr(value, "tolist"):
         return value.tolist()
     return value if isinstance(value, str | int | float | None) else str(value)

@@ -18,7 +18,7 @@ from finetti.spec.inference import (
     VerdictSpec,
 )
 from finetti.spec.measuring import MeasureSpec, Role
-from finetti.spec.output import ConfigSpec, SaveSpec
+from finetti.spec.output import ConfigSpec, DetailSpec, SaveSpec
 from finetti.spec.simulation import GoalSpec, TrialSpec
 
 _ONE_POPULATION = {
@@ -32,8 +32,8 @@ _NO_TIMELINE = {"daily": "For results day by day, use compare."}
 _NO_DRAWS = {"draws": "For more simulated experiments, give --runs."}
 
 
-class DemoSpec(Spec):
-    """See two readouts: a real clinical trial and a simulated shop experiment.
+class DemoSpec(DetailSpec):
+    """See a simulated shop go from raw events to a verdict, and a real trial.
 
     For example:
       finetti demo
@@ -58,7 +58,7 @@ class DescribeSpec(ConfigSpec, IntervalSpec, MeasureSpec):
     )
 
 
-class CompareSpec(ConfigSpec, PastSpec, TimelineSpec, VerdictSpec, MeasureSpec):
+class CompareSpec(DetailSpec, ConfigSpec, PastSpec, TimelineSpec, VerdictSpec, MeasureSpec):
     """What did the treatment do? Each arm against the control, and a verdict.
 
     The first metric decides the verdict.

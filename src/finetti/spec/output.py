@@ -42,6 +42,14 @@ class PrintSpec(Spec):
             raise OptionError(f"Give only one of {flag(forms[0])} and {flag(forms[1])}.")
 
 
+class DetailSpec(Spec):
+    """Output."""
+
+    details: Switch = Option(
+        switch, "Print every table, below the scorecard.", default=False, record="never"
+    )
+
+
 class ConfigSpec(Spec):
     """Options in a file."""
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from finetti.errors import DataError, OptionError
 from finetti.inference.effect import Effect, GuardrailStatus
+from finetti.inference.estimate import Estimate
 from finetti.inference.experiment import Experiment
 from finetti.inference.forecast.arm_means import ArmMean
 from finetti.inference.forecast.informed import FROM_PAST
@@ -34,6 +35,8 @@ class Action:
     ----------
     expected_gain
         The expected utility less the control's, or less the first of your own actions'.
+    gain
+        The posterior of that gain, for all units together.
     expected_loss
         What this is expected to give up against whichever action is truly best; None for one that
         cannot be chosen.
@@ -53,6 +56,7 @@ class Action:
     break_even_cost: float | None = None
     monte_carlo_error: float | None = None
     notes: tuple[Note, ...] = ()
+    gain: Estimate | None = None
 
 
 def best_of(actions: Sequence[Action]) -> Action | None:
@@ -76,6 +80,8 @@ def arm_actions(
             posteriors = kind_of(metric).rivals(list(arms), effects[0].place, spec)
         unkept = [each for each in guardrails if each.status != "kept"]
         valued = _valued(arms, [each.tabulated for each in posteriors], stakes, unkept)
+        for effect in (e for e in effects if e.arm in valued and not e.place):
+            valued[effect.arm] = replace(valued[effect.arm], gain=_gain(effect, stakes))
     notes = {effect.arm: effect.notes for effect in effects}
     found = [valued.get(arm, Action(arm)) for arm in (effects[0].control, *notes)]
     return [replace(a, notes=(*a.notes, *notes.get(a.arm, ()))) for a in found]
@@ -109,8 +115,9 @@ def own_actions(
             expected_loss=float(np.mean(ceiling - row)),
             p_best=float(won.mean()),
             monte_carlo_error=float(np.std(row - values[0])) / math.sqrt(spec.draws),
+            gain=Estimate.of(CdfTable.discrete(row - values[0]), spec.level) if at else None,
         )
-        for action, row, won in zip(choices, values, wins, strict=True)
+        for at, (action, row, won) in enumerate(zip(choices, values, wins, strict=True))
     ]
 
 
@@ -129,6 +136,18 @@ def _means_by_arm(
         return {}
     control = max((pair[1] for pair in pairs.values()), key=lambda o: o.posterior.tabulated.sd)
     return {effects[0].control: control} | {arm: pair[0] for arm, pair in pairs.items()}
+
+
+def _gain(effect: Effect, stakes: Stakes) -> Estimate | None:
+    """The effect's own interval, which follows the stopping rule, in money."""
+    change, scale = effect.difference, stakes.units * stakes.worth
+    if effect.shrunk and effect.posterior_control:
+        change, scale = effect.shrunk.estimate, scale * abs(effect.posterior_control.tabulated.mean)
+    if change is None:
+        return None
+    outlay, table = stakes.outlay(effect.arm) - stakes.outlay(effect.control), change.tabulated
+    ends = sorted(scale * end - outlay for end in (change.lower, change.median, change.upper))
+    return Estimate(ends[1], ends[0], ends[2], rescaled(table, scale, scale * table.mean - outlay))
 
 
 def _valued(

@@ -28,6 +28,8 @@ class Total:
     expected_difference
         The expected gap between the totals. Under the default prior it is the observed
         difference times the units.
+    expected_control
+        The control's expected total, from which that gap is counted.
     p_better
         The chance that the arm's total is the better one. Ties count half.
     units, by, segment
@@ -46,6 +48,7 @@ class Total:
     by: str | None = None
     segment: str | None = None
     notes: tuple[Note, ...] = ()
+    expected_control: float | None = None
 
 
 def predicted_total(metric: MetricSketch, effect: Effect, units: int, spec: VerdictSpec) -> Total:
@@ -79,5 +82,6 @@ def predicted_total(metric: MetricSketch, effect: Effect, units: int, spec: Verd
         total_control=c,
         total_difference=Estimate.of(Rounded(contrast.difference), spec.level),
         expected_difference=units * (arm.expected - control.expected),
+        expected_control=units * (control.origin + control.expected),
         p_better=1 - contrast.p_greater if effect.lower_is_better else contrast.p_greater,
     )

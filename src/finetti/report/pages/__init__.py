@@ -1,28 +1,63 @@
 """One module for each command, whose ``page(result)`` says what the readout holds."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
+from pathlib import PurePath
 
 from finetti.commands.result import Result
-from finetti.data.urls import public_name
-from finetti.report.document import Block, Document, Facts, Heading
+from finetti.report import numbers
+from finetti.report.document import Block, Document, Lead, Notes
+from finetti.report.repeat import repeat_blocks
+from finetti.words import joined
 
-CHECKS = Heading("Checks")
+_SENTENCE_END = re.compile(r"(?<=\.) ")
+_MOST_FILES = 6
 
 
 def page_of(result: Result) -> Document:
     """The readout of a result. Only its own command's module is loaded."""
     document: Document = import_module(f"{__name__}.{result.command}").page(result)
-    # A readout gets passed around, so it names no password and no folder.
-    names = list(map(public_name, result.sources))
-    settings = {"command": result.command, "data": names, **document.settings}
-    return replace(document, blocks=_with_meanings(document.blocks, result), settings=settings)
+    name = _experiment(result)
+    return replace(
+        document,
+        title=f"{name}: {document.title}" if name else document.title,
+        blocks=_said_once(document.blocks),
+        about=_about(result),
+        repeat=repeat_blocks(result.call) if result.call else (),
+        details=result.details,
+    )
 
 
-def _with_meanings(blocks: Sequence[Block], result: Result) -> Sequence[Block]:
-    """Say what each metric is, ahead of the checks."""
-    if not (meanings := result.meanings):
-        return blocks
-    at = blocks.index(CHECKS) if CHECKS in blocks else len(blocks)
-    return [*blocks[:at], Heading("What was measured"), Facts(meanings), *blocks[at:]]
+def _experiment(result: Result) -> str | None:
+    """The name that its sketch was given, or else that of its experiment file."""
+    if result.sketched and len(result.sketched.experiments) == 1:
+        return result.sketched.experiments[0]
+    return PurePath(result.call.config).stem if result.call and result.call.config else None
+
+
+def _about(result: Result) -> dict[str, str]:
+    about, call, sketch = {}, result.call, result.sketched
+    if call and (names := list(dict.fromkeys(filter(None, call.databases + call.files)))):
+        about["Data"] = joined(names, _MOST_FILES)
+    if sketch:
+        about |= {"Where": where} if (where := sketch.settings.get("where")) else {}
+        noun = "Clusters" if sketch.settings.get("cluster") else "Units"
+        about[noun] = numbers.count(sum(sketch.units.values()))
+    return about
+
+
+def _said_once(blocks: Sequence[Block]) -> list[Block]:
+    """The blocks, without any note that a lead already spells out."""
+    said = " ".join(text for block in blocks if isinstance(block, Lead) for text in block.details)
+
+    def is_new(message: str) -> bool:
+        return any(sentence not in said for sentence in _SENTENCE_END.split(message))
+
+    return [
+        Notes([note for note in block.notes if is_new(note.message)])
+        if isinstance(block, Notes)
+        else block
+        for block in blocks
+    ]

@@ -13,7 +13,14 @@ from finetti.inference.estimate import Estimate
 from finetti.report import numbers, plots
 from finetti.report.document import Block, Document, Facts, Figure, Grid, Heading, Lead, Notes, Text
 from finetti.report.effects import worth
-from finetti.report.parts import Units, checks, shading, units_of, verdict_lead
+from finetti.report.parts import (
+    Units,
+    ending,
+    guardrail_blocks,
+    shading,
+    units_of,
+    verdict_lead,
+)
 from finetti.report.plots.controls import shrinkage_height
 
 _BOUNDS_SHOWN = 9
@@ -34,7 +41,7 @@ def page(result: Borrowing) -> Document:
     level = f"{numbers.level(settings['level'])} interval"
     spellings = units_of(result.experiment.sketch)
     reservoirs = {each.metric: each for each in (reservoir, *result.other_reservoirs) if each}
-    blocks: list[Block] = [_lead(result, spellings)]
+    blocks: list[Block] = [_lead(result, spellings), *guardrail_blocks(result.verdict)]
     for place, (metric, units) in enumerate(spellings.items()):
         falls = metric in result.experiment.spec.lower_is_better
         if pair := [effect for effect in result.effects if effect.metric == metric]:
@@ -50,12 +57,12 @@ def page(result: Borrowing) -> Document:
         if reservoir and result.sensitivity and not place:
             blocks += _sensitivity(result, reservoir, level, units)
     blocks += _calibration(result.calibration) if result.calibration else []
-    blocks += checks(result.rows, result.notes, result.sample_ratio)
+    blocks += ending(result)
     method, title = _METHODS[settings["model"]], "Control groups"
     if result.effects:
         method += _METHODS[settings["against"]]
         title = f"{settings['treatment']} against {settings['control']}"
-    return Document(title, blocks, method, settings)
+    return Document(title, blocks, method)
 
 
 def _lead(result: Borrowing, spellings: Mapping[str, Units]) -> Lead:
@@ -106,9 +113,11 @@ def _gain(own: ControlGroup, reservoir: Reservoir) -> str:
 
 def _effects(borrowed: Effect, alone: Effect, level: str, units: Units) -> Iterator[Block]:
     spread = alone.difference.upper - alone.difference.lower if alone.difference else 0.0
+    values = alone.observed, alone.observed_control
+    arm, control = (numbers.observed(value, spread, units.value) for value in values)
     yield Text(
-        f"Observed: {units.value(alone.observed, spread)} in {alone.arm} "
-        f"({numbers.count(alone.n)} units) and {units.value(alone.observed_control, spread)} in "
+        f"Observed: {arm} in {alone.arm} "
+        f"({numbers.count(alone.n)} units) and {control} in "
         f"{alone.control} ({numbers.count(alone.n_control)})."
     )
     rows = [
@@ -130,7 +139,7 @@ def _groups(reservoir: Reservoir, level: str, units: Units, *, named: bool) -> I
         [
             group.label + (" (own)" if group.own else ""),
             numbers.count(group.n),
-            units.value(group.observed, group.shrunk.upper - group.shrunk.lower),
+            numbers.observed(group.observed, group.shrunk.upper - group.shrunk.lower, units.value),
             numbers.estimate(group.shrunk, units.value),
         ]
         for group in reservoir.groups

@@ -26,8 +26,8 @@ def page(result: Check) -> Document:
     blocks: list[Block] = [_lead(result)]
     for checks in metrics.values():
         blocks += _metric(checks, result.runs)
-    blocks += parts.checks(result.rows, result.notes)
-    return Document("Calibration on these data", blocks, _METHOD, result.settings)
+    blocks += parts.ending(result)
+    return Document("Calibration on these data", blocks, _METHOD)
 
 
 def _lead(result: Check) -> Lead:

@@ -2,29 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from finetti.commands.compare import Comparison
-from finetti.inference.effect import Effect, Verdict
-from finetti.report import numbers, plots
-from finetti.report.document import Block, Document, Facts, Figure, Grid, Heading
-from finetti.report.effects import grouped, lift_figure, overall_blocks, segment_blocks, worth
-from finetti.report.parts import checks, units_of, verdict_lead
-from finetti.report.plots.effects import forest_height
+from finetti.commands.earlier import notes_on_data
+from finetti.inference.effect import Effect
+from finetti.notes import Note
+from finetti.report import parts
+from finetti.report.document import Block, Document, Fold, Heading
+from finetti.report.effects import (
+    grouped,
+    lift_figures,
+    overall_blocks,
+    segment_blocks,
+    title_of,
+    worth,
+)
+from finetti.report.scorecard import Scorecard, standing_out, warnings
 from finetti.report.timeline import timeline_blocks, trend_warnings
 
-# Past these, a plot is slow to draw and hard to read, and the tables hold the same intervals.
-_FOREST_ROWS = 40
-_POSTERIOR_PLOTS = 6
+# Each plot takes a moment to draw, and the tables hold the same intervals.
+_PLOTTED_METRICS = 30
 _ARMS_IN_A_TITLE = 4
 
 _METHOD = (
     "Each arm's values get a Dirichlet-process posterior, which assumes no shape for the data. "
     "Lift is the difference as a share of the control. Lift and difference are posterior "
-    "medians, with equal-tailed intervals. Chance better is against the control. Expected loss is "
-    "what a choice between the arm and the control may give up: the shortfall if it is the wrong "
-    "one, times the chance of that."
+    "medians, with equal-tailed intervals. Wins and losses are marked once false discoveries are "
+    "controlled, so an interval can leave out zero and have no mark. Higher is better unless a "
+    "metric says otherwise. Each metric's bars have a scale of their own, with zero in the middle "
+    "and any guardrail as a red dash. Chance better is against the control, and the chance of "
+    "being best weighs all arms together. Expected loss is what a choice between the arm and the "
+    "control may give up: the shortfall if it is the wrong one, times the chance of that."
 )
 _SHRINKAGE = (
     " A segment's shrunk effect is drawn toward the others' as far as its noise warrants, which "
@@ -33,63 +43,65 @@ _SHRINKAGE = (
 
 
 def page(result: Comparison) -> Document:
-    """The verdict and its worth, every metric and segment, then the health checks."""
-    level, units = result.settings["level"], units_of(result.experiment.sketch)
+    """The verdict and its worth, then one metric in full or a scorecard of several."""
+    level, units = result.settings["level"], parts.units_of(result.experiment.sketch)
     overall = [effect for effect in result.effects if effect.segment is None]
-    plotted = [effect for effect in overall if effect.difference][:_POSTERIOR_PLOTS]
-    primary = [e for e in overall if e.metric == overall[0].metric and e.difference]
-    leading = max(primary, key=lambda e: (e.arm == result.verdict.arm, e.p_better), default=None)
-    blocks: list[Block] = [
-        verdict_lead(
-            result.verdict, *worth(result.verdict, leading, level, units), *trend_warnings(result)
-        ),
-        *([lift_figure(leading, level)] if leading else []),
-        *_forest(result.effects, overall, level),
-    ]
-    for metric, effects in grouped(overall, lambda effect: effect.metric).items():
-        blocks += overall_blocks(effects, level, units[metric])
-        blocks += [
-            lift_figure(e, level) for e in plotted if e.metric == metric and e is not leading
-        ]
-    blocks += _guardrails(result.verdict)
-    blocks += _discoveries(overall)
-    blocks += segment_blocks(result.effects, level, units, result.heterogeneity)
-    blocks += timeline_blocks(result, units)
-    blocks += checks(result.rows, result.notes, result.sample_ratio)
+    leader = next((effect for effect in overall if effect.arm == result.verdict.leader), None)
+    if result.verdict.decision == "do not ship" and len(result.experiment.treatments) > 1:
+        leader = None  # It is only the least bad.
+    size = worth(result.verdict, leader, level, units)
+    lead = parts.verdict_lead(result.verdict, *size, *trend_warnings(result))
+    spoken = (e for e in overall if e is (leader or overall[0]))
+    said = {n for e in spoken for n in e.notes if any(n.message in d for d in lead.details)}
+    blocks = (_scorecard if len(units) > 1 else _one_metric)(result, overall, said)
     method = _METHOD + (_SHRINKAGE if len(overall) < len(result.effects) else "")
-    arms = list(dict.fromkeys(effect.arm for effect in overall))
+    arms = result.experiment.treatments
     named = ", ".join(arms) if len(arms) <= _ARMS_IN_A_TITLE else f"{len(arms)} arms"
-    return Document(f"{named} against {result.experiment.control}", blocks, method, result.settings)
+    return Document(f"{named} against {result.experiment.control}", [lead, *blocks], method)
 
 
-def _guardrails(verdict: Verdict) -> list[Block]:
-    rows = [[g.guardrail, g.arm, g.status, numbers.chance(g.chance)] for g in verdict.guardrails]
-    grid = Grid(["Guardrail", "Arm", "Status", "Chance kept"], rows, labels=3)
-    return [Heading("Guardrails"), grid] if rows else []
+def _one_metric(result: Comparison, overall: Sequence[Effect], said: set[Note]) -> Iterator[Block]:
+    yield Heading(title_of(overall))
+    yield from _detail(result, _without(overall, said), parts.guardrail_blocks(result.verdict))
+    yield from parts.ending(result)
 
 
-def _discoveries(overall: Sequence[Effect]) -> list[Block]:
-    """Which of many results stand, since some intervals leave out zero by chance alone."""
-    judged = [effect for effect in overall if effect.p_better is not None]
-    if len(judged) < 2:
-        return []
-    one_arm = len({effect.arm for effect in judged}) == 1
-    named = [(e, e.metric if one_arm else f"{e.arm} on {e.metric}") for e in judged]
-    named += [(e.uncapped, f"{name}, uncapped") for e, name in named if e.uncapped]
-    found = {
-        title: [name for effect, name in named if effect.discovery == kind]
-        for title, kind in (("Wins", "win"), ("Losses", "loss"))
-    }
-    return [
-        Heading("Wins and losses, with false discoveries controlled"),
-        Facts({title: "; ".join(names) or "none" for title, names in found.items()}),
-    ]
+def _scorecard(result: Comparison, overall: Sequence[Effect], said: set[Note]) -> Iterator[Block]:
+    spec, units = result.experiment.spec, parts.units_of(result.experiment.sketch)
+    metrics, meanings = grouped(overall, lambda effect: effect.metric), result.meanings
+    first = overall[0].metric
+    unsaid = [*_without(metrics[first], said), *overall[len(metrics[first]) :]]
+    notes, quoted = warnings(unsaid)
+    is_judged = result.verdict.decision != "withheld"
+    yield from [*Scorecard(metrics, units, spec.guardrails, spec.level, is_judged).blocks(), notes]
+    yield from parts.guardrail_blocks(result.verdict)
+    yield from standing_out(result.effects, result.heterogeneity, units, spec.level)
+    # The chance of being best is in the folds, so the method explains it.
+    yield from [*parts.checks(replace(result, notes=notes_on_data(result))), parts.MEASURED]
+    for at, (metric, own) in enumerate(grouped(unsaid, lambda effect: effect.metric).items()):
+        blocks = _detail(result, _without(own, quoted), plotted=at < _PLOTTED_METRICS)
+        # Whoever asks for days wants to see some.
+        is_open = bool(result.timeline) and metric == first
+        yield Fold(metric, meanings.get(metric, ""), list(blocks), is_open)
 
 
-def _forest(effects: Sequence[Effect], overall: Sequence[Effect], level: float) -> list[Figure]:
-    listed = effects if len(effects) <= _FOREST_ROWS else overall[:_FOREST_ROWS]
-    if len(listed) < 2 or not any(effect.lift for effect in listed):
-        return []
-    which = "" if len(listed) >= len(overall) else f" of the first {len(listed)} results"
-    caption = f"Lift{which}, with {numbers.level(level)} intervals."
-    return [Figure(caption, partial(plots.forest, listed), forest_height(listed))]
+def _detail(
+    result: Comparison,
+    effects: Sequence[Effect],
+    guardrails: Sequence[Block] = (),
+    *,
+    plotted: bool = True,
+) -> Iterator[Block]:
+    """All that there is on one metric, given its overall ``effects``."""
+    spec, metric = result.experiment.spec, effects[0].metric
+    units = parts.units_of(result.experiment.sketch)[metric]
+    yield from overall_blocks(effects, spec.level, units, spec.guardrails)
+    yield from lift_figures(effects, spec.level, spec.guardrails) if plotted else ()
+    yield from guardrails
+    yield from timeline_blocks(result, metric, units, plotted=plotted)
+    own = [effect for effect in result.effects if effect.metric == metric]
+    yield from segment_blocks(own, spec.level, units, result.heterogeneity)
+
+
+def _without(effects: Sequence[Effect], said: set[Note]) -> list[Effect]:
+    return [replace(e, notes=tuple(n for n in e.notes if n not in said)) for e in effects]

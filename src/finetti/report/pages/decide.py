@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 from finetti.commands.decide import Decision
 from finetti.inference.experiment import counting_order
-from finetti.report import numbers
-from finetti.report.document import Block, Document, Grid, Heading, Lead
+from finetti.inference.forecast.actions import Action
+from finetti.report import numbers, plots
+from finetti.report.document import Block, Cell, Document, Figure, Grid, Heading, Lead
 from finetti.report.effects import attributed, grouped
-from finetti.report.parts import checks, verdict_lead
+from finetti.report.parts import ending, guardrail_blocks, verdict_lead
+from finetti.report.plots.forecasts import gains_height
 
 _METHOD = (
     "The best action has the greatest expected utility. Gains are against the first action, and "
@@ -21,33 +25,71 @@ _METHOD = (
 
 def page(result: Decision) -> Document:
     """The best action and what it is worth, then every action."""
-    own = [(action.arm, note) for action in result.actions for note in action.notes]
-    blocks: list[Block] = [_lead(result), _table(result), attributed(own, len(result.actions))]
-    blocks += _segments(result)
-    blocks += checks(result.rows, result.notes)
-    return Document("Decision", blocks, _METHOD, result.settings)
+    level = numbers.level(result.settings["level"])
+    # The guardrails' own table says what holds an arm back.
+    own = [(a.arm, note) for a in result.actions for note in a.notes if note.code != "guardrail"]
+    blocks: list[Block] = [_lead(result, level), *_tables(result, level)]
+    blocks.append(attributed(own, len(result.actions)))
+    if any(action.gain for action in result.actions):
+        caption = f"Each action's expected gain, with its {level} interval."
+        blocks.append(Figure(caption, partial(plots.gains, result), gains_height(result)))
+    blocks += [*guardrail_blocks(result.verdict), *_segments(result)]
+    return Document("Decision", [*blocks, *ending(result)], _METHOD)
 
 
-def _lead(result: Decision) -> Lead:
-    evidence = verdict_lead(result.verdict)
+def _lead(result: Decision, level: str) -> Lead:
     if result.best is None:
-        return evidence
+        return verdict_lead(result.verdict, _stakes(result))
     first = result.actions[0]
     best = next(action for action in result.actions if action.arm == result.best)
-    gain = f"It is expected to gain {numbers.number(best.expected_gain)} over {first.arm}."
-    details = [
-        *([] if best is first else [gain]),
-        *(
-            f"{each.arm} would gain {numbers.number(each.expected_gain)} over {first.arm}, but is "
-            "held back by a guardrail."
-            for each in result.actions
-            if each.expected_loss is None and (each.expected_gain or 0) > (best.expected_gain or 0)
-        ),
-        f"The chance that it is truly best is {numbers.chance(best.p_best)}. Perfect information "
-        f"would be worth {_loss(result.value_of_information, result)}, and more data less.",
-        f"Verdict, costs aside: {evidence.headline}. {result.verdict.reason}",
-    ]
-    return Lead(f"Best action: {result.best}", details, "neutral" if best is first else "good")
+    outcome = f"No action that can be chosen is expected to gain over {first.arm}."
+    if best is not first:
+        interval = numbers.interval(best.gain, numbers.signed)
+        outcome = (
+            f"It is expected to gain {numbers.number(best.expected_gain)} over {first.arm} "
+            f"({level} interval {interval})."
+        )
+    held = (
+        f"{each.arm} would gain {numbers.number(each.expected_gain)} over {first.arm}, but is "
+        "held back by a guardrail."
+        for each in result.actions
+        if each.expected_loss is None and (each.expected_gain or 0) > (best.expected_gain or 0)
+    )
+    doubt = (
+        f"The chance that {best.arm} is truly best is {numbers.chance(best.p_best)}. Perfect "
+        f"information would be worth {_loss(result.value_of_information, result)}, and more data "
+        "less."
+    )
+    details = [f"{outcome} {_stakes(result)}", " ".join([*held, doubt]), _evidence(result)]
+    lead = Lead(f"Best action: {result.best}", details, "neutral" if best is first else "good")
+    is_harmful = result.verdict.losses and result.verdict.arm == result.best
+    return replace(lead, tone="warning") if is_harmful else lead
+
+
+def _stakes(result: Decision) -> str:
+    settings, metric = result.settings, result.experiment.sketch.metrics[0].metric.name
+    if "population" not in settings:
+        return "Gains are in the units of your own utility."
+    value, periods = float(settings.get("value", 1)), float(settings.get("periods", 1))
+    value = -abs(value) if metric in result.experiment.spec.lower_is_better else value
+    each = "" if periods == 1 else "each of "
+    costs = ", after costs" if settings.keys() & {"cost", "fixed_cost"} else ""
+    return (
+        f"Gains count {metric} at {value:,.10g} apiece{costs}, for "
+        f"{numbers.many(float(settings['population']), 'unit')} in {each}{periods:,.10g} "
+        f"period{'s' * (periods != 1)} as long as the one that the metric covers."
+    )
+
+
+def _evidence(result: Decision) -> str:
+    """The verdict, in words that name no second winner."""
+    verdict, control = result.verdict, result.experiment.control
+    if verdict.arm is None:
+        return f"Stakes aside, no arm is shown to be fit to ship. {verdict.reason}"
+    if verdict.arm == result.best:
+        return f"Stakes aside, the evidence agrees: {verdict.reason}"
+    metric = result.experiment.sketch.metrics[0].metric.name
+    return f"{verdict.arm} does beat {control} on {metric}, but is worth less at these stakes."
 
 
 def _loss(loss: float | None, result: Decision) -> str:
@@ -55,34 +97,47 @@ def _loss(loss: float | None, result: Decision) -> str:
     return numbers.loss(loss, largest / 1e5)
 
 
-def _table(result: Decision) -> Grid:
-    columns = ["Action", "Expected utility", "Expected gain", "Expected loss", "Chance best"]
+def _tables(result: Decision, level: str) -> Iterator[Grid]:
+    """What each action gains, and then what lies behind that. Each table fits a phone."""
+    gains: list[list[str | Cell]] = [
+        [
+            _name(each, result.best),
+            numbers.signed(each.expected_gain),
+            numbers.interval(each.gain, numbers.signed) if at else "",
+            numbers.chance(each.p_best),
+        ]
+        for at, each in enumerate(result.actions)
+    ]
+    yield Grid(["Action", "Expected gain", f"{level} interval", "Chance best"], gains)
+    priced = any(action.break_even_cost is not None for action in result.actions)
     rows = [
         [
-            action.arm,
-            numbers.number(action.expected_utility, action.expected_gain or 0.0),
-            numbers.signed(action.expected_gain),
-            _loss(action.expected_loss, result),
-            numbers.chance(action.p_best),
+            each.arm,
+            numbers.number(each.expected_utility, each.expected_gain or 0.0),
+            _loss(each.expected_loss, result),
+            *[numbers.number(each.break_even_cost)] * priced,
         ]
-        for action in result.actions
+        for each in result.actions
     ]
-    if any(action.break_even_cost is not None for action in result.actions):
-        columns.append("Break-even cost")
-        for row, action in zip(rows, result.actions, strict=True):
-            row.append(numbers.number(action.break_even_cost))
-    return Grid(columns, rows)
+    yield Grid(["Action", "Expected utility", "Expected loss", *["Break-even cost"] * priced], rows)
+
+
+def _name(action: Action, best: str | None) -> str:
+    is_held = any(note.code == "guardrail" for note in action.notes)
+    return action.arm + (" (best)" if action.arm == best else " (held back)" * is_held)
 
 
 def _segments(result: Decision) -> Iterator[Block]:
+    overall = {note for action in result.actions for note in action.notes}
     for by, choices in grouped(result.segments, lambda choice: choice.by).items():
         rows, remarks = [], []
         for choice in sorted(choices, key=lambda choice: counting_order(choice.segment)):
-            remarks += [(choice.segment, note) for each in choice.actions for note in each.notes]
+            notes = (note for each in choice.actions for note in each.notes)
+            remarks += [(choice.segment, note) for note in notes if note not in overall]
             rows += [
                 [
                     choice.segment,
-                    each.arm + " (best)" * (each.arm == choice.best),
+                    _name(each, choice.best),
                     numbers.count(choice.units),
                     numbers.signed(each.expected_gain),
                     numbers.chance(each.p_best),

@@ -11,7 +11,7 @@ from finetti.inference.summaries import ArmSummary
 from finetti.report import numbers, plots
 from finetti.report.document import Block, Document, Figure, Grid, Heading, Lead, Text
 from finetti.report.effects import attributed, grouped
-from finetti.report.parts import Units, checks, units_of
+from finetti.report.parts import Units, ending, units_of
 from finetti.teaching.central_limit import NEGLIGIBLE
 
 if TYPE_CHECKING:
@@ -43,15 +43,15 @@ def page(result: Description) -> Document:
         segments = [arm for arm in found if arm.segment is not None]
         for by, within in grouped(segments, lambda arm: arm.by).items():
             blocks += [Heading(f"{metric} by {by}"), *_tables(within, level, units[metric])]
-    blocks += checks(result.rows, result.notes)
-    return Document("Description", blocks, _METHOD, result.settings)
+    blocks += ending(result)
+    return Document("Description", blocks, _METHOD)
 
 
 def _lead(overall: Sequence[ArmSummary]) -> Lead:
     judged = [arm for arm in overall if arm.gaussian_n]
     worst = max(judged, key=lambda arm: (arm.gaussian_n or 0) / arm.n, default=None)
     metrics, arms = ({getattr(arm, name) for arm in overall} for name in ("metric", "arm"))
-    headline = f"{_some(len(metrics), 'metric')} in {_some(len(arms), 'arm')}"
+    headline = f"{numbers.many(len(metrics), 'metric')} in {numbers.many(len(arms), 'arm')}"
     if worst is None:
         return Lead(headline)
     if worst.n >= (worst.gaussian_n or 0):
@@ -85,10 +85,6 @@ def _figures(metric: str, arms: Sequence[ArmSummary], level: float) -> Iterator[
         yield Figure(caption, bands, 3.4)
 
 
-def _some(n: int, thing: str) -> str:
-    return f"{n:,} {thing}{'' if n == 1 else 's'}"
-
-
 def _label(arm: ArmSummary) -> str:
     return arm.arm if arm.segment is None else f"{arm.segment}, {arm.arm}"
 
@@ -108,7 +104,7 @@ def _tables(arms: Sequence[ArmSummary], level: float, units: Units) -> Iterator[
 def _level(arm: ArmSummary, level: float, units: Units, spread: float) -> dict[str, str]:
     return {
         "Units": numbers.count(arm.n),
-        "Observed": units.value(arm.observed, spread),
+        "Observed": numbers.observed(arm.observed, spread, units.value),
         f"{numbers.level(level)} interval": numbers.interval(arm.posterior, units.value),
         "Gaussian from n": numbers.count(arm.gaussian_n),
     }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from finetti.commands.plan import Plan
@@ -19,7 +19,8 @@ from finetti.report.document import (
     Notes,
     Text,
 )
-from finetti.report.parts import checks, verdict_lead
+from finetti.report.parts import ending, guardrail_blocks, verdict_lead
+from finetti.words import joined
 
 _NEW = (
     "Experiments are simulated by drawing units like the baseline's and planting the lift. Power "
@@ -38,12 +39,14 @@ def page(result: Plan) -> Document:
     blocks = list(_new(result) if result.sizes else _running(result))
     if result.extensions or any(size.curve for size in result.sizes):
         blocks.insert(1, Figure("Each point is simulated.", partial(plots.power, result)))
-    blocks += checks(result.rows, result.notes)
-    return Document("Plan", blocks, _NEW if result.sizes else _RUNNING, result.settings)
+    blocks += ending(result)
+    return Document("Plan", blocks, _NEW if result.sizes else _RUNNING)
 
 
 def _new(result: Plan) -> Iterator[Block]:
-    yield Lead(_headline(result.sizes[0]), [*_looks(result.sizes[0]), *_prospects(result.sizes[0])])
+    hardest = max(result.sizes, key=_difficulty)
+    details = [*_among(hardest, result.sizes), *_looks(hardest), *_prospects(hardest)]
+    yield Lead(_headline(hardest, named=len(result.sizes) > 1), details)
     for size in result.sizes:
         yield Heading(size.metric)
         if size.units_per_arm:
@@ -73,15 +76,32 @@ def _levers(size: Size) -> Iterator[Block]:
     yield Facts({f"{each.name} assumes": each.assumes for each in size.levers if each.assumes})
 
 
-def _headline(size: Size) -> str:
+def _difficulty(size: Size) -> tuple[float, ...]:
+    """A test must run until its slowest metric is served. Only what was solved for varies."""
+    if not size.units_per_arm:
+        return ()
+    lift, power = abs(size.lift or 0.0), size.power or 0.0
+    return size.days or 0, size.units or 0, lift, -power, size.precision or 0.0
+
+
+def _headline(size: Size, *, named: bool) -> str:
     if not size.units_per_arm:
         return f"No plan for {size.metric}"
     units = f"{numbers.count(size.units)} units"
-    if size.days:
-        units += f" ({size.days:,} day{'s' * (size.days > 1)})"
+    units += f" ({numbers.many(size.days, 'day')})" if size.days else ""
+    what = f" in {size.metric}" if named else ""
     if size.lift is None:
-        return f"{units} give lift to within {numbers.rate(size.precision)} either way"
-    return f"{units} detect a lift of {numbers.lift(size.lift)} with {_stated(size)} power"
+        return f"{units} give lift{what} to within {numbers.rate(size.precision)} either way"
+    return f"{units} detect a lift of {numbers.lift(size.lift)}{what} with {_stated(size)} power"
+
+
+def _among(hardest: Size, sizes: Sequence[Size]) -> list[str]:
+    planned = [size for size in sizes if size.units_per_arm]
+    claim = "needs the longest" if hardest.solved == "units" else "is the hardest to measure"
+    words = [f"Of the {len(planned)} metrics, {hardest.metric} {claim}."] * (len(planned) > 1)
+    if unplanned := [s.metric for s in sizes if not s.units_per_arm and s is not hardest]:
+        words.append(f"There is no plan for {joined(unplanned)}; see below.")
+    return [" ".join(words)] if words else []
 
 
 def _looks(size: Size) -> list[str]:
@@ -153,6 +173,7 @@ def _running(result: Plan) -> Iterator[Block]:
             if result.verdict.decision == "undecided"
         ),
     )
+    yield from guardrail_blocks(result.verdict)
     negligible = max(each.expected_value or 0.0 for each in result.extensions) / 1000
     timed = result.extensions[0].days is not None
     columns = ["More units", *["Days"] * timed, "Chance settled", "Chance ship", "Expected value"]

@@ -13,7 +13,7 @@ from finetti.notes import Note
 from finetti.report import numbers, plots
 from finetti.report.document import Block, Document, Facts, Figure, Grid, Heading, Lead, Notes, Text
 from finetti.report.effects import grouped
-from finetti.report.parts import checks
+from finetti.report.parts import ending
 
 # A longer table is for a spreadsheet.
 _MOST_ROWS = 200
@@ -51,13 +51,9 @@ def page(result: Portfolio) -> Document:
             blocks += [Figure(caption, partial(plots.true_lifts, result, metric))][
                 : place < _MOST_PLOTS
             ]
-        blocks += _table(effects, level)
-    blocks += [*_withheld(result), *checks(result.rows, result.notes)]
-    return Document(_many(len(result.experiments), "experiment"), blocks, _METHOD, result.settings)
-
-
-def _many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+        blocks += _table(effects, level, whole=result.details)
+    blocks += [*_withheld(result), *ending(result)]
+    return Document(numbers.many(len(result.experiments), "experiment"), blocks, _METHOD)
 
 
 def _tally(result: Portfolio) -> str:
@@ -93,8 +89,8 @@ def _worth(record: TrackRecord, level: float) -> list[str]:
 
 def _facts(record: TrackRecord, level: float) -> Facts:
     facts = {
-        "Learnt from": f"{_many(record.ideas, 'idea')} in "
-        + _many(record.experiments, "experiment"),
+        "Learnt from": f"{numbers.many(record.ideas, 'idea')} in "
+        + numbers.many(record.experiments, "experiment"),
         "Shown to win": f"{record.wins:,} ({record.wins / record.ideas:.1%}); "
         f"{record.losses:,} shown to lose",
         "Truly better": f"{numbers.chance(record.p_better)} of ideas, by however little",
@@ -107,11 +103,13 @@ def _facts(record: TrackRecord, level: float) -> Facts:
     return Facts(facts)
 
 
-def _table(effects: Sequence[PortfolioEffect], level: float) -> Iterator[Block]:
+def _table(effects: Sequence[PortfolioEffect], level: float, *, whole: bool) -> Iterator[Block]:
     shown = effects
-    if len(effects) > _MOST_ROWS:
+    if len(effects) > _MOST_ROWS and not whole:
         shown = sorted(effects, key=_promise)[:_ROWS_OF_A_LONG_TABLE]
-        yield Text(f"The best {len(shown)} of {len(effects):,} arms. --csv gives them all.")
+        yield Text(
+            f"The best {len(shown)} of {len(effects):,} arms. --details or --csv gives them all."
+        )
     rows = [
         [
             e.experiment,
@@ -144,7 +142,7 @@ def _remarks(effects: Sequence[PortfolioEffect]) -> Iterator[Note]:
     remarks = [(effect, note) for effect in effects if effect.control for note in effect.notes]
     for code, alike in grouped(remarks, lambda remark: remark[1].code).items():
         (effect, note), more = alike[0], len(alike) - 1
-        rest = f" {_many(more, 'more arm')} likewise; --csv has their notes." if more else ""
+        rest = f" {numbers.many(more, 'more arm')} likewise; --csv has their notes." if more else ""
         everyone = more and len(alike) == len(effects) and len({n for _, n in alike}) == 1
         yield note if everyone else Note(code, f"{effect.experiment}: {note.message}{rest}")
 

@@ -9,15 +9,18 @@ from finetti.commands.predict import Prediction
 from finetti.inference.experiment import counting_order
 from finetti.inference.forecast.prediction import Total
 from finetti.report import numbers, plots
-from finetti.report.document import Block, Document, Figure, Grid, Heading, Lead
+from finetti.report.document import Block, Document, Figure, Fold, Grid, Heading, Lead
 from finetti.report.effects import attributed, grouped
-from finetti.report.parts import checks, shading, verdict_lead
+from finetti.report.parts import MEASURED, checks, ending, guardrail_blocks, verdict_lead
 
 _PLOTS = 4
+# With more metrics than this, all but the first are folded.
+_OPEN_METRICS = 3
 _METHOD = (
     "Each total is the posterior predictive of that many future units, which holds both the doubt "
-    "about the arm's distribution and the units' own variation. Totals are medians, with "
-    "equal-tailed intervals. Under the default prior the expected difference is the observed one."
+    "about the arm's distribution and the units' own variation. Totals and changes are expected "
+    "values, with equal-tailed intervals. Under the default prior the expected change is the "
+    "observed one."
 )
 
 
@@ -34,14 +37,16 @@ def page(result: Prediction) -> Document:
     blocks: list[Block] = [Lead(headline, [*changes, verdict])]
     if result.verdict.decision == "withheld":
         blocks = [evidence, Lead(f"{headline}, at face value", changes)]
-    caption = shading(result.settings["level"])
-    blocks += [Figure(caption, partial(plots.predictive, total)) for total in known[:_PLOTS]]
-    for totals in metrics.values():
-        blocks += _metric(totals, level)
-    for (metric, by), totals in grouped(result.segments, lambda t: (t.metric, t.by)).items():
-        blocks += [Heading(f"{metric} by {by}"), *_segments(totals, level)]
-    blocks += checks(result.rows, result.notes)
-    return Document("Prediction", blocks, _METHOD, result.settings)
+    blocks += guardrail_blocks(result.verdict)
+    if len(metrics) <= _OPEN_METRICS:
+        for metric, totals in metrics.items():
+            blocks += [Heading(metric), *_metric(result, totals, level)]
+        return Document("Prediction", [*blocks, *ending(result)], _METHOD)
+    blocks += [*checks(result), MEASURED]
+    for metric, totals in metrics.items():
+        detail = list(_metric(result, totals, level))
+        blocks.append(Fold(metric, result.meanings.get(metric, ""), detail, metric == primary))
+    return Document("Prediction", blocks, _METHOD)
 
 
 def _change(total: Total, level: str) -> str:
@@ -52,25 +57,40 @@ def _change(total: Total, level: str) -> str:
     )
 
 
-def _metric(totals: Sequence[Total], level: str) -> Iterator[Block]:
-    yield Heading(totals[0].metric)
+def _metric(result: Prediction, totals: Sequence[Total], level: str) -> Iterator[Block]:
     if known := [total for total in totals if total.total_difference]:
-        arms = {known[0].control: known[0].total_control} | {t.arm: t.total for t in known}
-        rows = [
-            [arm, numbers.median(total), numbers.interval(total)] for arm, total in arms.items()
-        ]
-        yield Grid(["Arm", "Total", f"{level} interval"], rows, bars=list(arms.values()))
-        rows = [
-            [
-                total.arm,
-                numbers.median(total.total_difference, numbers.signed),
-                numbers.interval(total.total_difference, numbers.signed),
-                numbers.chance(total.p_better),
-            ]
-            for total in known
-        ]
-        yield Grid(["Arm", "Difference", f"{level} interval", "Chance better"], rows)
+        yield from _tables(known, level)
     yield attributed([(t.arm, note) for t in totals for note in t.notes], len(totals))
+    caption = f"The expected change, with the {level} interval shaded."
+    yield from (Figure(caption, partial(plots.predictive, total)) for total in known[:_PLOTS])
+    own = (total for total in result.segments if total.metric == totals[0].metric)
+    for by, within in grouped(own, lambda total: total.by).items():
+        yield from [Heading(f"{totals[0].metric} by {by}"), *_segments(within, level)]
+
+
+def _tables(totals: Sequence[Total], level: str) -> Iterator[Grid]:
+    """Each arm's total is the control's plus its change, so that the figures add up."""
+    first = totals[0]
+    arms = {first.control: (0.0, first.total_control)}
+    arms |= {total.arm: (total.expected_difference or 0.0, total.total) for total in totals}
+    finest = min(abs(total.expected_difference or 0.0) for total in totals)
+    base = first.expected_control or 0.0
+    rows = [
+        [arm, numbers.number(base + change, finest), numbers.interval(total)]
+        for arm, (change, total) in arms.items()
+    ]
+    bars = [total for _, total in arms.values()]
+    yield Grid(["Arm", "Expected total", f"{level} interval"], rows, bars=bars)
+    rows = [
+        [
+            total.arm,
+            numbers.signed(total.expected_difference),
+            numbers.interval(total.total_difference, numbers.signed),
+            numbers.chance(total.p_better),
+        ]
+        for total in totals
+    ]
+    yield Grid(["Arm", "Expected change", f"{level} interval", "Chance better"], rows)
 
 
 def _segments(totals: Sequence[Total], level: str) -> Iterator[Block]:

@@ -28,7 +28,8 @@ def page(result: Sketch) -> Document:
     blocks: list[Block] = [
         lead,
         Grid(["Metric", "Arm", "Units", "Bins"], rows, labels=2),
-        Notes(result.notes),
-        Facts({**facts, **parts.row_account(result.rows).items}),
+        Notes([note for note in result.notes if note.code != "rows_left_out"]),
+        Facts({**facts, "Rows": parts.row_account(result.rows)}),
+        *parts.meanings(result),
     ]
-    return Document("Sketch", blocks, _METHOD, result.settings)
+    return Document("Sketch", blocks, _METHOD)

@@ -2,7 +2,7 @@
 
 from finetti.report.plots.controls import calibration, sensitivity, shrinkage, sigma
 from finetti.report.plots.effects import forest, lift
-from finetti.report.plots.forecasts import false_alarms, power, predictive
+from finetti.report.plots.forecasts import false_alarms, gains, power, predictive
 from finetti.report.plots.lifts import true_lifts
 from finetti.report.plots.shapes import cdf_bands, likelihood
 from finetti.report.plots.timelines import since_exposure, timeline
@@ -12,6 +12,7 @@ __all__ = [
     "cdf_bands",
     "false_alarms",
     "forest",
+    "gains",
     "lift",
     "likelihood",
     "power",

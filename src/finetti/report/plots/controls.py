@@ -8,7 +8,7 @@ import numpy as np
 
 from finetti.errors import DataError, OptionError
 from finetti.report.plots import canvas
-from finetti.report.plots.canvas import BLUE, GREY, ORANGE, literal
+from finetti.report.plots.canvas import BLUE, GREY, ORANGE, literal, literals
 from finetti.report.plots.effects import intervals, name_rows
 
 if TYPE_CHECKING:
@@ -69,10 +69,11 @@ def shrinkage(result: Borrowing, *, ax: Axes | None = None) -> Axes:
     shrunk = [(y + 0.17, group.shrunk) for y, group in enumerate(groups)]
     intervals(ax, shrunk, "Shrunk", ORANGE, "o", ORANGE)
     ax.axvline(reservoir.mean.median, color=BLUE, linewidth=1, ls="--", label="Reservoir mean")
-    names = [literal(group.label) + (" (own)" if group.own else "") for group in groups]
+    shown = literals((group.label for group in groups), 18)
+    names = [shown[group.label] + (" (own)" if group.own else "") for group in groups]
     name_rows(ax, names, [group.own for group in groups])
     canvas.ticks(ax.xaxis, canvas.amount, most=4)
-    canvas.legend(ax, columns=3)
+    canvas.legend(ax)
     return ax
 
 
@@ -97,7 +98,7 @@ def calibration(result: Borrowing, *, ax: Axes | None = None) -> Axes:
     canvas.log_axis(ax)
     ax.set_yticks(found.levels)
     canvas.ticks(ax.yaxis, canvas.percent, most=None)
-    canvas.legend(ax, columns=3)
+    canvas.legend(ax)
     return ax
 
 

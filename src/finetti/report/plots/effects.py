@@ -11,7 +11,7 @@ from finetti.errors import DataError
 from finetti.inference.effect import Effect
 from finetti.inference.estimate import Estimate
 from finetti.report.plots import canvas
-from finetti.report.plots.canvas import BLUE, GREY, ORANGE, literal
+from finetti.report.plots.canvas import BLUE, GREY, ORANGE, literal, literals
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,25 +23,35 @@ class _Row(NamedTuple):
     effect: Effect | None
 
 
-def lift(effect: Effect, *, ax: Axes | None = None) -> Axes:
-    """The posterior of an effect's lift, with the Gaussian approximation laid over it.
+def lift(
+    effect: Effect | Sequence[Effect], *, bounds: Sequence[float] = (), ax: Axes | None = None
+) -> Axes:
+    """The posterior of an effect's lift, or of several arms' on one metric.
 
-    Where lift is undefined, the difference is drawn.
+    One effect has its Gaussian approximation laid over it. Where lift is undefined, the difference
+    is drawn. ``bounds`` are guardrails' bounds on lift, as fractions.
     """
-    estimate = effect.lift or effect.difference
-    if estimate is None:
-        raise DataError(f"There is no posterior of {effect.metric} to plot; see the notes.")
-    scale = "Lift" if effect.lift else "Difference"
-    within = "" if effect.segment is None else f" in {literal(effect.segment)}"
-    against = f"{scale}: {literal(effect.arm)} against {literal(effect.control)}"
-    ax = canvas.axes(ax, literal(effect.metric, 40) + within, against)
-    edges = canvas.density(ax, estimate, "Posterior")
-    if gaussian := effect.gaussian_lift if effect.lift else effect.gaussian_difference:
+    given = [effect] if isinstance(effect, Effect) else effect
+    scale = "lift" if any(each.lift for each in given) else "difference"
+    if not (effects := [each for each in given if getattr(each, scale)]):
+        raise DataError(f"There is no posterior of {given[0].metric} to plot; see the notes.")
+    first, names = effects[0], literals((each.arm for each in effects), 16)
+    within = "" if first.segment is None else f" in {literal(first.segment, 12)}"
+    subject = f": {names[first.arm]}" if len(effects) == 1 else ""
+    against = f"{scale.capitalize()}{subject} against {literal(first.control, 16)}"
+    ax = canvas.axes(ax, literal(first.metric, 36) + within, against)
+    for at, each in enumerate(effects):
+        label = names[each.arm] if len(effects) > 1 else "Posterior"
+        edges = canvas.density(ax, getattr(each, scale), label, **canvas.style(at))
+    if len(effects) == 1 and (gaussian := getattr(first, f"gaussian_{scale}")):
         x, y = canvas.curve(gaussian, edges)
+        y /= edges[1] - edges[0]
         ax.plot(x, y, **canvas.style(1), label="Gaussian approximation")
         ax.set_ylim(top=np.clip(1.1 * y.max(), *np.array([1, 3]) * ax.get_ylim()[1]))
-        canvas.legend(ax)
-    canvas.ticks(ax.xaxis, canvas.signed_percent if effect.lift else canvas.amount)
+    canvas.bound_lines(ax.axvline, bounds if scale == "lift" else ())
+    if len(ax.lines) > 1:
+        canvas.legend(ax, columns=4 if max(map(len, names.values())) < 4 < len(ax.lines) else 2)
+    canvas.ticks(ax.xaxis, canvas.signed_percent if scale == "lift" else canvas.amount)
     canvas.zero_line(ax)
     return ax
 
@@ -65,7 +75,7 @@ def forest(effects: Sequence[Effect], *, ax: Axes | None = None) -> Axes:
             kind = "Overall" if effect.segment is None else "Raw"
             series[kind].append((y - 0.17 * bool(shrunk), effect.lift))
         elif not shrunk:
-            ax.text(0, y, " no lift; see the notes", color=GREY, va="center", fontsize="small")
+            ax.text(0, y, " no lift; see the notes", color=GREY, va="center")
     ax.set_xlim(_view(series["Overall"] + series["Shrunk"], series["Raw"]))
     looks = {"Overall": (BLUE, "D", BLUE), "Raw": (GREY, "o", "white")}
     for name, found in series.items():
@@ -102,7 +112,7 @@ def intervals(
 
 def name_rows(ax: Axes, labels: Sequence[str], bold: Sequence[bool]) -> None:
     """Label rows from the top down."""
-    ax.set_yticks(range(len(labels)), labels, fontsize="small")
+    ax.set_yticks(range(len(labels)), labels)
     for text, heading in zip(ax.get_yticklabels(), bold, strict=True):
         text.set_fontweight("bold" if heading else "normal")
     ax.set_ylim(len(labels) - 0.4, -0.6)
@@ -118,16 +128,17 @@ def _rows(effects: Sequence[Effect]) -> list[_Row]:
     arms = {name: i for i, name in enumerate(dict.fromkeys(e.arm for e in effects))}
     rows, last = [], ("", "")
     several = len({e.by for e in effects} - {None}) > 1
+    where = {e.place: f"{e.by}: {e.segment}" if several else f"in {e.segment}" for e in effects}
+    shown = literals(metrics) | literals(arms) | literals(where.values())
     for e in sorted(effects, key=lambda e: (metrics[e.metric], arms[e.arm], e.segment is not None)):
         own = e if e.segment is None else None
         if e.metric != last[0]:
-            name = literal(e.metric) + ("\n(lower is better)" if e.lower_is_better else "")
+            name = shown[e.metric] + ("\n(lower is better)" if e.lower_is_better else "")
             rows.append(_Row(name, True, own if len(arms) == 1 else None))
         if len(arms) > 1 and (e.metric, e.arm) != last:
-            rows.append(_Row(literal(e.arm), False, own))
+            rows.append(_Row(shown[e.arm], False, own))
         if e.segment is not None:
-            where = f"{e.by}: {e.segment}" if several else f"in {e.segment}"
-            rows.append(_Row(literal(where), False, e))
+            rows.append(_Row(shown[where[e.place]], False, e))
         last = e.metric, e.arm
     return rows
 

@@ -30,7 +30,7 @@ def true_lifts(result: Portfolio, metric: str | None = None, *, ax: Axes | None 
     raw = np.array([effect.lift.median for effect in ideas if effect.lift])
     ends = [*np.quantile(raw, [0.01, 0.99]), *record.lift.quantile([0.1, 0.9])]
     edges = np.linspace(min(ends), max(ends), min(_MOST_BARS, 10 + len(raw) // 5) + 1)
-    ax = canvas.axes(ax, f"Ideas' lifts on {literal(record.metric, 36)}", "Lift", "Share of ideas")
+    ax = canvas.axes(ax, f"Ideas' lifts on {literal(record.metric, 22)}", "Lift", "Share of ideas")
     shares = np.histogram(raw, edges)[0] / len(raw)
     ax.stairs(shares, edges, fill=True, color=GREY, alpha=0.3, label="Raw estimates")
     ax.plot(*canvas.curve(record.lift, edges), color=BLUE, label="True lifts, as learnt")

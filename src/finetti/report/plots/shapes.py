@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from finetti.report.plots import canvas
-from finetti.report.plots.canvas import literal
+from finetti.report.plots.canvas import literal, literals
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,8 +27,9 @@ def cdf_bands(bands: Mapping[str, CdfBand], *, title: str = "", ax: Axes | None 
     """
     logarithmic = all(b.x.min() >= 0 and (b.x > 0).sum() > 2 for b in bands.values())
     x_label = "Value (log scale)" if logarithmic else "Value"
-    ax = canvas.axes(ax, literal(title, 40), x_label, "Share at or below (logit)", 3.4)
+    ax = canvas.axes(ax, literal(title, 32), x_label, "Share at or below (logit)", 3.4)
     ax.set_yscale("logit")
+    names = literals(bands, 16)
     for i, (label, band) in enumerate(bands.items()):
         inside = (band.mean > 0) & (band.mean < 1) & ((band.x > 0) | (not logarithmic))
         # A step runs on to the next value, which after the last is the maximum.
@@ -39,7 +40,7 @@ def cdf_bands(bands: Mapping[str, CdfBand], *, title: str = "", ax: Axes | None 
         )
         look, x = canvas.style(i), x[: len(mean)]
         ax.fill_between(x, lower, upper, step="post", color=look["color"], alpha=0.15, linewidth=0)
-        ax.step(x, mean, where="post", **look, label=literal(label, 18))
+        ax.step(x, mean, where="post", **look, label=names[label])
     if logarithmic:
         canvas.log_axis(ax)
     else:
@@ -51,7 +52,7 @@ def cdf_bands(bands: Mapping[str, CdfBand], *, title: str = "", ax: Axes | None 
     )
     ax.minorticks_off()
     canvas.ticks(ax.yaxis, canvas.percent, most=None)
-    canvas.legend(ax, columns=3)
+    canvas.legend(ax)
     return ax
 
 
@@ -60,17 +61,16 @@ def likelihood(
 ) -> Axes:
     """Each labelled sample's likelihood for a rate, or its logarithm, relative to its maximum."""
     y_label = "Relative log-likelihood" if log else "Relative likelihood"
-    ax = canvas.axes(ax, literal(title, 40), "True rate", y_label)
+    ax = canvas.axes(ax, literal(title, 32), "True rate", y_label)
+    names = literals(samples, 16)
     ends = np.array([each.posterior().quantile([1e-5, 1 - 1e-5]) for each in samples.values()])
     for i, (label, sample) in enumerate(samples.items()):
         p = np.unique(
             [*np.linspace(ends.min(), ends.max(), 100), *np.linspace(ends[i, 0], ends[i, 1], 100)]
         )
         relative = sample.log_likelihood(p) - sample.log_likelihood(sample.mle)
-        ax.plot(
-            p, relative if log else np.exp(relative), **canvas.style(i), label=literal(label, 18)
-        )
+        ax.plot(p, relative if log else np.exp(relative), **canvas.style(i), label=names[label])
     ax.set_ylim((_LOWEST_LOG_LIKELIHOOD, 0.4) if log else (0, 1.05))
     canvas.ticks(ax.xaxis, canvas.percent)
-    canvas.legend(ax, columns=3)
+    canvas.legend(ax)
     return ax
