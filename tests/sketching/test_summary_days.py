@@ -88,6 +88,8 @@ def test_running_totals_of_a_ramp_get_no_verdict_whatever_the_split():
     for split in None, "unknown", "control=7,new=3":
         verdict = finetti.compare(table, split=split).verdict
         assert (verdict.decision, "running totals built up" in verdict.reason) == ("withheld", True)
+    with pytest.raises(DataError, match="a sketch would hide"):
+        finetti.sketch(table)
     steady = finetti.compare(table, until=DATES[5], split="control=9,new=1")
     assert steady.verdict.decision == "undecided"
 

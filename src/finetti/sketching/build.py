@@ -77,6 +77,11 @@ def _sketch_of(data: Any, spec: MeasureSpec, keeping: Keeping) -> Sketch:
         main = stack.enter_context(open_table(data, ask, spec))
         if by_keys or summary_columns(main.header, spec):
             summary = patiently(lambda table: sketch_summary(table, spec), main)
+            if summary.pooled_ramps and keeping.mergeable:
+                raise DataError(
+                    "The split changed while these running totals built up, which a sketch would "
+                    "hide. Give each day's own totals, or the rows with --time."
+                )
             return reused(summary, MeasureSpec(), keeping)
         is_arm_found = spec.arm is None and ARM in main.frame.collect_schema()
         asked = spec.replace(arm=ARM) if is_arm_found else spec
