@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from finetti.inference.sample import raw_estimate
 from finetti.sketching.cells import Cells
 from finetti.sketching.terms import Term
 from finetti.stats.arrays import Floats
@@ -91,6 +92,9 @@ def fit_adjustment(
     kept = np.array([term.covariate not in set_aside for term in terms])
     if not kept.any():
         return nothing
+    # Its residuals would be the covariates' noise, which hides from the prior what it has missed.
+    if has_flat_arm(arms, is_ratio):
+        return replace(nothing, refusal="an arm's values do not vary")
     means, comoments = map(np.array, zip(*(cells.moments() for cells in arms), strict=True))
     counts = np.array([cells.n for cells in arms])
     units = counts.sum()
@@ -109,6 +113,12 @@ def fit_adjustment(
     slopes = slopes @ standard
     error = math.sqrt(max(slopes @ within @ slopes, 0)) / units
     return Adjustment(slopes, stretches, float(slopes @ pooled), float(error), None, set_aside)
+
+
+def has_flat_arm(arms: Sequence[Cells], is_ratio: bool) -> bool:
+    """Whether one arm varies and another does not, as when it has no events."""
+    spreads = [raw_estimate(cells, is_ratio)[1] * cells.n for cells in arms]
+    return min(spreads) < 1e-12 * max(spreads)
 
 
 def _whitening(comoments: Floats, used: Floats) -> Floats:

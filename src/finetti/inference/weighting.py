@@ -15,6 +15,7 @@ from functools import cached_property
 
 import numpy as np
 
+from finetti.inference.adjustment import has_flat_arm
 from finetti.sketching.cells import Cells
 from finetti.sketching.compact import compacted
 from finetti.sketching.groups import Group
@@ -185,11 +186,13 @@ class Weighting:
     def seen_by(self, index: int) -> list[Cells] | None:
         """Each arm's units as they would weigh in this arm, in the strata that make its variance.
 
-        They show what the arm may have missed where it is thin. None if it is thin nowhere.
+        They show what the arm may have missed where it is thin. None where the weighted cells do.
         """
         own, totals = self._arms[index], self._units.sum(axis=0)
         weights = own.unit_weights
-        if weights.max() < _NEARLY_EVEN and (totals[self._is_small] == len(self._arms)).all():
+        is_even = weights.max() < _NEARLY_EVEN and (totals[self._is_small] == len(self._arms)).all()
+        # Weighted by their own arm's means, others' zeros would lie beyond an arm with no events.
+        if is_even and not has_flat_arm([arm.cells for arm in self._arms], own.is_ratio):
             return None
         # One unit is no centre, so in a small stratum all arms together give it.
         stretches = np.where(self._is_small, np.sqrt(totals / np.maximum(totals - 1, 1)), 1)

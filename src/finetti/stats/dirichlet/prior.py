@@ -93,6 +93,7 @@ class DefaultPrior:
     def of(cls, arms: Sequence[Units], slope: Floats | float = 0.0) -> DefaultPrior:
         """The prior that these arms set. Ratios need their pooled value as the ``slope``."""
         slope, units = np.atleast_1d(slope), [arm.n for arm in arms]
+        slope = _ranking_slope(arms, slope) if slope.any() else slope
         ends = np.stack([arm.extremes(slope) for arm in arms], axis=1)
         values, sizes = (_points(arms, slope, ends) if len(arms) > 1 else ends[1:]).mT
         return cls(values, sizes, end_masses(min(units), max(units)))
@@ -100,6 +101,17 @@ class DefaultPrior:
     def atoms(self, arm: int, *, is_ratio: bool = False) -> Atoms:
         """What the prior adds to one arm of the first experiment."""
         return Atoms(self.values[arm, 0], self.masses, self.sizes[arm, 0] if is_ratio else None)
+
+
+def _ranking_slope(arms: Sequence[Units], pooled: Floats) -> Floats:
+    """The pooled ratio, or else that of the arms whose units all have the same one.
+
+    About any other ratio, units with no events differ by their sizes. Those that lay beyond an arm
+    with none would then be averaged with the events that it has missed.
+    """
+    ratios = np.array([np.atleast_1d(arm.estimate) for arm in arms])
+    flat = ~np.array([differ(arm.extremes(own)) for arm, own in zip(arms, ratios, strict=True)])
+    return np.where(flat.any(axis=0), (flat * ratios).sum(0) / np.maximum(flat.sum(0), 1), pooled)
 
 
 def _points(arms: Sequence[Units], slope: Floats, ends: Floats) -> Floats:
