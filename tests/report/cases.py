@@ -49,3 +49,22 @@ def wide(n=20_000):
     return finetti.compare(
         pl.DataFrame(metrics | labels), arm="arm", by="region", metrics=[*metrics]
     )
+
+
+def many_arms(metrics=20, **options):
+    """b wins but raises refunds; a and d break a guardrail each; c does nothing. d excels in JP."""
+    rng, n = np.random.default_rng(5), 25_000
+    arm, country = np.resize(["control", *"abcd"], n), rng.choice(["US", "DE", "JP"], n)
+    effects = {
+        "revenue": 0.4 * (arm == "a")
+        + 0.2 * (arm == "b")
+        + 1.0 * ((arm == "d") & (country == "JP")),
+        "refunds": 0.6 * (arm == "b"),
+        "latency": 0.5 * (arm == "a"),
+        "errors": 0.5 * (arm == "d"),
+    } | {f"another_metric_{i}": 0.0 for i in range(metrics - 4)}
+    columns = {name: rng.exponential(size=n) * (1 + lift) for name, lift in effects.items()}
+    table = pl.DataFrame({"arm": arm, "country": country} | columns)
+    given = {"lower_is_better": "refunds", "guardrails": ["latency<+10%", "errors<+10%"]} | options
+    command = given.pop("command", finetti.compare)
+    return command(table, arm="arm", metrics=[*effects], **given)

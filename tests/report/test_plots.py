@@ -113,3 +113,26 @@ def test_odd_data_still_give_a_page(values, metric):
     for command in (finetti.compare, finetti.describe):
         assert not re.search(r"\b(nan|inf|None)\b", str(result := command(data, metrics=metric)))
         assert result.to_html().endswith("</html>")
+
+
+def test_a_guardrails_bound_is_drawn_on_its_metrics_plot():
+    figures = words_in_figures(cases.many_arms(4))
+    assert ["Guardrail, +10%" in words for words in figures] == [False, False, True, True]
+
+
+def test_a_quantiles_posterior_is_one_hump_that_keeps_its_mass(ax):
+    rng = np.random.default_rng(0)
+    arms = {name: rng.lognormal(4, 0.5, 3000).round() for name in ("control", "new")}
+    (effect,) = finetti.compare(arms, metrics="p50(x)").effects
+    x, y = line(plots.lift(effect, ax=ax), "Posterior")
+    assert np.abs(np.diff(y)).sum() < 2.3 * y.max()
+    assert y.sum() * (x[1] - x[0]) == pytest.approx(1, abs=0.02)
+
+
+def test_long_labels_that_differ_in_the_middle_stay_apart(ax):
+    names = [f"checkout_redesign_of_march_{kind}_for_all_returning_users" for kind in "abc"]
+    rng = np.random.default_rng(0)
+    result = finetti.compare({n: rng.random(50) for n in ["control", *names]}, metrics="x")
+    labels = [each.get_text() for each in plots.forest(result.effects, ax=ax).get_yticklabels()]
+    legend = plots.lift(result.effects, ax=Figure().add_subplot()).get_legend().get_texts()
+    assert len(set(labels)) == 4 and len({each.get_text() for each in legend}) == 3

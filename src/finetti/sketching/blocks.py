@@ -116,6 +116,7 @@ def sketch_units(job: Job, units: UnitTable) -> Sketch:
     return replace(
         sketch,
         timing=units.timing,
+        exposed=tuple(job.exposed),
         timed=tuple(sorted(job.recipe.times.keys() & job.recipe.events)),
     )
 

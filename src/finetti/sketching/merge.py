@@ -55,6 +55,7 @@ def merge_sketches(sketches: Sequence[Sketch], names: Sequence[str]) -> Sketch:
     parts = _with_shared_labels(_all_with_days(sketches), apart=len(experiments) > 1)
     ledger = _account(parts, names)
     terms = {frozenset(each.terms for each in part.metrics) for part in parts}
+    days = [day for sketch in sketches for day in sketch.exposed]
     return Sketch(
         metrics=_merged_metrics(parts),
         sizes=_added([part.sizes for part in parts], sum),
@@ -66,6 +67,7 @@ def merge_sketches(sketches: Sequence[Sketch], names: Sequence[str]) -> Sketch:
         experiments=tuple(experiments),
         shards=tuple(sorted(shard for sketch in sketches for shard in shards_of(sketch))),
         timed=sketches[0].timed,
+        exposed=(min(days), max(days)) if all(each.exposed for each in sketches) else (),
         mixed_units=_mixed_units(sketches) if len(experiments) > 1 else {},
         id_samples=merged_samples(sketches, names),
     )

@@ -45,6 +45,7 @@ def _from_version_1(content: Content) -> Content:
     return content | {
         "settings": settings,
         "timed": ["events"] if is_timed else [],
+        "exposed": [],
         "mixed_units": {},
         "id_samples": {},
         "sizes": by_arm(content["units"], "n"),

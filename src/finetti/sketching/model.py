@@ -214,6 +214,8 @@ class Sketch:
         A fingerprint of each scan that went into the sketch, so that none is merged twice.
     timed
         The tables of events whose times were held against each unit's exposure.
+    exposed
+        The first and last days on which a unit was exposed, if the times show them.
     mixed_units
         With a dimension of experiments, each one's ``units_in_two_arms``.
     timing, sharpened
@@ -238,6 +240,7 @@ class Sketch:
     experiments: tuple[str, ...] = ()
     shards: tuple[str, ...] = ()
     timed: tuple[str, ...] = ()
+    exposed: tuple[str, ...] = ()
     mixed_units: Mapping[str, int] = field(default_factory=dict)
     days: Mapping[str, Sketch] = field(default_factory=dict)
     ages: Mapping[Age, Sketch] = field(default_factory=dict)

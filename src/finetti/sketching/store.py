@@ -51,6 +51,7 @@ def to_bytes(sketch: Sketch) -> bytes:
         "shards": sketch.shards,
         "settings": sketch.settings,
         "timed": sketch.timed,
+        "exposed": sketch.exposed,
         "mixed_units": sketch.mixed_units,
         "id_samples": sketch.id_samples,
         "rows": asdict(sketch.rows),
@@ -142,6 +143,7 @@ def _sketch_from(content: dict[str, Any]) -> Sketch:
         experiments=tuple(map(str, content["experiments"])),
         shards=tuple(map(str, content["shards"])),
         timed=tuple(map(str, content["timed"])),
+        exposed=tuple(map(str, content["exposed"])),
         mixed_units=_counts_from(content["mixed_units"]),
         id_samples={name: tuple(map(str, ids)) for name, ids in content["id_samples"].items()},
     )

@@ -41,10 +41,16 @@ def _about(result: Result) -> dict[str, str]:
     about, call, sketch = {}, result.call, result.sketched
     if call and (names := list(dict.fromkeys(filter(None, call.databases + call.files)))):
         about["Data"] = joined(names, _MOST_FILES)
-    if sketch:
-        about |= {"Where": where} if (where := sketch.settings.get("where")) else {}
-        noun = "Clusters" if sketch.settings.get("cluster") else "Units"
-        about[noun] = numbers.count(sum(sketch.units.values()))
+    if sketch is None:
+        return about
+    days = list(sketch.days)
+    if sketch.exposed or days:
+        ends = dict.fromkeys(sketch.exposed or (days[0], days[-1]))
+        about["Exposed" if sketch.exposed else "Dates"] = " to ".join(ends)
+    for name in ("until", "where"):
+        about |= {name.capitalize(): sketch.settings[name]} if name in sketch.settings else {}
+    noun = "Clusters" if sketch.settings.get("cluster") else "Units"
+    about[noun] = numbers.count(sum(sketch.units.values()))
     return about
 
 

@@ -29,7 +29,8 @@ class Job:
     """The recipe, the account of the rows so far, and what must be freed at the end.
 
     A timeline's days are each a replay of rows that are already accounted for, and perhaps filed
-    in a ``diary``. ``arrivals`` are the counts of units by arm and time that are known so far.
+    in a ``diary``. ``arrivals`` are the counts of units by arm and time that are known so far,
+    and ``exposed`` their first and last days.
     """
 
     recipe: Recipe
@@ -38,6 +39,7 @@ class Job:
     diary: Diary | None = None
     is_replay: bool = False
     arrivals: dict[tuple[int, tuple[str, ...]], pl.DataFrame] = field(default_factory=dict)
+    exposed: list[str] = field(default_factory=list)
 
     @property
     def spec(self) -> MeasureSpec:

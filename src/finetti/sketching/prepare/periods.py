@@ -111,6 +111,8 @@ def with_periods(
         timed, found[DAY] = _with_days(timed, counter)
     elif ramp := _with_ramps(timed, counter, *apart) if apart else _with_ramp(timed, counter):
         timed, found[PHASE] = ramp
+    if not job.is_replay:
+        job.exposed[:] = counter.first_and_last_day()
     return (timed if found else frame), found
 
 
@@ -133,6 +135,14 @@ class _Counter:
         found = fetch_streamed(counted.head(limits.GROUPS.most + 1))
         limits.GROUPS.check(found.height, "The time of exposure")
         return self.known.setdefault(key, found.cast({"slot": pl.Int64}))
+
+    def first_and_last_day(self) -> list[str]:
+        """From the counts already made; nothing if the times are not dates."""
+        counted = next(iter(self.known.values()))
+        if self.ruler.step or counted.is_empty():
+            return []
+        ends = counted.select(pl.min("first"), pl.max("last")).row(0)
+        return self.ruler.names(_DAY, [int(end // (_DAY * self.ruler.second)) for end in ends])
 
     def days(self, counted: pl.DataFrame) -> tuple[list[int], list[str]]:
         """The slots of the days that were ``counted``, and their names."""
