@@ -99,3 +99,12 @@ def test_a_lift_under_a_cap_on_clustered_rows_is_refused():
     rows = pl.DataFrame({"town": np.arange(2000) % 200, "y": np.arange(2000.0)})
     with pytest.raises(OptionError, match="Leave out --cap"):
         finetti.plan(rows, metrics="y", cluster="town", cap="p99", lift="5%")
+
+
+def test_an_adjusted_plan_needs_the_units_that_the_formula_gives():
+    rng = np.random.default_rng(0)
+    before, noise = rng.lognormal(3, 0.5, 50_000), rng.normal(0, 5, 50_000)
+    pilot = pl.DataFrame({"y": 30 + before + noise, "x": before})
+    (size,) = finetti.plan(pilot, metrics="y", adjust="x", lift="0.5%", runs=2000, seed=0).sizes
+    expected = 4 * (2.8016 * noise.std() / pilot["y"].mean() / 0.005) ** 2
+    assert size.units == pytest.approx(expected, rel=0.09)

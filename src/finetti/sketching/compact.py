@@ -28,6 +28,14 @@ def compacted(cells: Cells, *, is_ratio: bool) -> Cells:
     return _joined(cells, np.unique(np.array(keys).T, axis=0, return_inverse=True)[1].ravel())
 
 
+def coarsened(values: Floats, counts: Floats) -> Cells:
+    """A few dozen bins for weighted values, which grow wider away from their mean."""
+    gaps = values - np.average(values, weights=counts)
+    scale = np.sqrt(np.average(gaps**2, weights=counts)) or 1.0
+    keys = np.floor(BINS_PER_DOUBLING * np.arcsinh(gaps / scale))[counts > 0]
+    return _joined(Cells.of_values(values, counts), np.unique(keys, return_inverse=True)[1])
+
+
 def _on_one_lead(cells: Cells) -> Cells:
     """Measure every bin as most units already are, which keeps the grid still between merges."""
     fits = np.column_stack([cells.origin, cells.slopes])

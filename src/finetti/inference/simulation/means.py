@@ -28,10 +28,11 @@ from finetti.inference.stopping import Look
 from finetti.inference.weighting import Weighting
 from finetti.notes import Note
 from finetti.sketching.cells import Cells
+from finetti.sketching.compact import coarsened
 from finetti.sketching.model import MetricSketch
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.arrays import Floats
-from finetti.stats.dirichlet.atoms import Atoms
+from finetti.stats.dirichlet.atoms import Atoms, two_point_rule
 from finetti.stats.dirichlet.prior import Prior
 from finetti.stats.dirichlet.trials import SimulatedArm, Trials
 from finetti.stats.permutation import shuffled_below
@@ -252,10 +253,19 @@ def extended_means(
         yield MeanRuns(arms[0], arms[1], is_negative, has_shape, origin)
 
 
+def _fewer(atoms: Atoms) -> Atoms:
+    """Covariates split each bin many ways, which slows a simulation and tells it nothing."""
+    cells = coarsened(atoms.values, atoms.masses)
+    variance = cells.comoment[:, 0, 0].clip(0) / cells.count
+    spread, masses = two_point_rule(cells.count, variance, cells.m3)
+    return Atoms((cells.mean[:, 0] + spread)[masses > 0], masses[masses > 0])
+
+
 def _unit_atoms(evidence: Evidence) -> list[Atoms]:
     """Each arm's units, from the origin. Those of a summary table are taken to be Gaussian."""
     if not evidence.moments_only:
-        return [sample.atoms for sample in evidence.samples]
+        is_adjusted = evidence.adjustment.slopes.any() and not evidence.is_ratio
+        return [_fewer(s.atoms) if is_adjusted else s.atoms for s in evidence.samples]
     nodes, weights = np.polynomial.hermite_e.hermegauss(9)
     return [
         Atoms(s.estimate + nodes * math.sqrt(s.variance * (s.n - 1)), s.n * weights / weights.sum())
