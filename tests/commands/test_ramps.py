@@ -1,6 +1,5 @@
 """Ramps found from exposure times, and the check of the split overall and in segments."""
 
-import re
 from itertools import combinations
 
 import numpy as np
@@ -36,6 +35,14 @@ def ramped(shares=(0.05, 0.2, 0.5), n=9000, days=9, seed=0):
     )
 
 
+def precision_weighted(rows, metric):
+    """Each arm's mean over the phases, which weigh n m / (n + m), and the sum of those weights."""
+    cells = rows.group_by("arm", "phase").agg(n=pl.len(), y=pl.mean(metric)).sort("arm", "phase")
+    n, means = cells.select("n", "y").to_numpy().T.reshape(2, 2, -1)
+    weights = n.prod(axis=0) / n.sum(axis=0)
+    return means @ weights / weights.sum(), weights.sum()
+
+
 def starts(result):
     return [phase.start for phase in result.sample_ratio.phases]
 
@@ -48,7 +55,8 @@ def codes(result):
 def test_a_ramp_is_stratified_on_its_phases(metric):
     rows = ramped()
     result = finetti.compare(rows, metrics=metric, time="exposed_at")
-    (known,) = finetti.compare(rows, metrics=metric, strata="phase").effects
+    (known,) = finetti.compare(rows, metrics=metric, time="phase").effects
+    assert 0.025 < known.p_better < 0.975
     assert starts(result) == STARTS
     assert result.effects[0].p_better == pytest.approx(known.p_better)
     assert (result.sample_ratio.unchecked, codes(result)[0]) == ("ramp", "ramp")
@@ -98,8 +106,8 @@ def test_the_time_found_for_events_shows_the_ramp_from_first_exposures():
     exposures = pl.concat([rows, again]).select("user", "arm", "exposed_at")
     orders = rows.filter(y=1).select("user", "y", ordered_at="exposed_at")
     result = finetti.compare(exposures, events=orders, unit="user", metrics="y")
-    (known,) = finetti.compare(rows, metrics="y", strata="phase").effects
-    assert (starts(result), result.effects[0].observed) == (STARTS, pytest.approx(known.observed))
+    (_, new), _ = precision_weighted(rows, "y")
+    assert (starts(result), result.effects[0].observed) == (STARTS, pytest.approx(new))
 
 
 def test_counted_rows_and_clusters_are_weighed_as_they_were_randomized():
@@ -159,12 +167,21 @@ def test_a_slight_drift_in_the_split_is_a_fault_and_not_a_ramp():
     assert (result.verdict.decision, len(starts(result))) == ("withheld", 2)
 
 
-def test_thin_early_phases_are_pointed_out():
-    rows, options = ramped((0.01, 0.1, 0.5), n=30_000), {"metrics": "wait", "time": "exposed_at"}
-    notes = {note.code: note.message for note in finetti.compare(rows, **options).notes}
-    # In equal phases the variance is the mean of 1 / (p (1 - p)), over their number: 12.9 or 3.8.
-    gain = re.search(r"Before 2026-03-04 .* about (\d+)% narrower", notes["thin_phases"])[1]
-    assert int(gain) == pytest.approx(46, abs=4)
+def test_thin_early_phases_add_to_the_precision_of_the_last():
+    rows = ramped((0.01, 0.1, 0.5), n=30_000)
+    rows = rows.with_columns(z=pl.col("phase") + np.random.default_rng(1).normal(size=len(rows)))
+    (effect,) = finetti.compare(rows, metrics="z", time="phase").effects
+    means, precision = precision_weighted(rows, "z")
+    assert [effect.observed_control, effect.observed] == pytest.approx(means)
+    assert effect.difference.sd == pytest.approx(precision**-0.5, rel=0.02)
+
+
+def test_a_planned_end_counts_a_ramps_units_by_their_precision():
+    rows = ramped((0.01, 0.1, 0.5), n=30_000)
+    verdict = finetti.compare(rows, metrics="y", time="phase", planned_units=30_000).verdict
+    # An even split needs 4 units for each unit of precision.
+    assert verdict.progress.units == pytest.approx(4 * precision_weighted(rows, "y")[1], rel=1e-3)
+    assert not verdict.futile and "counted for less" in verdict.reason
 
 
 def test_an_unknown_split_is_not_checked_and_says_so():

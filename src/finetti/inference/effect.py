@@ -53,6 +53,8 @@ class Effect:
         The standard error of ``p_better`` under a resampling method.
     place
         Which units these are, as the sketch groups them.
+    worth
+        What the average unit counts for: under 1 only in a ramp, by its lopsided phases.
     pulls
         How far the default prior moved the arm's posterior mean, and the control's. Expected
         losses and gains leave that out.
@@ -89,6 +91,7 @@ class Effect:
     shrunk: Shrunk | None = None
     notes: tuple[Note, ...] = ()
     place: Place = field(default=(), repr=False)
+    worth: float = field(default=1.0, repr=False)
     pulls: tuple[float, float] = field(default=(0.0, 0.0), repr=False)
     posterior: Distribution | None = field(default=None, repr=False, compare=False)
     posterior_control: Distribution | None = field(default=None, repr=False, compare=False)
@@ -158,7 +161,8 @@ class Progress:
     Attributes
     ----------
     units
-        Those that have a value of the first metric, in all arms together.
+        Those that have a value of the first metric, in all arms together. A ramp's count as the
+        units of its most even phase that would be as precise.
     threshold, final_threshold
         The chance that a win needs today, and at the planned end.
     p_verdict

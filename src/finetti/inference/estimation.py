@@ -61,8 +61,10 @@ def estimate_effects(
 
 
 def _with_strata(metric: MetricSketch, effect: Effect) -> Effect:
-    """Count the strata that a segment leaves out, and say so where they are all that there were."""
+    """The units' worth, and a note on strata that a segment leaves out, or if none are left."""
     strata = metric.strata(effect.place)
+    if strata and strata.places:
+        effect = replace(effect, worth=strata.worth)
     if not (strata and strata.left_out and (effect.segment is not None or not strata.places)):
         return effect
     others = effect.notes if strata.places else ()

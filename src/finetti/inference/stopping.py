@@ -102,6 +102,7 @@ def judged_effects(effects: Sequence[Effect]) -> list[Effect]:
 
 
 def units_seen(effects: Sequence[Effect]) -> int:
-    """How far an experiment has come: the units behind its first metric, in all arms together."""
+    """How far an experiment has come: its first metric's units in all arms, at their worth."""
     counted = judged_effects(effects) or effects[:1]
-    return max(sum(e.n for e in counted) + sum(e.n_control for e in counted[:1]), 1)
+    treated = sum(e.worth * e.n for e in counted)
+    return max(round(treated + sum(e.worth * e.n_control for e in counted[:1])), 1)

@@ -64,7 +64,7 @@ def _verdict(
     progress, futile = _progress(standings, rule, units_seen(effects)), False
     if progress:
         futile = best.decision == "undecided" and (progress.p_verdict or 0.0) < _FUTILE
-        reason += f" {_how_far(progress, futile=futile)}"
+        reason += f" {_how_far(progress, best.effect.worth, futile=futile)}"
     facts = arm, rule.sequential, guardrails, futile, progress
     return Verdict(best.decision, reason, *facts, leader=best.effect.arm, losses=tuple(losses))
 
@@ -187,10 +187,12 @@ def _progress(standings: Sequence[Standing], rule: StoppingRule, units: int) -> 
     )
 
 
-def _how_far(progress: Progress, *, futile: bool) -> str:
+def _how_far(progress: Progress, worth: float, *, futile: bool) -> str:
     units, planned = progress.units, progress.planned_units
     today, final = _threshold(progress.threshold), _threshold(progress.final_threshold)
     words = f"It has {units:,} of {planned:,} planned units ({100 * units // planned}%)"
+    if worth < 1:
+        words += ", with those of the ramp's lopsided phases counted for less"
     if units < planned:
         words += f": a win needs {today} today, and {final} at the end."
     elif units > planned:

@@ -1,6 +1,6 @@
 """Strata folded into each arm's cells, so that what follows need not know of them.
 
-An arm's stratified mean weighs its mean in each stratum by the stratum's share of all units. Each
+An arm's stratified mean weighs its mean in each stratum by the weight that `Strata` gives it. Each
 unit is replaced by that estimate plus the unit's influence on it: its distance from its own
 stratum's mean, times its weight. The plain Dirichlet mean of such *weighted* cells has the
 stratified estimate's mean, variance and skewness.

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from finetti.sketching.groups import Group, Place
+from finetti.sketching.groups import PHASE, Group, Place
 from finetti.stats.arrays import Floats
 
 
@@ -45,9 +45,25 @@ class Strata:
 
     @cached_property
     def weights(self) -> Floats:
-        """Each stratum's share of the units of all arms."""
-        totals: Floats = np.sum(list(self.units.values()), axis=0)
-        return totals / float(totals.sum())
+        """Each stratum's share of the units of all arms, counted at their `worth`."""
+        return self._counted / float(self._counted.sum())
+
+    @property
+    def worth(self) -> float:
+        """What the average unit tells of an effect, where one in a ramp's most even phase tells 1.
+
+        A phase at 1% has few treated units. Weighed by its size, it would drown the later ones.
+        """
+        return float(self._counted.sum() / sum(each.sum() for each in self.units.values()))
+
+    @cached_property
+    def _counted(self) -> Floats:
+        """The units in each stratum, times their phase's precision for a unit over the best's."""
+        units = np.array(list(self.units.values()))
+        phase = np.unique([dict(at).get(PHASE, "") for at in self.places], return_inverse=True)[1]
+        sizes = np.array([np.bincount(phase, each) for each in units])
+        noise = sizes.sum(axis=0) * (1 / sizes).sum(axis=0)
+        return np.asarray(units.sum(axis=0) * (noise.min() / noise)[phase])
 
     def unit_weights(self, arm: str) -> Floats:
         """What one of the arm's units weighs in each stratum, where its average unit weighs 1."""

@@ -1,25 +1,19 @@
-"""What a readout says of strata: which were used, which were left out, and what a ramp costs."""
+"""What a readout says of strata: which were used, and which were left out."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
-
-import numpy as np
 
 from finetti.notes import Note
 from finetti.sketching.groups import EXPERIMENT, PHASE, across, collapse, label_in
 from finetti.sketching.model import Sketch
 from finetti.sketching.phases import time_order
-from finetti.sketching.strata import Strata, strata_of
+from finetti.sketching.strata import Strata
 from finetti.words import listed
 
-_CODES = ("ramp", "stratified", "strata_left_out", "thin_phases")
-_WEIGHTED = "The observed values and the effects weigh each by its share of the units."
+_CODES = ("ramp", "stratified", "strata_left_out")
 _NAMED = 4
-# Early phases are worth a word if the intervals would be this much narrower without them.
-_MUCH_NARROWER = 0.25
 
 
 def with_strata_notes(sketch: Sketch) -> Sketch:
@@ -28,7 +22,10 @@ def with_strata_notes(sketch: Sketch) -> Sketch:
     dimensions = across(sketch.sizes, "stratum")
     notes = list(_of_ramps(sketch)) if PHASE in dimensions else []
     if columns := sorted(dimension.name for dimension in dimensions - {PHASE}):
-        message = f"Arms are compared within the strata of {listed(columns)}. {_WEIGHTED}"
+        message = (
+            f"Arms are compared within the strata of {listed(columns)}. The observed values and "
+            "the effects weigh each by its share of the units."
+        )
         notes.append(Note("stratified", message))
     return replace(sketch, notes=(*notes, *(_of_lacking(sketch) if dimensions else ()), *others))
 
@@ -74,27 +71,7 @@ def _of_ramps(sketch: Sketch) -> Iterator[Note]:
         when = f"at {', '.join(ramps[None][:_NAMED])}" + " and later" * (len(ramps[None]) > _NAMED)
     yield Note(
         "ramp",
-        f"The split changed {when}, so arms are compared within each phase. {_WEIGHTED} Units lost "
-        "from one arm would look the same, so check that these are changes that you made.",
+        f"The split changed {when}, so arms are compared within each phase. The observed values "
+        "and the effects weigh each by its precision, so a lopsided one counts for less. Units "
+        "lost from one arm would look the same, so check that these are changes that you made.",
     )
-    if not is_portfolio:
-        yield from _thin_phases(strata_of(sizes)[()])
-
-
-def _thin_phases(phases: Strata) -> Iterator[Note]:
-    """A phase with few units in one arm weighs as much as any other, which costs precision."""
-    if len(phases.places) < 2:
-        return
-    starts = [label for ((_, label),) in phases.places]
-    latest_first = sorted(range(len(starts)), key=lambda at: time_order(starts[at]), reverse=True)
-    weights = phases.weights[latest_first]
-    noise = sum(1 / units for units in phases.units.values()) * phases.weights**2
-    variances = np.asarray(noise)[latest_first].cumsum() / weights.cumsum() ** 2
-    gain = 1 - math.sqrt(variances.min() / variances[-1])
-    if gain > _MUCH_NARROWER:
-        yield Note(
-            "thin_phases",
-            f"Before {starts[latest_first[variances.argmin()]]} an arm had few units, which count "
-            f"for many. Without the units exposed until then, intervals would be about {gain:.0%} "
-            "narrower.",
-        )
