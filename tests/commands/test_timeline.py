@@ -7,7 +7,7 @@ import pytest
 
 import finetti
 from finetti.errors import DataError, LimitError, OptionError
-from finetti.sketching.prepare import totals
+from finetti.sketching.prepare import diary, totals
 from tests.daily_shop import (
     assert_days_are_until,
     assert_same,
@@ -23,6 +23,7 @@ def route(request, monkeypatch):
     """Large tables are totalled in another way."""
     if request.param == "large":
         monkeypatch.setattr(totals, "ROSTER_ROWS", 0)
+        monkeypatch.setattr(diary, "BYTES_A_UNIT", 40)  # Enough for only some of the fields.
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -1,7 +1,7 @@
 """A large local table's rows, filed by day as they are first totalled, to be totalled again.
 
-The rows wait in temporary files, with a number in place of each id. So any day's totals take no
-second reading or join, and memory follows the units.
+Each has a number in place of its id, so any day's totals take no second reading or join. Those that
+do not fit wait in temporary files, so memory follows the units.
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from io import BufferedReader
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,6 +30,8 @@ _Values = list[NDArray[Any]]
 _Pages = NDArray[np.int16]
 _Runs = Sequence[tuple[int, int]]
 _Kept = slice | NDArray[Any]
+# Rows past this many bytes for each unit wait in files.
+BYTES_A_UNIT = 128
 _PAGES_A_DAY = len(AGES) + 1
 # A day's page for each whole number of days since exposure, from -1. The first is for all before.
 _AGE_PAGES = np.searchsorted(AGES, np.arange(-1, AGES[-1] + 1), "right").astype(np.int16)
@@ -56,28 +57,37 @@ def _starts(pages: _Pages, count: int) -> NDArray[np.int64]:
 
 @dataclass
 class _Book:
-    """One table's rows in a file, with each batch in order of day and then of age.
+    """One table's rows, with each batch in order of day and then of age.
 
-    ``batches`` has each one's place in the file, and the row at which each of its pages begins.
+    ``batches`` has the row at which each page begins, and the fields or the files that hold them.
     """
 
-    path: Path
+    new_path: Callable[[], Path]
     totals: Mapping[str, Total]
     days: int
     types: Mapping[str, pl.DataType] = field(default_factory=dict)
-    shapes: Sequence[tuple[int, np.dtype[Any]]] = ()
-    batches: list[tuple[int, NDArray[np.int64]]] = field(default_factory=list)
+    batches: list[tuple[NDArray[np.int64], list[NDArray[Any] | Path]]] = field(default_factory=list)
+    bytes_held: int = 0
     running: Sequence[streaming.Tally] = ()
     days_added: int = 0
 
     def write(self, pages: _Pages, numbers: Numbers, batch: pl.DataFrame, values: _Values) -> None:
-        fields, starts = [numbers[None], *values], _starts(pages, self.days * _PAGES_A_DAY)
-        self.types, self.shapes = batch.schema, [(len(each), each.dtype) for each in fields]
-        with self.path.open("ab") as file:
-            self.batches.append((file.tell(), starts))
-            for rows in fields:
-                _deal(pages, starts, rows, dealt := np.empty_like(rows))
-                file.write(dealt.data)
+        if not len(numbers):
+            return
+        starts, room = _starts(pages, self.days * _PAGES_A_DAY), BYTES_A_UNIT * int(numbers.max())
+        fields = []
+        for rows in (numbers[None], *values):
+            _deal(pages, starts, rows, dealt := np.empty_like(rows))
+            fields.append(self._kept(dealt, room))
+        self.batches.append((starts, fields))
+        self.types = batch.schema
+
+    def _kept(self, rows: NDArray[Any], room: int) -> NDArray[Any] | Path:
+        if self.bytes_held + rows.nbytes <= room:
+            self.bytes_held += rows.nbytes
+            return rows
+        np.save(path := self.new_path().with_suffix(".npy"), rows)
+        return path
 
     def up_to(self, day: int, units: int) -> Sequence[streaming.Tally]:
         """The totals to the end of a day, which is not before the last one asked for."""
@@ -96,27 +106,12 @@ class _Book:
         return tallies
 
     def _add(self, tallies: Sequence[streaming.Tally], runs: _Runs, units: int) -> None:
-        with self.path.open("rb") as file:
-            for at, starts in self.batches:
-                numbers, *values = self._read(file, at, starts, runs)
-                for tally, each in zip(tallies, values, strict=True):
-                    tally.add(numbers[0], each, units)
-
-    def _read(
-        self, file: BufferedReader, at: int, starts: NDArray[np.int64], runs: _Runs
-    ) -> _Values:
-        """A batch's fields, for the rows on some runs of pages."""
-        pieces = [(a, b) for a, b in starts[np.array(runs)].tolist() if a < b]
-        size = sum(b - a for a, b in pieces)
-        fields = [np.empty((width, size), kind) for width, kind in self.shapes]
-        for column in (column for rows in fields for column in rows):
-            filled = 0
-            for a, b in pieces:
-                file.seek(at + a * column.itemsize)
-                file.readinto(column[filled : filled + b - a])
-                filled += b - a
-            at += int(starts[-1]) * column.itemsize
-        return fields
+        for starts, fields in self.batches:
+            pieces = [(a, b) for a, b in starts[np.array(runs)].tolist() if a < b] or [(0, 0)]
+            opened = (np.load(f, mmap_mode="r") if isinstance(f, Path) else f for f in fields)
+            numbers, *values = (np.hstack([rows[:, a:b] for a, b in pieces]) for rows in opened)
+            for tally, each in zip(tallies, values, strict=True):
+                tally.add(numbers[0], each, units)
 
     def columns(self, tallies: Sequence[streaming.Tally], kept: _Kept) -> list[pl.Series]:
         return [column for tally in tallies for column in tally.columns(kept, self.types)]
@@ -181,9 +176,7 @@ class Diary:
 
     def book(self, table: str, totals: Mapping[str, Total]) -> _Book:
         """An empty book for a table's rows."""
-        return self.books.setdefault(
-            table, _Book(self.new_path(), totals, len(self.calendar.sizes))
-        )
+        return self.books.setdefault(table, _Book(self.new_path, totals, len(self.calendar.sizes)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -198,7 +191,9 @@ class _Filing(Totals):
         origin = calendar.clock.origin(events.name, nw.col("time"))
 
         def file(numbers: Numbers, batch: pl.DataFrame, values: _Values) -> None:
-            since = nw.from_native(batch).select(origin=origin).to_native()["origin"]
+            since = batch["start"]
+            if events.name in calendar.clock.dated:
+                since = nw.from_native(batch).select(origin=origin).to_native()["origin"]
             age = calendar.days_between(since, batch["time"])
             pages = calendar.positions(batch["time"]) * _PAGES_A_DAY
             book.write(pages + _AGE_PAGES.take(age + 1, mode="clip"), numbers, batch, values)
