@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -106,6 +107,7 @@ class _Capper:
     pooled: Frame
     count: str | None
     experiments: Coded | None
+    _extents: dict[str, tuple[float, ...]] = field(default_factory=dict)
     _bounds: dict[tuple[str, str | float], Caps] = field(default_factory=dict)
     _columns: dict[tuple[tuple[str, ...], str | float], tuple[str, ...]] = field(
         default_factory=dict
@@ -122,7 +124,8 @@ class _Capper:
 
     def is_binary(self, name: str) -> bool:
         """Zeros and ones have no outliers."""
-        return is_binary(self._rows(name).frame, name)
+        low, high = self._extent(name)
+        return not (low < 0 or high > 1) and is_binary(self._rows(name).frame, name)
 
     def bounds(self, name: str, cap: str | float) -> Caps:
         """The bounds that ``cap`` sets on a column."""
@@ -130,7 +133,7 @@ class _Capper:
             rows, (low, high) = self._rows(name), cap_ends(cap)
             floors, tops = self._ends(rows, low), self._ends(rows, high)
             found = {key: Bounds(floors.get(key), top) for key, top in tops.items()}
-            if low is None and isinstance(high, str):
+            if low is None and isinstance(high, str) and not self._extent(name)[0] >= 0:
                 found |= self._on_both_tails(rows, high, tops)
             self._bounds[name, cap] = found
         return self._bounds[name, cap]
@@ -145,6 +148,14 @@ class _Capper:
             columns = {f"{prefix}_{j}": each for j, each in enumerate(limited)}
             self.frame, self._columns[names, cap] = self.frame.with_columns(**columns), (*columns,)
         return self._columns[names, cap]
+
+    def _extent(self, name: str) -> tuple[float, ...]:
+        """A column's least and greatest, which spare most columns two passes. NaN if unknown."""
+        if name not in self._extents:
+            value = nw.col(name).cast(nw.Float64)
+            ends = fetch_streamed(self.pooled.select(low=value.min(), high=value.max())).row(0)
+            self._extents[name] = tuple(math.nan if end is None else end for end in ends)
+        return self._extents[name]
 
     def _rows(self, name: str) -> Rows:
         usable = self.pooled.filter(nw.col(name).cast(nw.Float64).abs() <= limits.LARGEST_VALUE)

@@ -31,7 +31,7 @@ _Numbered = tuple[Numbers, pl.DataFrame, int]
 # Is shown each batch in order, with its rows' numbers and their values for each tally.
 _Witness = Callable[[Numbers, pl.DataFrame, list[NDArray[Any]]], None]
 
-BATCH_ROWS = 2**18
+BATCH_ROWS = 2**19
 _HOWS = {"sum": loops.SUM, "min": loops.MIN, "max": loops.MAX}
 # A roster starts with room for every row, up to this many, since most tables have one to a unit.
 _EXPECTED_UNITS = 2**25

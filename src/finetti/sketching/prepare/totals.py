@@ -77,8 +77,7 @@ class Totals:
             with suppress(streaming.LongIdError):
                 held, roster = streaming.by_unit(rows, keys, totals)
                 return cls(held, keys, roster)
-        grouped = rows.frame.group_by(*keys).agg(**{name: t.query for name, t in totals.items()})
-        return cls(job.hold(rows, grouped, keys), keys)
+        return cls(job.hold(rows, _grouped(rows.frame, keys, totals), keys), keys)
 
     def with_events(self, job: Job, events: Events) -> tuple[Totals, dict[str, int], list[str]]:
         """The units with their events' totals, the overall sums, and some ids that met no unit."""
@@ -97,8 +96,7 @@ class Totals:
         if events.beside or len(self.keys) > 1:
             rows = rows.join(units.select(*self.keys, *events.beside), on="unit", how="inner")
         totals = {**events.totals, **{name: Total(name) for name in events.overall}}
-        queries = {name: total.query for name, total in totals.items()}
-        grouped = summable(events.placed(rows)).group_by(*self.keys).agg(**queries)
+        grouped = _grouped(events.placed(rows), self.keys, totals)
         joined = units.join(grouped, on=list(self.keys), how="left")
         joined = joined.with_columns(nw.col(*totals).fill_null(0))
         held = job.hold(replace(self.table, size=events.table.size), joined, self.keys)
@@ -112,7 +110,18 @@ class Totals:
         return fetch_streamed(lost.head(STRANGERS_TO_TRY))["unit"].to_list()
 
 
-def summable(frame: Frame) -> Frame:
-    """The frame with its flags as whole numbers, which is the only way that SQL will add them."""
-    flags = [name for name, dtype in frame.collect_schema().items() if dtype == nw.Boolean]
-    return frame.with_columns(nw.col(*flags).cast(nw.Int32)) if flags else frame
+def _grouped(rows: Frame, keys: Sequence[str], totals: Mapping[str, Total]) -> Frame:
+    """The totals. Flags are counted, since engines widen a sum to 128 bits or to a decimal."""
+    types, queries, marks = rows.collect_schema(), {}, {}
+    for name, total in totals.items():
+        queries[name] = total.query
+        if total.how == "sum" and types[total.column] == nw.Boolean:
+            marks[f"marked_{name}"] = nw.when(nw.col(total.column)).then(nw.lit(1, nw.Int32))
+            queries[name] = nw.col(f"marked_{name}").count()
+    grouped = (rows.with_columns(**marks) if marks else rows).group_by(*keys).agg(**queries)
+    whole = [n for n, t in totals.items() if t.how == "sum" and _is_whole(types[t.column])]
+    return grouped.with_columns(nw.col(*whole).cast(nw.Int64)) if whole else grouped
+
+
+def _is_whole(dtype: nw.dtypes.DType) -> bool:
+    return dtype.is_integer() or dtype == nw.Boolean
