@@ -7,7 +7,7 @@ import narwhals.stable.v2 as nw
 import polars as pl
 
 from finetti.data.ids import with_whole_ids
-from finetti.data.labels import NULL_IDS
+from finetti.data.labels import NULL_IDS, ROUNDED_ID
 from finetti.data.numbers import holds_categories, read_numbers
 from finetti.data.part import Part
 from finetti.data.table import Origin, Table, Wanted, seconds_note
@@ -22,9 +22,12 @@ def combine(parts: Sequence[Part], name: str, decimal: str | None) -> Table:
     """One table of ``parts``, which all have the same columns."""
     wanted = parts[0].header.wanted
     schemas = [part.rows.collect_schema() for part in parts]
+    types = {column: [schema[column] for schema in schemas] for column in schemas[0]}
+    ids = (each for each in wanted.ids if each not in wanted.numbers + wanted.times)
+    tidy = [each for each in ids if each in types and _are_tidy(each, types[each], parts)]
     changes = [
-        _conversions(column, [schema[column] for schema in schemas], parts, decimal)
-        for column in schemas[0]
+        [None] * len(parts) if column in tidy else _conversions(column, own, parts, decimal)
+        for column, own in types.items()
     ]
     days = [each for each in wanted.days if each in schemas[0]]
     origins = []
@@ -48,6 +51,7 @@ def combine(parts: Sequence[Part], name: str, decimal: str | None) -> Table:
         sum(part.totals for part in parts),
         parts[0].header.names,
         samplers=samplers if len(samplers) == len(parts) else (),
+        sound_ids=frozenset(each for each in tidy if _are_filled(each, parts)),
     )
     return with_ordered_times(with_whole_ids(table))
 
@@ -69,8 +73,6 @@ def _conversions(
     is_named = bool(texts) and name in wanted.categories and holds_categories(name, texts)
     if is_named or name not in wanted.numbers + wanted.times:
         mixed = any(dtype != types[0] for dtype in types)
-        if name in wanted.ids and not mixed and types[0] == pl.String and _are_tidy(name, parts):
-            return [None] * len(parts)
         return [_named(name, dtype, mixed, wanted, part.name) for part, dtype in pairs]
     parsed = None
     if texts and name in wanted.numbers:
@@ -81,15 +83,23 @@ def _conversions(
     return [parsed if t in _TEXT else _measured(name, t, wanted, part.name) for part, t in pairs]
 
 
-def _are_tidy(name: str, parts: Sequence[Part]) -> bool:
+def _are_tidy(name: str, types: Sequence[pl.DataType], parts: Sequence[Part]) -> bool:
     """Whether ids need no cleaning. To look costs less than to clean, except in text files."""
-    if any(part.strict_rows is not None for part in parts):
+    if any(part.strict_rows is not None for part in parts) or len(set(types)) > 1:
         return False
-    ids = pl.col(name)
-    front = ids.str.contains(rf"^(?:\s|(?:{'|'.join(map(re.escape, NULL_IDS))})$)")
+    if types[0] != pl.String:
+        return types[0].is_integer()
+    ids, nulls = pl.col(name), "|".join(map(re.escape, NULL_IDS))
+    front = ids.str.contains(rf"^(?:\s|(?:{nulls})$|{ROUNDED_ID.removeprefix('^')})")
     untidy = (front | ids.str.contains(r"(?:\s|\.0)$")).any()
     rows = _stacked([part.rows.select(name) for part in parts])
     return not rows.select(untidy).collect(engine="streaming").item()
+
+
+def _are_filled(name: str, parts: Sequence[Part]) -> bool:
+    """Asked so that a Parquet file's statistics can answer, with no ids read."""
+    empty = _stacked([part.rows.select(name).filter(pl.col(name).is_null()) for part in parts])
+    return empty.head(1).collect(engine="streaming").is_empty()
 
 
 def _stacked(frames: list[pl.LazyFrame]) -> pl.LazyFrame:

@@ -118,6 +118,8 @@ class Table:
         If ``frame`` hopes that a text file's numbers are plain, what makes a table that does not.
     samplers
         One for each file, if all are delimited text.
+    sound_ids
+        The columns of ids that are known to have none empty and none rounded.
     """
 
     frame: nw.LazyFrame[Any]
@@ -130,6 +132,7 @@ class Table:
     header: Sequence[str] = ()
     careful: "Callable[[], Table] | None" = field(default=None, repr=False)
     samplers: tuple[Sampler, ...] = field(default=(), repr=False)
+    sound_ids: frozenset[str] = frozenset()
 
     @property
     def local(self) -> bool:

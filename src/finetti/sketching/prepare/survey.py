@@ -126,6 +126,11 @@ def settle_missing(job: Job, table: Table, missing: Mapping[Node, int]) -> None:
             job.ledger.note("missing_values", f"Empty values of {name!r} {fate}: {rows:,} in all.")
 
 
+def doubted_unit(job: Job, name: str, table: Table) -> str | None:
+    """The column of units, unless the reader has vouched for it: ids are slow to read."""
+    return None if job.recipe.unit_of(name) in table.sound_ids else job.spec.unit
+
+
 def is_binary(frame: Frame, column: str) -> bool:
     """Whether every value in a column is 0 or 1."""
     value = nw.col(column)
@@ -175,7 +180,7 @@ def _flags(
             flags[f"huge{j}"] = nw.col(column).cast(nw.Float64).abs() > float(limits.EXACT_INTEGERS)
         else:
             flags[f"infinite{j}"] = _is_infinite(column)
-    for ids in (spec.unit, job.recipe.cluster) if table.local else ():
+    for ids in (doubted_unit(job, name, table), job.recipe.cluster) if table.local else ():
         if ids and schema.get(ids) == nw.String:
             flags[f"rounded {ids}"] = nw.col(ids).str.contains(ROUNDED_ID).fill_null(False)
     if name == MAIN and spec.count is not None:

@@ -30,7 +30,7 @@ from finetti.sketching.prepare.screen import (
     count_open_windows,
     in_one_place,
 )
-from finetti.sketching.prepare.survey import Survey, survey
+from finetti.sketching.prepare.survey import Survey, doubted_unit, survey
 from finetti.sketching.prepare.totals import Total, Totals
 from finetti.sketching.prepare.translate import Translator, as_number, is_absent
 from finetti.sketching.scan.query import Frame
@@ -149,7 +149,7 @@ class SurveyedRows:
 def surveyed_rows(job: Job, tables: Mapping[str, Table], clock: Clock) -> SurveyedRows:
     """The rows of every table that can be used, with the others accounted for."""
     note_times(job)
-    found = {n: survey(job, n, t, _unusable(job, n, t.frame, clock)) for n, t in tables.items()}
+    found = {n: survey(job, n, t, _unusable(job, n, t, clock)) for n, t in tables.items()}
     categories = {c: coding.labels for s in found.values() for c, coding in s.categories.items()}
     layout, main = Layout.of(job.recipe, categories), found[MAIN]
     labels = {
@@ -206,8 +206,9 @@ def _confirm(job: Job, table: Table, first: Survey) -> None:
         raise rows_changed()
 
 
-def _unusable(job: Job, name: str, frame: Frame, clock: Clock) -> dict[str, nw.Expr]:
-    ids = {"no unit id": job.spec.unit, "no cluster id": name == MAIN and job.recipe.cluster}
+def _unusable(job: Job, name: str, table: Table, clock: Clock) -> dict[str, nw.Expr]:
+    frame, unit = table.frame, doubted_unit(job, name, table)
+    ids = {"no unit id": unit, "no cluster id": name == MAIN and job.recipe.cluster}
     absent = {reason: is_absent(frame, column) for reason, column in ids.items() if column}
     return absent | untimely(job, frame, clock)
 
