@@ -149,11 +149,16 @@ class Cells:
 
     @cached_property
     def _moments(self) -> tuple[Floats, Floats, float]:
-        plain = self.combine(np.eye(self.width)) if self.slopes.any() else self
-        centres = plain.mean.copy()
-        centres[:, 0] += plain.origin - plain.origin[0]
+        centres, within = self.mean.copy(), self.comoment.sum(axis=0)
+        if self.slopes.any():
+            # The first column, as a combination of each bin's lead and other columns.
+            first = np.column_stack([np.ones(len(centres)), self.slopes])
+            products = np.einsum("bij,bj->bi", self.comoment, first)
+            within[0] = within[:, 0] = products.sum(axis=0)
+            within[0, 0], centres[:, 0] = np.vdot(first, products), np.vecdot(first, centres)
+        centres[:, 0] += self.origin - self.origin[0]
         mean = self.count @ centres / self.n
         deviations = centres - mean
-        comoment = plain.comoment.sum(axis=0) + (self.count * deviations.T) @ deviations
+        comoment = within + (self.count * deviations.T) @ deviations
         comoment.flags.writeable = False
-        return mean, comoment, plain.origin[0]
+        return mean, comoment, self.origin[0]

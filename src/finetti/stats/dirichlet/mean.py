@@ -19,6 +19,11 @@ _BATCH = 128
 _CHEAP_PADDING = 512
 # A ratio whose denominators can be zero is unbounded, so its table stops this many SDs out.
 _RATIO_REACH = 1e6
+_NEAR, _MANY_ATOMS = 11.0, 1_000
+_POINTS = np.cos(np.pi * (np.arange(7) + 0.5) / 7)
+_FIT = np.linalg.inv(np.vander(_POINTS))
+# The most that an interpolant's highest power may add to the variance. Its error is far less.
+_SMOOTH = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,10 +142,53 @@ def _ratio_table(atoms: Atoms) -> CdfTable:
     if not _resolvable(low, high):
         return CdfTable.discrete([ratio])
 
-    def log_odds(_: Ints, t: Floats) -> Floats:
-        return log_odds_positive(t[:, None] * sizes - values, atoms.masses)
+    rules = _RatioRules(atoms, ratio, _NEAR * sd)
+    return tabulate(rules.log_odds, *np.array([[low], [high], [ratio], [sd]]))[0]
 
-    return tabulate(log_odds, *np.array([[low], [high], [ratio], [sd]]))[0]
+
+@dataclass(frozen=True, eq=False)
+class _RatioRules:
+    """The reduced atoms of ``t * denominators - values``, for any t.
+
+    Among many units they change so little within ``reach`` of the ``ratio`` that they are found at
+    a few Chebyshev points there, and interpolated.
+    """
+
+    atoms: Atoms
+    ratio: float
+    reach: float
+
+    def log_odds(self, _: Ints, t: Floats) -> Floats:
+        """The log-odds that the ratio is below each t."""
+        if self._curves is None:
+            return log_odds_positive(self._terms(t), self.atoms.masses)
+        is_near, typical = np.abs(t - self.ratio) <= self.reach, self.atoms.components.mean(axis=0)
+        powers = np.vander((t - self.ratio).clip(-self.reach, self.reach) / self.reach, len(_FIT))
+        values, masses = (np.tensordot(powers, curve, 1) for curve in self._curves)
+        # The sum's mean is known, and an error in it would be magnified by the number of units.
+        at_ratio, per_unit = self._terms(np.array([self.ratio]))[0], self.atoms.denominators
+        mean = typical @ at_ratio + (t - self.ratio) * (typical @ np.asarray(per_unit))
+        values += ((mean - np.vecdot(masses.mean(axis=1), values)) / typical.sum())[:, None]
+        if not is_near.all():
+            values[~is_near], masses[~is_near] = self._reduced(t[~is_near])
+        return log_odds_positive(values, masses.clip(0))
+
+    def _terms(self, t: Floats) -> Floats:
+        return np.asarray(t[:, None] * self.atoms.denominators - self.atoms.values)
+
+    def _reduced(self, t: Floats) -> tuple[Floats, Floats]:
+        return reduce_rows(self._terms(t), self.atoms.components[None])
+
+    @cached_property
+    def _curves(self) -> tuple[Floats, Floats] | None:
+        """Polynomials for the values and the masses, if they pay and cannot miss by much."""
+        if self.atoms.values.size < _MANY_ATOMS:
+            return None
+        values, masses = self._reduced(self.ratio + self.reach * _POINTS)
+        curves = np.tensordot(_FIT, values, 1), np.tensordot(_FIT, masses, 1)
+        middle, typical = values[len(values) // 2], masses[len(masses) // 2].mean(axis=0)
+        doubt = 2 * typical @ abs(curves[0][0] * middle) + abs(curves[1][0]).max(axis=0) @ middle**2
+        return curves if doubt < _SMOOTH * (typical @ middle**2) else None
 
 
 def _support(atoms: Atoms) -> tuple[float, float]:
