@@ -138,11 +138,11 @@ def rows_changed() -> DataError:
 def _cells(block: Block, sums: Floats, fits: Floats) -> Cells:
     """Central moments from power sums, of which ``sums`` has one kind in each row."""
     k, count = block.width, sums[bins.COUNT]
-    mean, comoment = np.empty((len(count), k)), np.empty((len(count), k, k))
-    mean[:, 0], comoment[:, 0, 0], m3, m4 = _lead_moments(sums)
+    lead, m2, m3, m4 = _lead_moments(sums)
+    mean, comoment = lead[:, None], m2[:, None, None]
     if k > 1:
-        mean[:, 1:] = (sums[block.others] / count).T
-        _fill_comoments(block, sums, mean, comoment)
+        means = np.vstack([lead, sums[block.others] / count])
+        mean, comoment = means.T.copy(), _comoments(block, sums, means, m2)
         mean[:, 1:] += fits[:, 1:k]
     return Cells(
         count=count,
@@ -184,15 +184,18 @@ def _lead_moments(sums: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     return mean, m2, m3, m4
 
 
-def _fill_comoments(block: Block, sums: Floats, mean: Floats, comoment: Floats) -> None:
-    i, j = block.pairs
-    raw = sums[block.products].T
-    central = raw - sums[bins.COUNT][:, None] * mean[:, i] * mean[:, j]
-    central[(i == j) & (central <= _ROUNDING * raw)] = 0
-    comoment[:, i, j] = central
-    spread = np.sqrt(comoment.diagonal(axis1=1, axis2=2))
-    most = spread[:, i] * spread[:, j]
-    comoment[:, i, j] = comoment[:, j, i] = _within(central, -most, most)
+def _comoments(block: Block, sums: Floats, means: Floats, m2: Floats) -> Floats:
+    """Each cell's matrix. A row for each pair of columns is several times quicker to work on."""
+    (i, j), raw = block.pairs, sums[block.products]
+    central = np.vstack([raw - (sums[bins.COUNT] * means)[i] * means[j], m2])
+    places = np.full((block.width, block.width), len(raw))
+    places[i, j] = places[j, i] = np.arange(len(raw))
+    squares = places.diagonal()[1:]
+    central[squares] = np.where(central[squares] <= _ROUNDING * raw[squares], 0, central[squares])
+    spread = np.sqrt(central[places.diagonal()])
+    most = spread[i] * spread[j]
+    central[:-1] = _within(central[:-1], -most, most)
+    return np.asarray(central.T.copy().take(places, axis=1))
 
 
 def _within(values: Floats, least: Floats, most: Floats) -> Floats:

@@ -174,7 +174,7 @@ class _RatioRules:
         return log_odds_positive(values, masses.clip(0))
 
     def _terms(self, t: Floats) -> Floats:
-        return np.asarray(t[:, None] * self.atoms.denominators - self.atoms.values)
+        return np.asarray(np.outer(t, np.asarray(self.atoms.denominators)) - self.atoms.values)
 
     def _reduced(self, t: Floats) -> tuple[Floats, Floats]:
         return reduce_rows(self._terms(t), self.atoms.components[None])
