@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,7 +13,7 @@ from finetti.inference.estimation import estimate_effects
 from finetti.inference.experiment import Experiment, open_experiment
 from finetti.inference.health import check_health
 from finetti.inference.novelty import Trend
-from finetti.inference.segments import shrink_segments
+from finetti.inference.segments import with_segments_shrunk
 from finetti.inference.timeline import (
     AgedEffect,
     DailyEffect,
@@ -26,8 +25,7 @@ from finetti.inference.unsound import with_segments_checked
 from finetti.inference.verdict import conclude
 from finetti.notes import Note
 from finetti.records import flat_rows
-from finetti.sketching.groups import Place
-from finetti.sketching.model import MetricSketch, RowCount
+from finetti.sketching.model import RowCount
 from finetti.spec.commands import CompareSpec
 from finetti.spec.inference import TimelineSpec
 
@@ -123,7 +121,8 @@ def compare_experiment(experiment: Experiment, *, segments: bool = True) -> Comp
     effects: list[Effect] = []
     heterogeneity: list[Heterogeneity] = []
     for done, metric in enumerate(sketch.metrics, start=1):
-        found, evidence = _metric_effects(experiment, metric, places)
+        found = estimate_effects(metric, experiment.treatments, experiment.control, places, spec)
+        found, evidence = with_segments_shrunk(found, spec.level)
         effects += [experiment.past.shrunk(effect, spec.level) for effect in found]
         heterogeneity += evidence
         progress.report("Comparing", done, len(sketch.metrics))
@@ -147,20 +146,3 @@ def compare_experiment(experiment: Experiment, *, segments: bool = True) -> Comp
         settings=experiment.settings,
         experiment=experiment,
     )
-
-
-def _metric_effects(
-    experiment: Experiment, metric: MetricSketch, places: Sequence[Place]
-) -> tuple[list[Effect], list[Heterogeneity]]:
-    arms, spec = experiment.treatments, experiment.spec
-    effects = estimate_effects(metric, arms, experiment.control, places, spec)
-    heterogeneity = []
-    columns: dict[tuple[str | None, int], list[int]] = {}
-    for at in range(len(arms), len(effects)):
-        columns.setdefault((effects[at].by, at % len(arms)), []).append(at)
-    for (_, arm), own in columns.items():
-        shrunk, evidence = shrink_segments(effects[arm], [effects[at] for at in own], spec.level)
-        for at, effect in zip(own, shrunk, strict=True):
-            effects[at] = effect
-        heterogeneity += [evidence] if evidence else []
-    return effects, heterogeneity

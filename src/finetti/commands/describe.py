@@ -58,5 +58,5 @@ def describe(data: Any, spec: DescribeSpec) -> Description:
     arms = [
         found for metric in sketch.metrics for found in kind_of(metric).summaries(groups, inference)
     ]
-    repeat = {**sketch.settings, **IntervalSpec.of(spec).replace(control=control).recorded()}
-    return Description(tuple(arms), sketch.rows, sketch.notes, repeat, sketch)
+    settings = {**sketch.settings, **IntervalSpec.of(spec).replace(control=control).recorded()}
+    return Description(tuple(arms), sketch.rows, sketch.notes, settings, sketch)

@@ -87,14 +87,17 @@ def plan(data: Any, spec: PlanSpec) -> Plan:
         raise OptionError("Give either pilot data or a rate, as in --baseline 5%.")
     pilot, spec = (None, spec) if data is None else open_pilot(data, spec)
     inference = pilot.spec if pilot else VerdictSpec.of(spec)
-    repeat = (pilot.settings if pilot else inference.recorded()) | GoalSpec.of(spec).recorded()
-    repeat |= StakeSpec.of(spec).recorded() | {"seed": spec.seed}
+    settings = (pilot.settings if pilot else inference.recorded()) | GoalSpec.of(spec).recorded()
+    settings |= StakeSpec.of(spec).recorded() | {"seed": spec.seed}
     rows, notes = (pilot.sketch.rows, pilot.sketch.notes) if pilot else (None, ())
-    result = Plan((), None, (), {}, rows, (*notes, *_on_units(repeat, pilot, spec)), repeat, pilot)
+    result = Plan(
+        (), None, (), {}, rows, (*notes, *_on_units(settings, pilot, spec)), settings, pilot
+    )
     if pilot and not spec.goals:
         return _running(result, pilot, spec)
     past = pilot.past if pilot else Past.read(spec.past, ["rate"], any_name=True)
-    sizes, settings = tuple(sizes_for(pilot, spec, past)), {**repeat, **past.settings}
+    sizes = tuple(sizes_for(pilot, spec, past))
+    settings = {**settings, **past.settings}
     return replace(result, sizes=sizes, notes=result.notes + past.notes, settings=settings)
 
 
@@ -113,14 +116,14 @@ def _on_units(settings: dict[str, Any], pilot: Experiment | None, spec: PlanSpec
     return notes
 
 
-def _running(result: Plan, pilot: Experiment, asked: PlanSpec) -> Plan:
+def _running(result: Plan, pilot: Experiment, spec: PlanSpec) -> Plan:
     if not pilot.treatments:
         raise OptionError(
             "Say what to plan for: --lift 5%, --precision 2% or --units 100000. "
             "For a running test, name the column of arms with --arm."
         )
-    comparison, spec = compare_experiment(pilot), asked.replace(units_per_day=pace_of(pilot, asked))
-    if not (arms := weigh_more_units(pilot, comparison.effects, spec)):
+    comparison, paced = compare_experiment(pilot), spec.replace(units_per_day=pace_of(pilot, spec))
+    if not (arms := weigh_more_units(pilot, comparison.effects, paced)):
         raise DataError(f"More units cannot be simulated. {comparison.verdict.reason}")
     settling = {arm: units_to_settle(own, spec.power) for arm, own in arms.items()}
     return replace(
@@ -128,5 +131,5 @@ def _running(result: Plan, pilot: Experiment, asked: PlanSpec) -> Plan:
         verdict=comparison.verdict,
         extensions=tuple(each for own in arms.values() for each in own),
         units_to_settle=settling if spec.more is None else {},
-        notes=(*notes_on_data(comparison), *_on_units(result.settings, pilot, asked)),
+        notes=(*notes_on_data(comparison), *_on_units(result.settings, pilot, spec)),
     )

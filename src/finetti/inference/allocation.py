@@ -29,8 +29,7 @@ def sample_ratio(sketch: Sketch, split: Shares | None) -> SampleRatio | None:
     In a ramp, the plan is the last phase's. Equal shares are not assumed of a ramp, nor of strata
     whose splits differ.
     """
-    # A lone row, such as a Total line, is no arm unless the plan names it.
-    units = {arm: n for arm, n in sketch.units.items() if n > 1}
+    units = arm_sizes(sketch)
     phases = _phases(sketch, list(units)) if PHASE in across(sketch.sizes) else ()
     is_ramp = bool(phases) and _differ_by_design(np.array([[*p.units.values()] for p in phases]))
     if not split and len(units) > 1 and (reason := _unchecked(sketch, split, is_ramp)):
@@ -42,6 +41,11 @@ def sample_ratio(sketch: Sketch, split: Shares | None) -> SampleRatio | None:
     observed = {arm: seen.get(arm, 0) for arm in plan if arm in due or seen.get(arm, 0) > 1}
     ratio = _tested(sketch, observed, plan, planned=bool(split))
     return ratio and replace(ratio, phases=phases, since=whole[-1].start if whole else None)
+
+
+def arm_sizes(sketch: Sketch) -> dict[str, int]:
+    """Each arm's units. A lone row, such as a Total line, is no arm unless a plan names it."""
+    return {arm: n for arm, n in sketch.units.items() if n > 1}
 
 
 def planned_shares(split: Shares, arms: Sequence[str], required: Sequence[str]) -> dict[str, float]:
@@ -61,7 +65,7 @@ def unsound_segments(sketch: Sketch) -> list[Place]:
     columns = sorted({dimension for ((dimension, _),) in sketch.segments})
     found: list[Place] = []
     for column in columns:
-        table = _Table.of(sketch, {column}, across(sketch.sizes, "stratum"))
+        table = _SplitCounts.of(sketch, {column}, across(sketch.sizes, "stratum"))
         found += [table.parts[at] for at in table.odd_parts(ALARM / len(columns))]
     return sorted(found)
 
@@ -72,7 +76,7 @@ def _unchecked(sketch: Sketch, split: Shares | None, is_ramp: bool) -> str | Non
     if is_ramp:
         return "ramp"
     if columns := across(sketch.sizes, "stratum") - {PHASE}:
-        table = _Table.of(sketch, columns, ())
+        table = _SplitCounts.of(sketch, columns, ())
         differ = table.chance_of_misfit() < ALARM and _differ_by_design(table.counts)
         return "strata" if differ else None
     return None
@@ -117,7 +121,7 @@ def _tested(
 
 
 @dataclass(frozen=True, eq=False)
-class _Table:
+class _SplitCounts:
     """Each arm's ``counts`` in rows, each of which lies in one of the ``parts`` and one block."""
 
     parts: list[Place]
@@ -126,10 +130,12 @@ class _Table:
     counts: Floats
 
     @classmethod
-    def of(cls, sketch: Sketch, parts: Iterable[Dimension], blocks: Iterable[Dimension]) -> _Table:
+    def of(
+        cls, sketch: Sketch, parts: Iterable[Dimension], blocks: Iterable[Dimension]
+    ) -> _SplitCounts:
         own = frozenset(parts)
         apart = {EXPERIMENT} & across(sketch.sizes)
-        arms = {arm: at for at, arm in enumerate(a for a, n in sketch.units.items() if n > 1)}
+        arms = {arm: at for at, arm in enumerate(arm_sizes(sketch))}
         rows: dict[Place, list[int]] = {}
         for (arm, place), n in collapse(sketch.sizes, {*own, *blocks, *apart}, sum).items():
             if arm in arms and n:

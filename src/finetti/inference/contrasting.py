@@ -17,7 +17,7 @@ def with_contrast(effect: Effect, contrast: Contrast, level: float) -> Effect:
     Expected losses leave out the effect's ``pulls``.
     """
     lift = contrast.lift if effect.observed_control != 0 else None
-    p_better = 1 - contrast.p_greater if effect.lower_is_better else contrast.p_greater
+    p_better = contrast.p_better(effect.lower_is_better)
     gain = contrast.treatment.tabulated.mean - contrast.control.tabulated.mean
     shift = effect.pulls[1] - effect.pulls[0]
     below = contrast.shortfall(shift)

@@ -24,7 +24,7 @@ def mark_discoveries(
     findings: dict[tuple[str, str], list[Finding]] = {}
     for standing in standings:
         for finding in standing.findings:
-            key = finding.hurdle.bound.metric, standing.effect.arm
+            key = finding.hurdle.metric, standing.effect.arm
             findings.setdefault(key, []).append(finding)
     return [
         _marked(e, findings.get((e.metric, e.arm), []), claims, rule, units)

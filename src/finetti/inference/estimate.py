@@ -24,5 +24,10 @@ class Estimate(StandIn):
         return cls(median, lower, upper, distribution)
 
     @property
+    def width(self) -> float:
+        """The length of the interval."""
+        return self.upper - self.lower
+
+    @property
     def original(self) -> Distribution:
         return self.distribution

@@ -19,12 +19,12 @@ def estimate_effects(
     metric: MetricSketch,
     arms: Sequence[str],
     control: str,
-    segments: Sequence[Place],
+    places: Sequence[Place],
     spec: VerdictSpec,
     *,
     ranked: bool = True,
 ) -> list[Effect]:
-    """The effect of each of ``arms`` in each of ``segments``, where no labels stand for all.
+    """The effect of each of ``arms`` in each of ``places``, of which ``()`` is overall.
 
     Unless ``ranked``, each chance of being best is against the control alone.
     """
@@ -43,7 +43,7 @@ def estimate_effects(
             place=place,
             lower_is_better=falls,
         )
-        for place in segments
+        for place in places
         for arm in arms
     ]
     kind = kind_of(metric)
@@ -53,7 +53,7 @@ def estimate_effects(
         effects = [effect for rival in rivals for effect in _ranked(kind, rival, spec)]
     if metric.uncapped is None:
         return effects
-    uncapped = estimate_effects(metric.uncapped, arms, control, segments, spec, ranked=ranked)
+    uncapped = estimate_effects(metric.uncapped, arms, control, places, spec, ranked=ranked)
     return [
         replace(e, cap=metric.cap, floor=metric.floor, uncapped=u)
         for e, u in zip(effects, uncapped, strict=True)

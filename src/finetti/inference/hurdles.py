@@ -29,6 +29,15 @@ class Hurdle:
     is_goal: bool = False
 
     @property
+    def metric(self) -> str:
+        return self.bound.metric
+
+    @property
+    def lift(self) -> float:
+        """The lift at which the bound lies."""
+        return self.bound.bound
+
+    @property
     def uncapped(self) -> Hurdle:
         """What the metric must not be shown to break without its cap. Of the goal, that is harm."""
         return replace(self, bound=replace(self.bound, bound=0.0)) if self.is_goal else self

@@ -73,13 +73,9 @@ def nothing_to_infer(effect: Effect, evidence: Evidence) -> Note | None:
             return _NO_VARIANCE
     if evidence.varies:
         return None
-    return (
-        _ALL_EXPLAINED
-        if evidence.explained
-        else _STRATA_ALIKE
-        if evidence.weighting
-        else NO_VARIATION
-    )
+    if evidence.explained:
+        return _ALL_EXPLAINED
+    return _STRATA_ALIKE if evidence.weighting else NO_VARIATION
 
 
 def no_lift(effect: Effect) -> Note:
@@ -172,7 +168,7 @@ def gaussian_lift_disagrees(effect: Effect) -> list[Note]:
 def gaussian_disagrees(effect: Effect, gaussian: Contrast, level: float) -> list[Note]:
     """A note if a t-test would tell another story."""
     assert effect.p_better is not None
-    rough = 1 - gaussian.p_greater if effect.lower_is_better else gaussian.p_greater
+    rough = gaussian.p_better(effect.lower_is_better)
     decisive = [abs(chance - 0.5) > level / 2 for chance in (effect.p_better, rough)]
     matters = _CHANCE_GAP_AT_THRESHOLD if decisive[0] != decisive[1] else _CHANCE_GAP
     if abs(rough - effect.p_better) < matters:

@@ -12,16 +12,33 @@ from finetti.inference.effect import Effect, Heterogeneity, Shrunk
 from finetti.inference.estimate import Estimate
 from finetti.inference.shrinkage import Readings, ends_of, estimates_of
 from finetti.stats.arrays import Floats
-from finetti.stats.distributions.distribution import Normal
+from finetti.stats.distributions.distribution import STANDARD_NORMAL, Normal
 from finetti.stats.hierarchy.mixture import learn_mixture, typical_error
 from finetti.stats.hierarchy.oddity import chance_of_differing, sums_of_others
 from finetti.stats.hierarchy.random_effects import SigmaPrior, fit_random_effects
 
 Scale = Literal["lift", "difference"]
 
-_STANDARD = Normal(0, 1)
 # Posteriors are not tabulated past this tail.
 _LEAST_TAIL = 1e-9
+
+
+def with_segments_shrunk(
+    effects: Sequence[Effect], level: float
+) -> tuple[list[Effect], list[Heterogeneity]]:
+    """One metric's effects, with each arm's segments shrunk one column at a time."""
+    overall = {effect.arm: effect for effect in effects if not effect.place}
+    columns: dict[tuple[str | None, str], list[int]] = {}
+    for at, effect in enumerate(effects):
+        if effect.place:
+            columns.setdefault((effect.by, effect.arm), []).append(at)
+    found, heterogeneity = list(effects), []
+    for (_, arm), rows in columns.items():
+        shrunk, evidence = shrink_segments(overall[arm], [effects[at] for at in rows], level)
+        for at, effect in zip(rows, shrunk, strict=True):
+            found[at] = effect
+        heterogeneity += [evidence] if evidence else []
+    return found, heterogeneity
 
 
 def shrink_segments(
@@ -139,7 +156,10 @@ class _Column:
         self, level: float, *, may_differ: bool
     ) -> tuple[dict[int, Shrunk], float, Estimate]:
         """Each segment's shrunk effect, the chance that they differ, and the SD between them."""
-        readings, needed = self.readings, _STANDARD.quantile(1 - (1 - level) / 2 / len(self.raw))
+        readings, needed = (
+            self.readings,
+            STANDARD_NORMAL.quantile(1 - (1 - level) / 2 / len(self.raw)),
+        )
         centres, doubts = self._centres_of_the_ordinary(needed)
         own = readings.errors(centres)
         errors = np.hypot(own, doubts)
@@ -180,10 +200,10 @@ class _Column:
         # A quantile may have mass on the centre itself, which speaks for neither side.
         sides = np.array(
             [
-                each.cdf([x + step * (each.upper - each.lower) for step in (-1e-9, 1e-9)])
+                each.cdf([x + step * each.width for step in (-1e-9, 1e-9)])
                 for each, x in zip(self.raw.values(), points, strict=True)
             ]
         )
         chances: Floats = np.clip(0.5, sides[:, 0], sides[:, 1])
         chances = np.clip(chances, _LEAST_TAIL, 1 - _LEAST_TAIL)
-        return -_STANDARD.quantile(chances)
+        return -STANDARD_NORMAL.quantile(chances)

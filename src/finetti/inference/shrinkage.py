@@ -8,7 +8,7 @@ import numpy as np
 
 from finetti.inference.estimate import Estimate
 from finetti.stats.arrays import Floats
-from finetti.stats.distributions.distribution import Distribution, Normal
+from finetti.stats.distributions.distribution import STANDARD_NORMAL, Distribution
 from finetti.stats.distributions.normal_mixture import NormalMixtures
 
 _LEAST_ERROR = 1e-150
@@ -51,7 +51,7 @@ class Readings:
             median, upper = np.log1p(median), np.log1p(upper)
             # Adjustment or a refund can take a sparse lift's lower end past -100%.
             lower = np.log1p(lower, out=2 * median - upper, where=lower > -1)
-        score = Normal(0, 1).quantile((1 + np.atleast_1d(level)) / 2)
+        score = STANDARD_NORMAL.quantile((1 + np.atleast_1d(level)) / 2)
         # A quantile's median can sit on an end of its interval, and is not exact for that.
         least = np.maximum((upper - lower) / 4, _LEAST_ERROR)
         below, above = np.maximum([median - lower, upper - median], least) / score

@@ -12,7 +12,7 @@ from finetti.inference.effect import Effect
 from finetti.inference.hurdles import Hurdle, goal_for, guardrail_hurdles, sides
 from finetti.inference.stopping import Look, StoppingRule, judged_effects, units_seen
 from finetti.spec.inference import VerdictSpec
-from finetti.stats.distributions.distribution import Normal
+from finetti.stats.distributions.distribution import STANDARD_NORMAL
 from finetti.stats.sequential import chance_by_plan
 
 
@@ -38,7 +38,7 @@ class Finding:
             uncapped = cls.of(effect.uncapped, hurdle.uncapped, rule, units)
             if uncapped.status == "broken":
                 return replace(uncapped, is_uncapped=True)
-        if effect is None or (chances := sides(effect, hurdle.bound.bound)) is None:
+        if effect is None or (chances := sides(effect, hurdle.lift)) is None:
             return cls(hurdle, "open")
         look = Look.at(effect, units)
         kept, broken = hurdle.shown(*chances, rule, look)
@@ -49,7 +49,7 @@ class Finding:
     def prospects(self, rule: StoppingRule, share: float) -> tuple[float, float]:
         """The chances of being shown kept, and broken, at the planned end."""
         leaning = ((self.p_kept or 0.0) - (self.p_broken or 0.0) + 1) / 2
-        score = Normal(0.0, 1.0).quantile(min(max(leaning, 1e-15), 1 - 1e-15))
+        score = STANDARD_NORMAL.quantile(min(max(leaning, 1e-15), 1 - 1e-15))
         return (
             chance_by_plan(score, share, rule.final_tail(self.hurdle.keeping)),
             chance_by_plan(-score, share, rule.final_tail(self.hurdle.breaking)),
@@ -91,7 +91,7 @@ def standings_of(effects: Sequence[Effect], spec: VerdictSpec) -> list[Standing]
     for effect in judged:
         goal = goal_for(effect.metric, spec.min_lift, len(judged), falls=effect.lower_is_better)
         first, *rails = (
-            Finding.of(found.get((hurdle.bound.metric, effect.arm)), hurdle, rule, units)
+            Finding.of(found.get((hurdle.metric, effect.arm)), hurdle, rule, units)
             for hurdle in (goal, *guardrail_hurdles(spec, len(judged)))
         )
         standings.append(Standing(effect, first, tuple(rails)))

@@ -10,6 +10,7 @@ from finetti.inference import shape
 from finetti.inference.estimate import Estimate
 from finetti.inference.evidence import Evidence, gather_evidence, level_evidence
 from finetti.inference.remarks import FEWEST_UNITS
+from finetti.inference.sample import Sample
 from finetti.notes import Note
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import Group, label_in, segment_column
@@ -124,20 +125,29 @@ def summarise(
     obstacle = _obstacle(evidence)
     limit = shapeless or (_COVARIATES if has_covariates else None)
     limit = _SUMMARY if cells.moments_only else limit
-    figures: dict[str, Any] = {"notes": tuple(filter(None, (obstacle, limit)))}
+    notes = tuple(filter(None, (obstacle, limit)))
     if not limit and not math.isclose(observed or 0, sample.observed or 0):
-        figures["notes"] += (_UNWEIGHTED,)
-    if not shapeless and not cells.moments_only:
-        zeros = float(cells.zeros.sum())
-        figures["share_zero"] = zeros / cells.n
-        figures["successes"] = round(cells.n - zeros) if metric.is_rate else None
-    if not shapeless and obstacle in (None, CONSTANT):
-        figures["sd"] = sd = 0.0 if obstacle else math.sqrt(sample.variance * cells.n)
-        figures["noise_to_signal"] = sd / abs(summary.mean) if summary.mean else None
+        notes += (_UNWEIGHTED,)
+    figures = {} if shapeless else _spread(cells, sample, observed, obstacle, metric.is_rate)
     if not limit:
         figures["minimum"], figures["maximum"] = shape.extremes(cells)
         figures |= {"cells": cells} | ({} if obstacle else shape.tail_figures(sample))
-    return replace(summary, **figures), level if obstacle in (None, CONSTANT) else None
+    return replace(summary, notes=notes, **figures), level if obstacle in (None, CONSTANT) else None
+
+
+def _spread(
+    cells: Cells, sample: Sample, mean: float | None, obstacle: Note | None, is_rate: bool
+) -> dict[str, Any]:
+    """The fields of a summary on zeros and the SD, as far as the cells show them."""
+    figures: dict[str, Any] = {}
+    if not cells.moments_only:
+        zeros = float(cells.zeros.sum())
+        figures["share_zero"] = zeros / cells.n
+        figures["successes"] = round(cells.n - zeros) if is_rate else None
+    if obstacle in (None, CONSTANT):
+        figures["sd"] = sd = 0.0 if obstacle else math.sqrt(sample.variance * cells.n)
+        figures["noise_to_signal"] = sd / abs(mean) if mean else None
+    return figures
 
 
 def _obstacle(evidence: Evidence) -> Note | None:

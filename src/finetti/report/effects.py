@@ -270,4 +270,4 @@ def attributed(remarks: Sequence[tuple[str, Note]], everyone: int) -> Notes:
 
 def spread_of(effect: Effect) -> float:
     """The width of the difference's interval, if it has one."""
-    return effect.difference.upper - effect.difference.lower if effect.difference else 0.0
+    return effect.difference.width if effect.difference else 0.0

@@ -24,3 +24,12 @@ def run_starts(values: NDArray[Any]) -> Ints:
     changed = np.ones(len(values), dtype=bool)
     changed[1:] = values[1:] != values[:-1]
     return changed.nonzero()[0]
+
+
+def significant(value: float, digits: int) -> float:
+    """``value`` rounded to so many significant digits.
+
+    >>> significant(12_345, 2), significant(0.012345, 3)
+    (12000.0, 0.0123)
+    """
+    return float(f"{value:.{digits}g}")

@@ -5,11 +5,10 @@ from functools import cache
 
 import numpy as np
 
-from finetti.stats.distributions.distribution import Normal
+from finetti.stats.distributions.distribution import STANDARD_NORMAL
 
 # Effects from a third of an SD to 1/3000 of one are all expected, so nothing needs tuning.
 _PRIOR_SIZES = 10.0 ** np.arange(1, 8)
-_STANDARD = Normal(0.0, 1.0)
 # How fast the squared score needed grows with the log of the units, past the plan. Looks past it
 # then take 2% to 5% of the errors allowed, and next to none after the horizon.
 _RISE, _HORIZON = 20.0, 2.5
@@ -41,7 +40,7 @@ def sequential_tail(tail: float, n: float, n_other: float) -> float:
     for _ in range(12):
         terms = np.exp(slope * square + offset - target)
         square -= math.log(terms.sum()) * terms.sum() / (terms @ slope)
-    return _STANDARD.cdf(-math.sqrt(square))
+    return STANDARD_NORMAL.cdf(-math.sqrt(square))
 
 
 def planned_tail(tail: float, share: float, looks: int | None) -> float:
@@ -57,16 +56,16 @@ def planned_tail(tail: float, share: float, looks: int | None) -> float:
     [0.0014, 0.0172, 0.0058]
     """
     score = _score(planned_constant(tail, looks), share)
-    return max(_STANDARD.cdf(-score), tail * _LEAST_SHARE)
+    return max(STANDARD_NORMAL.cdf(-score), tail * _LEAST_SHARE)
 
 
 @cache
 def planned_constant(tail: float, looks: int | None) -> float:
     """The c of `planned_tail`, by false position on the normal score of the error rate."""
-    target = -_STANDARD.quantile(tail)
+    target = -STANDARD_NORMAL.quantile(tail)
 
     def excess(constant: float) -> float:
-        return -_STANDARD.quantile(_crossing(constant, looks) / 2) - target
+        return -STANDARD_NORMAL.quantile(_crossing(constant, looks) / 2) - target
 
     # The last look alone needs the target, and all the others never add a whole unit to it.
     ends = [(c, excess(c)) for c in (target, target + 1)]
@@ -88,8 +87,8 @@ def chance_by_plan(score: float, share: float, tail: float) -> float:
     >>> round(chance_by_plan(0.0, 0.5, 0.025), 4)
     0.025
     """
-    needed = -_STANDARD.quantile(tail)
-    return _STANDARD.cdf((score - needed * math.sqrt(share)) / math.sqrt(1 - share))
+    needed = -STANDARD_NORMAL.quantile(tail)
+    return STANDARD_NORMAL.cdf((score - needed * math.sqrt(share)) / math.sqrt(1 - share))
 
 
 def _score(constant: float, share: float) -> float:

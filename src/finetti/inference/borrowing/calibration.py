@@ -1,4 +1,4 @@
-"""Choosing the bound A on sigma by simulating the user's own design, as the notes propose."""
+"""Choosing the bound A on sigma by simulating the user's own design, as Draper proposes."""
 
 from __future__ import annotations
 

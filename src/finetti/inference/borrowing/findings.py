@@ -110,13 +110,13 @@ def describe_reservoir(fit: BorrowingModel, metric: str, *, has_own: bool) -> Re
     )
 
 
-def rescaled(fit: BorrowingModel, factor: float) -> BorrowingModel:
+def with_scaled_prior(fit: BorrowingModel, factor: float) -> BorrowingModel:
     """The same model with the scale of sigma's prior multiplied by ``factor``."""
     prior = replace(fit.sigma_prior, scale=factor * fit.sigma_prior.scale)
     return replace(fit, sigma_prior=prior)
 
 
-def remarks(fit: BorrowingModel, reservoir: Reservoir) -> Iterator[Note]:
+def notes_on_fit(fit: BorrowingModel, reservoir: Reservoir) -> Iterator[Note]:
     """What the reader should know before trusting the borrowed effect."""
     own = next((group.label for group in reservoir.groups if group.own), None)
     if fit.pooling.against == "reservoir":
@@ -161,7 +161,7 @@ def _units_gained(fit: BorrowingModel) -> int:
     """Judged by the intervals' widths, since a far tail of little chance can set a variance."""
     own, level = fit.controls.own, fit.controls.spec.level
     alone, borrowed = (Estimate.of(each, level) for each in (own.posterior, fit.control))
-    ratio = (alone.upper - alone.lower) / (borrowed.upper - borrowed.lower)
+    ratio = alone.width / borrowed.width
     return round(own.sample.n * (ratio**2 - 1))
 
 
@@ -196,5 +196,5 @@ def _worst(controls: Controls, tails: list[float | None]) -> str | None:
 def _truncated(fit: BorrowingModel) -> bool:
     if fit.sigma_prior.family != "uniform":
         return False
-    within = rescaled(fit, _WIDER_BOUND).sigma.cdf(fit.sigma_prior.scale)
+    within = with_scaled_prior(fit, _WIDER_BOUND).sigma.cdf(fit.sigma_prior.scale)
     return 1 - within > _NEGLIGIBLE_BEYOND_BOUND

@@ -7,7 +7,12 @@ from dataclasses import dataclass, replace
 from finetti.errors import DataError
 from finetti.inference.borrowing.calibration import Calibration, calibrate_bound
 from finetti.inference.borrowing.controls import Controls
-from finetti.inference.borrowing.findings import Reservoir, describe_reservoir, remarks, rescaled
+from finetti.inference.borrowing.findings import (
+    Reservoir,
+    describe_reservoir,
+    notes_on_fit,
+    with_scaled_prior,
+)
 from finetti.inference.borrowing.groups import Roles
 from finetti.inference.borrowing.models import BorrowingModel, fit_model
 from finetti.inference.contrasting import with_contrast
@@ -25,6 +30,7 @@ from finetti.sketching.model import MetricSketch
 from finetti.sketching.strata import Strata
 from finetti.spec.borrowing import PoolSpec
 from finetti.spec.inference import VerdictSpec
+from finetti.stats.arrays import significant
 from finetti.stats.distributions.contrast import Contrast
 from finetti.words import listed
 
@@ -71,7 +77,7 @@ class Loan:
             return ()
         found, rule = [], StoppingRule.of(self.fit.controls.spec)
         for factor in _PRIOR_SCALES:
-            fit = self.fit if factor == 1 else rescaled(self.fit, factor)
+            fit = self.fit if factor == 1 else with_scaled_prior(self.fit, factor)
             e = rule.held(_effect(self.alone, fit), units_seen([self.alone]))
             found.append(
                 Sensitivity(fit.sigma_prior.scale, factor == 1, e.difference, e.lift, e.p_better)
@@ -82,7 +88,7 @@ class Loan:
         """Over the range of sigma given, or else the range that the groups leave plausible."""
         if not (fit := self.fit):
             return None
-        low, high = (float(f"{end:.2g}") for end in fit.sigma.quantile([0.05, 0.95]))
+        low, high = (significant(end, 2) for end in fit.sigma.quantile([0.05, 0.95]))
         return calibrate_bound(fit.controls, fit.pooling.sigma or (low, high), fit.pooling.runs)
 
 
@@ -103,7 +109,7 @@ def take_loan(
     unused = f"Left out of the pool for {reason}: {listed(sorted({*named} - {*pool}))}."
     notes = [Note("group_left_out", unused)] if len(pool) < len(named) else []
     labels = pool if own is None else [own, *pool]
-    # The notes' model is defined for one group too, and the notes start with that case.
+    # Draper's model is defined for one group too, and he starts with that case.
     if len(labels) < 2 and not (alone and pooling.takes_all_as_alike):
         if not is_first:
             return Loan(name, alone, pool, [_NO_POOL])
@@ -120,7 +126,7 @@ def take_loan(
         controls, pooling if has_own else pooling.replace(exchangeable=1), has_own=has_own
     )
     reservoir = describe_reservoir(fit, name, has_own=has_own)
-    return Loan(name, alone, pool, [*notes, *remarks(fit, reservoir)], fit, reservoir)
+    return Loan(name, alone, pool, [*notes, *notes_on_fit(fit, reservoir)], fit, reservoir)
 
 
 def _is_usable(metric: MetricSketch, label: str) -> bool:

@@ -135,7 +135,7 @@ class BorrowingModel(ABC):
 
 
 class GaussianModel(BorrowingModel):
-    """The notes' equation 13."""
+    """Draper's model of means: ``estimate_i ~ N(mu_i, error_i²)``, ``mu_i ~ N(eta, sigma²)``."""
 
     default_family = "half-normal"
 
@@ -227,7 +227,7 @@ class RateModel(GaussianModel):
 
 
 class HdpModel(BorrowingModel):
-    """The notes' equation 11."""
+    """Draper's model of distributions: ``F_i ~ DP(alpha, F_0)``, ``F_0 ~ DP(gamma, G)``."""
 
     # Classes tell far more of sigma than means do, so its prior can leave room for large values.
     default_family = "half-cauchy"

@@ -74,7 +74,7 @@ def arm_actions(
 ) -> list[Action]:
     """The control, then the arm of each of ``effects``, which are all in one place."""
     valued: dict[str, Action] = {}
-    if arms := _means_by_arm(metric, effects, spec):
+    if arms := _means_by_arm(metric, effects):
         posteriors = [each.posterior for each in arms.values()]
         if len(arms) > 2 and not any(FROM_PAST in effect.notes for effect in effects):
             posteriors = kind_of(metric).rivals(list(arms), effects[0].place, spec)
@@ -97,7 +97,7 @@ def own_actions(
     """The user's ``actions``, or else the arms, under the user's ``utility``."""
     arms: dict[str, dict[str, ArmMean]] = {}
     for metric, effects in metrics:
-        if not (means := _means_by_arm(metric, effects, spec)):
+        if not (means := _means_by_arm(metric, effects)):
             raise nothing_to_value(effects)
         for arm, arm_mean in means.items():
             arms.setdefault(arm, {})[metric.metric.name] = arm_mean
@@ -127,11 +127,9 @@ def nothing_to_value(effects: Sequence[Effect]) -> DataError:
     return DataError(f"No action can be valued on {effects[0].metric}. {why}")
 
 
-def _means_by_arm(
-    metric: MetricSketch, effects: Sequence[Effect], spec: VerdictSpec
-) -> dict[str, ArmMean]:
+def _means_by_arm(metric: MetricSketch, effects: Sequence[Effect]) -> dict[str, ArmMean]:
     """The control and every arm with a posterior. The control keeps its most doubtful one."""
-    pairs = {e.arm: pair for e in effects if (pair := kind_of(metric).arm_means(e, spec))}
+    pairs = {e.arm: pair for e in effects if (pair := kind_of(metric).arm_means(e))}
     if not pairs:
         return {}
     control = max((pair[1] for pair in pairs.values()), key=lambda o: o.posterior.tabulated.sd)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from finetti.inference.effect import Effect
 from finetti.inference.evidence import Evidence, evidence_in, raw_evidence
 from finetti.sketching.model import MetricSketch
-from finetti.spec.inference import VerdictSpec
 from finetti.stats.distributions.distribution import Affine, Distribution
 
 
@@ -35,7 +34,7 @@ def evidence_for(metric: MetricSketch, effect: Effect, *, adjusted: bool = True)
 
 
 def arm_means(
-    metric: MetricSketch, effect: Effect, spec: VerdictSpec, evidence: Evidence | None = None
+    metric: MetricSketch, effect: Effect, evidence: Evidence | None = None
 ) -> list[ArmMean]:
     """The mean of an effect's arm and of its control; neither if nothing was inferred."""
     if effect.posterior is None or effect.posterior_control is None:

@@ -57,7 +57,7 @@ def predicted_total(metric: MetricSketch, effect: Effect, units: int, spec: Verd
     if effect.posterior is None or effect.posterior_control is None:
         return blank
     evidence = raw = evidence_for(metric, effect)
-    arm, control = arm_means(metric, effect, spec, evidence)
+    arm, control = arm_means(metric, effect, evidence)
     explained = 0.0
     if evidence.adjustment.slopes.size or evidence.weighting:
         # These sharpen the mean, but future units will vary as much as the raw ones did.
@@ -83,5 +83,5 @@ def predicted_total(metric: MetricSketch, effect: Effect, units: int, spec: Verd
         total_difference=Estimate.of(Rounded(contrast.difference), spec.level),
         expected_difference=units * (arm.expected - control.expected),
         expected_control=units * (control.origin + control.expected),
-        p_better=1 - contrast.p_greater if effect.lower_is_better else contrast.p_greater,
+        p_better=contrast.p_better(effect.lower_is_better),
     )

@@ -52,7 +52,7 @@ class Kind(ABC):
         """Batches of an effect's arms, simulated on to ``growth`` times as many more units."""
 
     @abstractmethod
-    def arm_means(self, effect: Effect, spec: VerdictSpec) -> list[ArmMean]:
+    def arm_means(self, effect: Effect) -> list[ArmMean]:
         """What to expect of an effect's arm and control; neither if nothing was inferred."""
 
     def total(self, effect: Effect, units: int, spec: VerdictSpec) -> Total:

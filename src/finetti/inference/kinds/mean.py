@@ -89,8 +89,8 @@ class Mean(Kind):
         evidence = evidence_for(self.sketched, effect)
         return extended_means(evidence, growth, runs, rng, simulated_prior(spec))
 
-    def arm_means(self, effect: Effect, spec: VerdictSpec) -> list[ArmMean]:
-        return arm_means(self.sketched, effect, spec)
+    def arm_means(self, effect: Effect) -> list[ArmMean]:
+        return arm_means(self.sketched, effect)
 
     def total(self, effect: Effect, units: int, spec: VerdictSpec) -> Total:
         total = predicted_total(self.sketched, effect, units, spec)

@@ -48,7 +48,7 @@ class Quantile(Kind):
     ) -> Iterator[Runs]:
         return extended_quantiles(self.sketched, effect, growth, runs, rng)
 
-    def arm_means(self, effect: Effect, spec: VerdictSpec) -> list[ArmMean]:
+    def arm_means(self, effect: Effect) -> list[ArmMean]:
         both = filter(None, (effect.posterior, effect.posterior_control))
         return [ArmMean(0.0, posterior, posterior.tabulated.mean) for posterior in both]
 

@@ -61,7 +61,7 @@ class Calendar:
             return None
         return math.ceil(units / self.pace + self.wait / DAY - 1e-9)
 
-    def worth(self, units: float) -> float:
+    def to_pilot_units(self, units: float) -> float:
         """How many of the pilot's units say as much as these will, once all have entered."""
         if self.growth is None or self.pace is None:
             return units
@@ -73,11 +73,13 @@ class Calendar:
         lasting = (self.variance - scatter + 1) * shape_then / (1 + 2 * power) * now**2 / square - 1
         return float(units * self.variance / (scatter * now / then + max(lasting, 0)))
 
-    def units_worth(self, pilot_units: float) -> float:
-        """The inverse of `worth`."""
+    def from_pilot_units(self, pilot_units: float) -> float:
+        """The inverse of `to_pilot_units`."""
         if self.growth is None or self.pace is None:
             return pilot_units
-        logarithm = _root(lambda x: self.worth(math.exp(x)) - pilot_units, math.log(MOST_UNITS))
+        logarithm = _root(
+            lambda x: self.to_pilot_units(math.exp(x)) - pilot_units, math.log(MOST_UNITS)
+        )
         return math.exp(logarithm)
 
     @cached_property

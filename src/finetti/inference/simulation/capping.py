@@ -10,7 +10,7 @@ import numpy as np
 from finetti.sketching.cells import Cells
 from finetti.stats.arrays import Floats
 from finetti.stats.dirichlet.atoms import Atoms
-from finetti.stats.distributions.distribution import Normal
+from finetti.stats.distributions.distribution import STANDARD_NORMAL
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,7 @@ class Capping:
     counts: Floats
     means: Floats
     variances: Floats
-    floor: float | None = None
+    floor: float | None
 
     @classmethod
     def of(cls, cap: float, uncapped: Cells, floor: float | None) -> Capping:
@@ -56,7 +56,7 @@ class Capping:
         second = first**2 + self.variances * (self.means < cap)
         if cap > 0:
             spread = (self.means > 1e-9 * cap) & (self.variances > 1e-12 * self.means**2)
-            means, normal = self.means[spread], Normal(0.0, 1.0)
+            means, normal = self.means[spread], STANDARD_NORMAL
             sigma = np.sqrt(np.log1p(self.variances[spread] / means**2))
             score = np.log(cap / means) / sigma + sigma / 2
             over, squares = normal.cdf(-score), means**2 + self.variances[spread]

@@ -19,8 +19,8 @@ from finetti.inference.stopping import Look, StoppingRule
 from finetti.notes import Note
 from finetti.sketching.model import MetricSketch
 from finetti.spec.commands import CheckSpec
-from finetti.stats.arrays import Floats
-from finetti.stats.distributions.distribution import Normal
+from finetti.stats.arrays import Floats, significant
+from finetti.stats.distributions.distribution import STANDARD_NORMAL
 
 _NO_SHAPE = Note("moments_only", "A summary table has no shape to check. Pass rows or a sketch.")
 
@@ -113,10 +113,10 @@ def method_checks(pilot: Experiment, metric: MetricSketch, spec: CheckSpec) -> l
 
 def _telling_lift(baseline: Baseline, look: Look, tail: float) -> float:
     """A lift whose power is far from both 0 and 1, and so tells the methods apart."""
-    score = Normal(0, 1).quantile([1 - tail, 0.8]).sum()
+    score = STANDARD_NORMAL.quantile([1 - tail, 0.8]).sum()
     size = score * baseline.noise * math.sqrt(1 / look.n + 1 / look.n_control)
     size *= 0.01 / max(baseline.felt(0.01), 1e-9)
-    size = float(f"{min(size, 0.9 * baseline.lift_limit(not baseline.lower_is_better)):.2g}")
+    size = significant(min(size, 0.9 * baseline.lift_limit(not baseline.lower_is_better)), 2)
     return -size if baseline.lower_is_better else size
 
 

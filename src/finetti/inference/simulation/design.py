@@ -26,14 +26,13 @@ from finetti.inference.stopping import Look, StoppingRule
 from finetti.spec.inference import VerdictSpec
 from finetti.spec.values import MOST_UNITS
 from finetti.stats.arrays import Floats
-from finetti.stats.distributions.distribution import Normal
+from finetti.stats.distributions.distribution import STANDARD_NORMAL
 
-_STANDARD = Normal(0.0, 1.0)
 # The search takes full steps for this many batches, then ever shorter ones, which averages them.
 _FULL_STEPS = 5
 
 
-class Outcome(NamedTuple):
+class Performance(NamedTuple):
     """How often the verdict finds a lift, and the average units at which experiments end."""
 
     power: float
@@ -56,7 +55,7 @@ class Design:
     runs: int
     calendar: Calendar
 
-    def outcome(self, lift: float, units: float, runs: int) -> Outcome:
+    def performance(self, lift: float, units: float, runs: int) -> Performance:
         """A gain is found by "ship", and harm by "do not ship". Any verdict ends the test."""
         rule = self._rule(units)
         looks = self.split.looks(units, (rule.looks or ANY_LOOKS) if self.spec.is_planned else 1)
@@ -67,34 +66,35 @@ class Design:
         ended[-1] = True
         last = ended.argmax(axis=0)
         found = ships if (lift < 0) == self.baseline.lower_is_better else stops
-        return Outcome(
+        return Performance(
             float(found[last, np.arange(runs)].mean()), units * (last.mean() + 1) / len(looks)
         )
 
     def precision(self, units: float, runs: int) -> float:
         """The half-width of the lift's last interval, which half of experiments will better."""
-        looks, prior = [self.split.look(self.calendar.worth(units))], simulated_prior(self.spec)
+        looks, prior = (
+            [self.split.look(self.calendar.to_pilot_units(units))],
+            simulated_prior(self.spec),
+        )
         drawn = (self.baseline.runs(0.0, looks, count, self._rng)[0] for count in batches(runs))
         sds = np.concatenate([each.lift_sd(prior) for each in drawn])
         return self._score(units) * float(np.median(sds))
 
     def rough_power(self, lifts: Floats, units: float) -> Floats:
         """The chance of shipping at each of many ``lifts``, by the normal approximation."""
-        gaps = (lifts - self.goal.bound.bound) * (-1 if self.baseline.lower_is_better else 1)
+        gaps = (lifts - self.goal.lift) * (-1 if self.baseline.lower_is_better else 1)
         # An arm's variance is taken to grow with its level, as a rate's or a revenue's does.
         arm, control = self.split.pair
         variance = (
-            np.maximum(1 + lifts, 0) / arm + (1 + self.goal.bound.bound) ** 2 / control
-        ) / self.calendar.worth(units)
+            np.maximum(1 + lifts, 0) / arm + (1 + self.goal.lift) ** 2 / control
+        ) / self.calendar.to_pilot_units(units)
         scores = gaps / (self.baseline.noise * np.sqrt(variance))
-        return _STANDARD.cdf(scores - self._score(units, self.goal.keeping))
+        return STANDARD_NORMAL.cdf(scores - self._score(units, self.goal.keeping))
 
     def units_for_lift(self, lift: float, power: float) -> int | None:
         """The size at which ``lift`` is found with this ``power``; None if there is none."""
-        margins = [(self.baseline.felt(lift) - self.goal.bound.bound, self.baseline)]
-        margins += [
-            (hurdle.bound.bound, each) for hurdle, each in self.guardrails if hurdle.bound.bound
-        ]
+        margins = [(self.baseline.felt(lift) - self.goal.lift, self.baseline)]
+        margins += [(hurdle.lift, each) for hurdle, each in self.guardrails if hurdle.lift]
         start = max(self._noise(each) / max(abs(margin), 1e-12) for margin, each in margins)
         return self._units(lambda n: self._shortfall(lift, n, power), self._signal(power) * start)
 
@@ -105,18 +105,20 @@ class Design:
 
     def smallest_lift(self, units: int, power: float) -> float | None:
         """The smallest improvement that ``units`` find with this ``power``; None if none is."""
-        sign, least = -1 if self.baseline.lower_is_better else 1, self.goal.bound.bound
+        sign, least = -1 if self.baseline.lower_is_better else 1, self.goal.lift
         if (most := self.baseline.lift_limit(sign > 0) - abs(least)) <= 0:
             return None
         start = (
-            self._signal(power) * self._noise(self.baseline) / math.sqrt(self.calendar.worth(units))
+            self._signal(power)
+            * self._noise(self.baseline)
+            / math.sqrt(self.calendar.to_pilot_units(units))
         )
         size = self._search(lambda x: self._shortfall(least + sign * x, units, power), start, most)
         if size is None:
             return None
         if self.guardrails:
             # No lift makes up for guardrails that are too seldom shown to be kept.
-            reached = self.outcome(least + sign * size, units, self.runs).power
+            reached = self.performance(least + sign * size, units, self.runs).power
             if reached < power - 4 * simulation_error(power, self.runs):
                 return None
         return least + sign * size
@@ -129,14 +131,14 @@ class Design:
         self, lift: float, rule: StoppingRule, looks: Sequence[Look], count: int
     ) -> Floats:
         """By look and run, whether the arm would ship, and whether it would be ruled out."""
-        grown = self.split.looks(self.calendar.worth(looks[-1].units), len(looks))
+        grown = self.split.looks(self.calendar.to_pilot_units(looks[-1].units), len(looks))
         drawn = {self.baseline.metric: self.baseline.runs(lift, grown, count, self._rng)}
         prior, shown = simulated_prior(self.spec), []
         for hurdle, baseline in ((self.goal, self.baseline), *self.guardrails):
             if baseline.metric not in drawn:
                 drawn[baseline.metric] = baseline.runs(0.0, looks, count, self._rng)
             each = zip(drawn[baseline.metric], looks, strict=True)
-            bound = hurdle.bound.bound
+            bound = hurdle.lift
             shown.append([hurdle.shown(*r.sides(bound, prior), rule, look) for r, look in each])
         kept, broken = np.moveaxis(np.array(shown), 2, 0)
         return np.array([kept.all(axis=0), broken.any(axis=0)])
@@ -151,23 +153,23 @@ class Design:
 
     def _score(self, units: float, claims: float = 1) -> float:
         """The normal score that the last look needs."""
-        return -_STANDARD.quantile(self._rule(units).tail(self.split.look(units), claims))
+        return -STANDARD_NORMAL.quantile(self._rule(units).tail(self.split.look(units), claims))
 
     def _signal(self, power: float) -> float:
         """The standard errors that a Gaussian lift must span to have this power."""
-        return _STANDARD.quantile(power) + self._score(2e4, self.goal.keeping)
+        return STANDARD_NORMAL.quantile(power) + self._score(2e4, self.goal.keeping)
 
     def _shortfall(self, lift: float, units: float, power: float) -> float:
         """By what factor the signal must grow, from one batch: a Newton step on the power."""
-        found, score = self.outcome(lift, units, BATCH).power, _STANDARD.quantile(power)
+        found, score = self.performance(lift, units, BATCH).power, STANDARD_NORMAL.quantile(power)
         density = math.exp(-score * score / 2) / math.sqrt(2 * math.pi)
         return math.exp((power - found) / density / self._signal(power))
 
     def _units(self, factor: Callable[[float], float], start: float) -> int | None:
         """The size at which ``factor`` is 1. Signals grow with its root, so that is searched."""
-        units = self.calendar.units_worth
+        units = self.calendar.from_pilot_units
         root = self._search(lambda root: factor(units(root**2)), start, math.sqrt(MOST_UNITS))
-        return None if root is None else math.ceil(max(units(root**2), 2 / min(self.split.pair)))
+        return None if root is None else max(math.ceil(units(root**2)), self.split.fewest_units)
 
     def _search(self, factor: Callable[[float], float], start: float, most: float) -> float | None:
         """Where the noisy ``factor`` by which x must grow is 1, by Robbins and Monro's method."""

@@ -15,7 +15,7 @@ from finetti.inference.simulation.design import Design
 from finetti.sketching.model import MetricSketch
 from finetti.sketching.sharpening import TRIED_CAP
 from finetti.spec.events import TRIED_LOOKBACK
-from finetti.stats.distributions.distribution import Normal
+from finetti.stats.distributions.distribution import STANDARD_NORMAL
 from finetti.stats.sequential import planned_constant
 
 _LOOKS, _WALKS = 14, 20_000
@@ -69,7 +69,7 @@ def levers_for(
         tried.append(_Tried("Together", options, factor, ""))
     calendar, levers = design.calendar, []
     for name, option, factor, assumes in tried:
-        fewer = max(round(calendar.units_worth(factor * calendar.worth(units))), 1)
+        fewer = max(round(calendar.from_pilot_units(factor * calendar.to_pilot_units(units))), 1)
         levers.append(Lever(name, option, 1 - fewer / units, fewer, calendar.days(fewer), assumes))
     return tuple(levers)
 
@@ -82,8 +82,8 @@ def _of_the_metric(design: Design, pilot: Experiment, lift: float) -> tuple[list
 
     def need(baseline: Baseline) -> float:
         """A guardrail needs its units, however sharp the first metric is."""
-        margins = [(baseline, baseline.felt(lift) - design.goal.bound.bound)]
-        margins += [(each, rail.bound.bound) for rail, each in design.guardrails]
+        margins = [(baseline, baseline.felt(lift) - design.goal.lift)]
+        margins += [(each, rail.lift) for rail, each in design.guardrails]
         return max(each.noise / max(abs(margin), 1e-12) for each, margin in margins) ** 2
 
     def factor(metric: MetricSketch) -> float:
@@ -114,11 +114,11 @@ def _of_the_design(design: Design, power: float) -> Iterator[_Tried]:
 
 def _average_size(tail: float, power: float, rng: np.random.Generator) -> float:
     """Where a Gaussian test with planned looks ends, as a share of a fixed test of that power."""
-    shares, normal = np.arange(1, _LOOKS + 1) / _LOOKS, Normal(0.0, 1.0)
+    shares = np.arange(1, _LOOKS + 1) / _LOOKS
     walks = rng.normal(0, _LOOKS**-0.5, (_WALKS, _LOOKS)).cumsum(axis=1)
     # The least drift that takes each walk past the boundary at each look.
     drifts = (planned_constant(tail, _LOOKS) - walks) / shares
     drift = np.quantile(drifts.min(axis=1), power)
     has_ended = (drifts <= drift) | (shares == 1)
-    most = (drift / (normal.quantile(power) - normal.quantile(tail))) ** 2
+    most = (drift / (STANDARD_NORMAL.quantile(power) - STANDARD_NORMAL.quantile(tail))) ** 2
     return float(most * shares[has_ended.argmax(axis=1)].mean())

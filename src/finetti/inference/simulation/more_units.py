@@ -24,7 +24,7 @@ from finetti.sketching.model import MetricSketch
 from finetti.spec.commands import PlanSpec
 from finetti.spec.forecast import StakeSpec
 from finetti.spec.values import MOST_UNITS
-from finetti.stats.arrays import Floats
+from finetti.stats.arrays import Floats, significant
 from finetti.stats.distributions.regret import expected_maximum, rescaled
 
 _MULTIPLES = (0.1, 0.3, 1, 3, 10, 30, 100, 300)
@@ -83,7 +83,7 @@ def units_to_settle(extensions: Sequence[MoreUnits], chance: float) -> int | Non
     settled = np.maximum.accumulate([each.p_settled for each in extensions])
     if settled[-1] < chance:
         return None
-    return round(float(f"{math.exp(np.interp(chance, settled, sizes)):.2g}"))
+    return round(significant(math.exp(np.interp(chance, settled, sizes)), 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +109,7 @@ class _Running:
 
     def _shown(self, hurdle: Hurdle, growth: float, runs: int) -> tuple[Floats, Floats]:
         """In each run, whether the hurdle is then shown to be kept, and to be broken."""
-        metric, effect = self._metric(hurdle.bound.metric), self.effects[hurdle.bound.metric]
+        metric, effect = self._metric(hurdle.metric), self.effects[hurdle.metric]
         rule, scale = StoppingRule.of(self.experiment.spec), 1 + growth
         look = Look(scale * effect.n, scale * effect.n_control, round(scale * self.units))
         sides = self._sides(metric, effect, hurdle, growth, runs)
@@ -124,7 +124,7 @@ class _Running:
     def _sides(
         self, metric: MetricSketch, effect: Effect, hurdle: Hurdle, growth: float, runs: int
     ) -> Floats:
-        bound, spec = hurdle.bound.bound, self.experiment.spec
+        bound, spec = hurdle.lift, self.experiment.spec
         if effect.p_better is None or (bound and effect.lift is None):
             return np.full((2, runs), 0.5)
         # Hurdles on one metric get the same random numbers, and so the same runs.
@@ -147,7 +147,7 @@ class _Running:
         metric, effect = metric.uncapped or metric, effect.uncapped or effect
         if kind_of(metric).no_total:
             return None
-        evidence, pair = evidence_for(metric, effect), kind_of(metric).arm_means(effect, spec)
+        evidence, pair = evidence_for(metric, effect), kind_of(metric).arm_means(effect)
         shares = [max(round(growth * sample.n), 1) / sample.n for sample in evidence.samples]
         added = [share * s.total_size for share, s in zip(shares, evidence.samples, strict=True)]
         totals = future_totals(evidence, [each.posterior for each in pair], added, spec)

@@ -9,7 +9,7 @@ import numpy as np
 
 from finetti.inference.portfolio.lifts import PastLifts
 from finetti.inference.simulation.design import Design
-from finetti.stats.arrays import Floats, expit
+from finetti.stats.arrays import Floats, expit, significant
 
 # Chances at which the past's lifts are read, closer together in the tails, where the gains are.
 _EDGES = expit(np.linspace(-10, 10, 401))
@@ -64,11 +64,11 @@ class Ideas:
         fewest = min(
             _LEAST_PRECISION * design.baseline.noise**2 / min(design.split.pair), population
         )
-        fewest = max(fewest, math.ceil(2 / min(design.split.pair)))
+        fewest = max(fewest, design.split.fewest_units)
         sizes = np.geomspace(fewest, population, _SIZES)
         shipped = np.array([worth @ design.rough_power(self.lifts, n) for n in sizes.tolist()])
         tested = sizes / population
         gains = (1 - tested) * shipped + tested * design.split.pair[0] * worth.sum()
         best = gains.argmin() if design.baseline.lower_is_better else gains.argmax()
-        units = min(round(float(f"{sizes[best]:.2g}")), population)
+        units = min(round(significant(sizes[best], 2)), population)
         return max(units, math.ceil(fewest)), float(gains[best])

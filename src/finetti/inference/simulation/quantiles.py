@@ -72,7 +72,7 @@ class QuantileRuns(Runs):
 
 @dataclass(frozen=True, eq=False)
 class QuantileBaseline(Baseline):
-    """The ``values`` of so many ``units``, each of which is ``worth`` so many independent rows.
+    """The ``values`` of so many ``units``, each worth so many independent rows.
 
     The density at the quantile was read over this ``window`` of the ranks.
     """
@@ -80,7 +80,7 @@ class QuantileBaseline(Baseline):
     probability: float
     values: CdfTable
     units: int
-    worth: float
+    rows_per_unit: float
     window: float
 
     @cached_property
@@ -91,7 +91,7 @@ class QuantileBaseline(Baseline):
     def noise(self) -> float:
         p, reach = self.probability, min(self.window, self._nearer_tail) / 2
         slope = float(np.ptp(self.values.quantile([p - reach, p + reach]))) / (2 * reach)
-        return slope * math.sqrt(p * (1 - p) / self.worth) / abs(self.value)
+        return slope * math.sqrt(p * (1 - p) / self.rows_per_unit) / abs(self.value)
 
     def runs(
         self, lift: float, looks: Sequence[Look], count: int, rng: np.random.Generator
@@ -99,7 +99,7 @@ class QuantileBaseline(Baseline):
         values = self.values.values
         lifted = values + lift * (values if values[0] >= 0 else abs(self.value))
         tables = CdfTable(lifted, self.values.chances), self.values
-        rows = np.maximum(self.worth * np.transpose(looks)[:2], 2).clip(max=1e18)
+        rows = np.maximum(self.rows_per_unit * np.transpose(looks)[:2], 2).clip(max=1e18)
         slices = [
             Slices.of(table, self.probability, sizes[0], sizes[-1])
             for table, sizes in zip(tables, rows, strict=True)
@@ -111,11 +111,11 @@ class QuantileBaseline(Baseline):
         return 1.0 if not rising and self.values.values[0] >= 0 else LARGEST_LIFT
 
     def caveats(self, n: float) -> tuple[Note, ...]:
-        return (ROUGH,) if n * self.worth * self._nearer_tail < _ENOUGH_BEYOND else ()
+        return (ROUGH,) if n * self.rows_per_unit * self._nearer_tail < _ENOUGH_BEYOND else ()
 
     def doubts(self) -> tuple[Note, ...]:
         """A size goes with the inverse square of the density, which rests on the rows nearby."""
-        nearby = self.window * self.units * self.worth
+        nearby = self.window * self.units * self.rows_per_unit
         return small_pilot(2 / math.sqrt(nearby), ". A larger pilot makes the plan firmer.")
 
     @property
@@ -137,10 +137,8 @@ def quantile_baseline(
     units, rows = sum(a.units for a in arms), sum(_independent_rows(a, probability) for a in arms)
     outer = np.max([(a.count * (a.low < a.high))[[0, -1]] / a.rows for a in arms], axis=0)
     known = (outer[0], 1 - outer[1]) if metric.is_ratio else (0, 1)
-    value, (smooth, window) = (
-        values.quantile(probability),
-        smoothed(values, probability, rows, known),
-    )
+    value = values.quantile(probability)
+    smooth, window = smoothed(values, probability, rows, known)
     if value == 0:
         return NO_LIFT
     if values.cdf(value) - values.below(np.array(value)) > window / 2:

@@ -121,7 +121,7 @@ def _design(
         return baseline
     treatments, guardrails = len(split.shares) - 1, []
     for hurdle in guardrail_hurdles(spec, treatments):
-        if isinstance(guarded := baselines[hurdle.bound.metric], Note):
+        if isinstance(guarded := baselines[hurdle.metric], Note):
             return Note(guarded.code, f"For the guardrail {hurdle.bound}: {guarded.message}")
         guardrails.append((hurdle, guarded))
     goal = goal_for(name, spec.min_lift, treatments, falls=baseline.lower_is_better)
@@ -166,13 +166,13 @@ def _size(design: Design, spec: PlanSpec, notes: tuple[Note, ...]) -> Size:
 def _with_power(size: Size, design: Design, lift: float, units: int, spec: PlanSpec) -> Size:
     power = spec.power
     if size.solved == "power" or spec.is_planned:
-        outcome = design.outcome(
+        performance = design.performance(
             lift, units, spec.runs if size.solved == "power" else spec.row_runs
         )
-        power = outcome.power if size.solved == "power" else power
-        size = replace(size, expected_units=round(outcome.units) if spec.is_planned else None)
+        power = performance.power if size.solved == "power" else power
+        size = replace(size, expected_units=round(performance.units) if spec.is_planned else None)
     others = {
-        round(k * units): design.outcome(lift, k * units, spec.row_runs).power for k in _CURVE
+        round(k * units): design.performance(lift, k * units, spec.row_runs).power for k in _CURVE
     }
     curve = tuple(PowerAt(*point) for point in sorted((others | {units: power}).items()))
     return replace(size, power=power, error=simulation_error(power, spec.runs), curve=curve)
@@ -191,7 +191,7 @@ def _solve(design: Design, spec: PlanSpec) -> tuple[int | None, float | None]:
     lift = None if spec.lift is None else design.baseline.read_lift(spec.lift)
     if (units := spec.size) is None:
         return design.units_for_lift(lift or 0.0, spec.power), lift
-    if units < (fewest := math.ceil(2 / min(design.split.pair))):
+    if units < (fewest := design.split.fewest_units):
         raise OptionError(f"--units {units} must be at least {fewest:,}, for two in each arm.")
     return units, lift or design.smallest_lift(units, spec.power)
 
@@ -202,7 +202,7 @@ def _assumed(design: Design, lift: float | None) -> list[Note]:
     if lift and (felt := design.baseline.felt(lift)) != lift:
         message = f"The cap leaves {felt:+.1%} of the lift of {lift:+.1%} for the verdict to find."
         notes.append(Note("lift_under_cap", message))
-    if least := abs(design.goal.bound.bound):
+    if least := abs(design.goal.lift):
         message = f"Shipping needs an improvement shown to be more than {100 * least:.10g}%."
         notes.append(Note("min_lift", message))
     if rails := ", ".join(str(hurdle.bound) for hurdle, _ in design.guardrails):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from finetti.inference.allocation import planned_shares
+from finetti.inference.allocation import arm_sizes, planned_shares
 from finetti.inference.experiment import Experiment, find_control
 from finetti.inference.stopping import Look
 from finetti.spec.inference import VerdictSpec
@@ -23,7 +24,7 @@ class Split:
     @classmethod
     def of(cls, spec: VerdictSpec, pilot: Experiment | None) -> Split:
         """The planned split, or else an even one among the data's arms or among two."""
-        arms = [arm for arm, n in pilot.sketch.units.items() if n > 1] if pilot else []
+        arms = list(arm_sizes(pilot.sketch)) if pilot else []
         if pilot is None or len(arms) < 2:
             arms, control = [], spec.control
         else:
@@ -42,6 +43,11 @@ class Split:
         """The shares of the smallest treatment and of the control."""
         least = min(share for arm, share in self.shares.items() if arm != self.control)
         return least, self.shares[self.control]
+
+    @property
+    def fewest_units(self) -> int:
+        """The size that gives every arm two units."""
+        return math.ceil(2 / min(self.pair))
 
     def look(self, units: float) -> Look:
         """The smallest treatment and the control, each of 2 or more, after so many ``units``."""

@@ -91,7 +91,7 @@ def _label(arm: ArmSummary) -> str:
 
 def _tables(arms: Sequence[ArmSummary], level: float, units: Units) -> Iterator[Block]:
     label = "Arm" if arms[0].segment is None else "Segment, arm"
-    widths = [arm.posterior.upper - arm.posterior.lower for arm in arms if arm.posterior]
+    widths = [arm.posterior.width for arm in arms if arm.posterior]
     spread = min(filter(None, widths), default=0.0)
     for figures in (partial(_level, level=level, units=units, spread=spread), _shape, _tail):
         found = [figures(arm) for arm in arms]

@@ -129,7 +129,7 @@ def density(ax: Axes, estimate: Estimate, label: str, **look: Any) -> Floats:
     """Draw a posterior with its interval shaded and its median marked; return the edges used."""
     low, high = estimate.quantile([0.001, 0.999])
     # A lift's tails can be so long that its body would be a spike.
-    reach = 0.6 * (estimate.upper - estimate.lower)
+    reach = 0.6 * estimate.width
     if reach > 0:
         low, high = max(low, estimate.lower - reach), min(high, estimate.upper + reach)
     margin = 0.08 * (high - low) or 0.5 * abs(high) or 1.0

@@ -10,6 +10,7 @@ from finetti.errors import DataError, OptionError
 from finetti.report.plots import canvas
 from finetti.report.plots.canvas import BLUE, GREY, ORANGE, literal, literals
 from finetti.report.plots.effects import intervals, name_rows
+from finetti.stats.arrays import significant
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,7 +51,7 @@ def sensitivity(result: Borrowing, *, ax: Axes | None = None) -> Axes:
     ax.set_xscale("log")
     ax.set_xticks([each.scale for each in result.sensitivity])
     ax.minorticks_off()
-    canvas.ticks(ax.xaxis, lambda value: canvas.amount(float(f"{value:.2g}")), most=None)
+    canvas.ticks(ax.xaxis, lambda value: canvas.amount(significant(value, 2)), most=None)
     canvas.ticks(ax.yaxis, canvas.signed_percent if scale == "lift" else canvas.amount)
     if ax.get_ylim()[0] < 0 < ax.get_ylim()[1]:
         ax.axhline(0, color=GREY, linewidth=0.8, linestyle=":")

@@ -12,6 +12,7 @@ from finetti.errors import DataError
 from finetti.report.plots import canvas
 from finetti.report.plots.canvas import BLUE, GREY, literal, literals
 from finetti.report.plots.effects import name_rows
+from finetti.stats.arrays import significant
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -71,7 +72,7 @@ def power(plan: Plan, *, ax: Axes | None = None) -> Axes:
     names = literals([*(s.metric for s in plan.sizes), *(e.arm for e in plan.extensions)], 14)
     for size in plan.sizes:
         if size.curve and size.lift is not None:
-            lift = canvas.signed_percent(float(f"{size.lift:.3g}"))
+            lift = canvas.signed_percent(significant(size.lift, 3))
             curves[f"{names[size.metric]} {lift}"] = [(p.units, p.power) for p in size.curve]
     for each in plan.extensions:
         curves.setdefault(names[each.arm], []).append((each.more, each.p_settled))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from finetti.stats.arrays import Floats
-from finetti.stats.distributions.distribution import CdfTable, Normal
+from finetti.stats.distributions.distribution import STANDARD_NORMAL, CdfTable
 
 # Slices reach this many SDs of the quantile's rank either way, at this many to an SD.
 _REACH, _SLICES_PER_SD, _MOST_SLICES = 8, 5, 400
@@ -36,7 +36,7 @@ def smoothed(
     ``known`` ranks. Also gives the share of the rows in the piece that holds the quantile, which
     sets the density there.
     """
-    normal = Normal(0.0, 1.0)
+    normal = STANDARD_NORMAL
     least, centre, most = normal.quantile([known[0], probability, known[1]]).clip(-8, 8)
     # The usual rate for a density's bandwidth.
     step = 1.5 * (rows * math.exp(-(centre**2) / 2) / math.sqrt(2 * math.pi)) ** -0.2

@@ -13,9 +13,7 @@ from finetti.stats.dirichlet.atoms import Atoms, reduce_rows
 from finetti.stats.dirichlet.contour import log_odds_positive
 from finetti.stats.dirichlet.prior import DefaultPrior, Prior, differ
 from finetti.stats.dirichlet.units import CountedUnits, quotient
-from finetti.stats.distributions.distribution import Normal
-
-_STANDARD = Normal(0.0, 1.0)
+from finetti.stats.distributions.distribution import STANDARD_NORMAL
 
 
 class SimulatedArm(CountedUnits):
@@ -106,7 +104,7 @@ class Trials:
         (t, t_variance), (c, c_variance) = self._moments
         slope = 1.0 if factor == 1 else quotient(t, c)
         spread = np.sqrt(t_variance + slope**2 * c_variance)
-        chance = _STANDARD.cdf((t - factor * c) / np.maximum(spread, 1e-150))
+        chance = STANDARD_NORMAL.cdf((t - factor * c) / np.maximum(spread, 1e-150))
         return np.where(self._varies, chance, 0.5)
 
     @cached_property

@@ -266,6 +266,10 @@ class Contrast:
         """The chance that the treatment is greater, with ties counting half."""
         return min(max(1 - self.difference._cdf(np.zeros(1)).item() + self.p_equal / 2, 0.0), 1.0)
 
+    def p_better(self, lower_is_better: bool) -> float:
+        """The chance that the treatment is better, with ties counting half."""
+        return 1 - self.p_greater if lower_is_better else self.p_greater
+
     def shortfall(self, shift: float = 0.0) -> float:
         """E[max(-(difference + shift), 0)]: what choosing the treatment is expected to lose."""
         return expected_shortfall(self.treatment, self.control, shift)

@@ -217,6 +217,9 @@ class Normal(Distribution):
         return self.scale
 
 
+STANDARD_NORMAL = Normal(0.0, 1.0)
+
+
 @dataclass(frozen=True)
 class Affine(Distribution):
     """The distribution of ``shift + scale * base``, for a positive ``scale``."""

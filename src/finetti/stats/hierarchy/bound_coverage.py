@@ -1,4 +1,4 @@
-"""How often the notes' model covers the true lift, for every bound A on sigma at once."""
+"""How often Draper's Gaussian model covers the true lift, for every bound A on sigma at once."""
 
 from __future__ import annotations
 

@@ -115,7 +115,7 @@ class HdpPosterior:
 def sample_hdp(
     classes: Classes, sigma_prior: SigmaPrior, draws: int, *, rng: np.random.Generator
 ) -> HdpPosterior:
-    """Sample ``F_i ~ DP(alpha, F_0)`` with ``F_0 ~ DP(gamma, G)``: the notes' equation 11.
+    """Sample ``F_i ~ DP(alpha, F_0)`` with ``F_0 ~ DP(gamma, G)``, as Draper proposes.
 
     On classes this is ``counts_i ~ DirichletMultinomial(alpha * base)`` with
     ``base ~ Dirichlet(prior)``. Groups' means then differ with an SD near ``sd / sqrt(alpha)``,

@@ -143,7 +143,7 @@ class RandomEffects:
 
     @cached_property
     def mean(self) -> NormalMixture:
-        """The common mean, which the notes call the reservoir's."""
+        """The common mean, which Draper calls the reservoir's."""
         return self.pooling.mean(self.weights)
 
     @cached_property
@@ -166,7 +166,7 @@ def fit_random_effects(
 ) -> RandomEffects:
     """Fit ``estimate_i ~ N(mu_i, error_i^2)`` with ``mu_i ~ N(eta, sigma^2)``.
 
-    This is the notes' equation 13. The prior on eta is flat unless ``mean_prior`` is given.
+    This is Draper's model. The prior on eta is flat unless ``mean_prior`` is given.
     Given sigma every posterior is Gaussian, which leaves one integral for Gauss-Legendre.
 
     Examples

@@ -10,7 +10,13 @@ import numpy as np
 from finetti.stats.arrays import Floats, expit
 from finetti.stats.dirichlet.atoms import Atoms
 from finetti.stats.distributions.contrast import Contrast, Difference, GaussianContrast
-from finetti.stats.distributions.distribution import Affine, CdfTable, Distribution, Normal
+from finetti.stats.distributions.distribution import (
+    STANDARD_NORMAL,
+    Affine,
+    CdfTable,
+    Distribution,
+    Normal,
+)
 from finetti.stats.totals.urn import DRAWS, ROUNDING, distinct, lattice_step, urn_law
 
 # With this many future units for each one seen, the total has the shape of the mean's posterior.
@@ -106,7 +112,7 @@ def gaussian_total(mean: Distribution, units: float, sd: float) -> Distribution:
 def _gaussian() -> CdfTable:
     """The standard Gaussian in few knots, which is cheap to combine with another table."""
     chances = expit(2.5 * np.sinh(np.linspace(-2.4, 2.4, 151)))
-    scores = Normal(0, 1).quantile(chances)
+    scores = STANDARD_NORMAL.quantile(chances)
     chances[[0, -1]] = 0, 1
     return CdfTable(scores / CdfTable(scores, chances).sd, chances)
 
