@@ -11,13 +11,10 @@ from finetti.cli import main
 from tests.report import browser
 
 _WIDTH = 940
-# From the simulated shop's heading to the end of its first table.
+# From the shop's verdict to the end of its guardrails.
 _BOUNDS = """
-const lead = document.querySelectorAll('.lead')[1];
-let table = lead;
-while (table.className != 'table') table = table.nextElementSibling;
-return [lead.previousElementSibling.previousElementSibling.offsetTop - 16,
-        table.offsetTop + table.offsetHeight + 8];
+const lead = document.querySelector('.lead'), table = document.querySelectorAll('.table')[1];
+return [lead.offsetTop - 16, table.offsetTop + table.offsetHeight + 12];
 """
 
 if __name__ == "__main__":

@@ -13,6 +13,8 @@ PAGES = {
     "whale": cases.whale,
     "ten controls": lambda: cases.ten_controls(calibrate=True, runs=1000, seed=0),
     "wide": cases.wide,
+    "scorecard": lambda: cases.many_arms(5, by="country"),
+    "decide, large sums": lambda: cases.many_arms(4, command=finetti.decide, population=1e10),
     "describe": lambda: cases.ihga(finetti.describe),
     "predict": lambda: cases.ihga(finetti.predict, population=100_000),
     "decide": lambda: cases.ihga(finetti.decide, population=100_000),
@@ -65,12 +67,24 @@ def test_labels_stay_text(window, tmp_path):
     assert window.execute_script("return document.querySelectorAll('script, b').length") == 0
 
 
-def test_folded_tables_are_printed(window, tmp_path):
-    cases.wide(n=2000).to_html(tmp_path / "page.html")
+def test_a_row_opens_its_fold_and_all_folds_are_printed(window, tmp_path):
+    cases.many_arms(4).to_html(tmp_path / "page.html")
     browser.visit(window, tmp_path / "page.html", width=800)
-    visible = "return document.querySelector('details table').checkVisibility()"
-    assert not window.execute_script(visible)
+    visible = "return [...document.querySelectorAll('.fold img')].map(i => i.checkVisibility())"
+    window.execute_script("document.querySelectorAll('tbody a')[1].click()")
+    assert window.execute_script(visible) == [False, True, False, False]
     window.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print"})
     printed = window.execute_script(visible)
     window.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": ""})
-    assert printed
+    assert all(printed)
+
+
+def test_a_page_follows_dark_mode_but_prints_on_white(window, tmp_path):
+    cases.ihga().to_html(tmp_path / "page.html")
+    browser.visit(window, tmp_path / "page.html", width=800)
+    paper = "return getComputedStyle(document.body).backgroundColor"
+    dark, found = [{"name": "prefers-color-scheme", "value": "dark"}], []
+    for media in ({"features": dark}, {"media": "print", "features": dark}, {"features": []}):
+        window.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": ""} | media)
+        found.append(window.execute_script(paper))
+    assert [colour == "rgb(255, 255, 255)" for colour in found] == [False, True, True]

@@ -156,3 +156,25 @@ def test_a_plan_headlines_the_metric_that_needs_longest():
     quick, slow = result.sizes
     assert quick.units < slow.units
     assert str(result).startswith(f"{slow.units:,} units detect a lift of +20.0% in revenue")
+
+
+def test_an_open_guardrail_says_what_it_needs():
+    result = cases.many_arms(4, guardrails="errors<+7%", sequential=True)
+    likely = [g for g in result.verdict.guardrails if g.status == "open" and g.chance > 0.9]
+    assert str(result).partition("errors<+7%  ")[2].count("needs 99.9") == len(likely) > 0
+
+
+def test_a_best_action_names_its_harm_though_the_verdict_is_for_another_arm():
+    costs = {"a": 9, "d": 9}
+    result = cases.many_arms(4, guardrails=[], command=finetti.decide, population=1000, cost=costs)
+    assert str(result).startswith("Best action: b, but it harms refunds\n")
+    assert "b loses on refunds (+" in flowed(result) and result.verdict.arm == "a"
+
+
+def test_a_portfolio_names_shipped_arms_that_do_harm():
+    rng, arm = np.random.default_rng(0), np.resize([0, 1], 4000)
+    test = np.repeat(["x", "y"], 2000)
+    gain, other = rng.normal(10 + arm), rng.normal(10 - arm * (test == "y"))
+    table = pl.DataFrame({"test": test, "arm": arm, "gain": gain, "other": other})
+    result = finetti.portfolio(table, experiment="test", metrics=["gain", "other"])
+    assert "loses on another metric in 1 experiment: y (other)." in flowed(result)

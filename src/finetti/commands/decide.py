@@ -21,6 +21,7 @@ from finetti.inference.forecast.actions import (
 from finetti.inference.forecast.segments import SEGMENT_SHARES, units_in
 from finetti.inference.forecast.stakes import Stakes
 from finetti.inference.kinds import kind_of
+from finetti.inference.verdict import losses_of
 from finetti.notes import Note
 from finetti.records import flat_rows
 from finetti.sketching.model import RowCount
@@ -58,6 +59,8 @@ class Decision(Result):
         None when the verdict is withheld, since the data cannot then be trusted.
     verdict
         What the evidence alone supports, whatever the costs.
+    losses
+        The metrics on which the best arm is shown to lose, each with words for the loss.
     value_of_information
         The expected value of perfect information: the most that any further data could be worth.
     """
@@ -74,6 +77,7 @@ class Decision(Result):
     notes: tuple[Note, ...]
     settings: dict[str, Any]
     experiment: Experiment = field(repr=False, compare=False)
+    losses: dict[str, str] = field(default_factory=dict, repr=False)
 
     def to_rows(self) -> list[dict[str, Any]]:
         """One flat dictionary for each action, overall and then in each segment."""
@@ -134,6 +138,7 @@ def decide(data: Any, spec: DecideSpec) -> Decision:
         notes=(*notes_on_money(result), *notes),
         settings=result.settings | repeat,
         experiment=experiment,
+        losses=losses_of(result.effects, None if spec.utility else best.arm),
     )
 
 

@@ -146,12 +146,16 @@ class SampleRatio:
 
 @dataclass(frozen=True)
 class GuardrailStatus:
-    """Whether one arm is shown to keep a guardrail or break it, and its ``chance`` to keep it."""
+    """Whether one arm is shown to keep a guardrail or break it, and its ``chance`` to keep it.
+
+    ``needed`` is the chance that showing it takes; None if the verdict is withheld.
+    """
 
     arm: str
     guardrail: str
     status: Literal["kept", "broken", "open"]
     chance: float | None
+    needed: float | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from finetti.inference.discoveries import mark_discoveries
 from finetti.inference.effect import Effect, GuardrailStatus, Progress, Verdict
 from finetti.inference.standing import Finding, Standing, chance_of_verdict, standings_of
 from finetti.inference.stopping import Look, StoppingRule, units_seen
-from finetti.notes import chance_text
+from finetti.notes import chance_beside, chance_text, threshold_text
 from finetti.spec.inference import VerdictSpec
 from finetti.words import joined
 
@@ -48,7 +47,9 @@ def _verdict(
 ) -> Verdict:
     rule = StoppingRule.of(spec)
     guardrails = tuple(
-        GuardrailStatus(s.effect.arm, str(g), "open" if withheld else f.status, f.p_kept)
+        GuardrailStatus(s.effect.arm, str(g), "open", f.p_kept)
+        if withheld
+        else GuardrailStatus(s.effect.arm, str(g), f.status, f.p_kept, needed=1 - f.tail)
         for s in standings
         for g, f in zip(spec.guardrails, s.guardrails, strict=True)
     )
@@ -57,7 +58,7 @@ def _verdict(
         return Verdict("withheld", reason, None, rule.sequential, guardrails)
     best = min(standings, key=_rank)
     arm = best.effect.arm if best.decision == "ship" else None
-    losses = _losses(effects, arm)
+    losses = losses_of(effects, arm)
     sentences = [f"{_case(best)}{_among(best, standings)}."]
     sentences += [f"But {arm} loses on {joined([*losses.values()], _MOST_NAMED)}."] * bool(losses)
     reason = " ".join([*sentences, *_breaches(best, standings), rule.promise])
@@ -121,7 +122,7 @@ def _breaches(best: Standing, standings: Sequence[Standing]) -> list[str]:
     return [f"Ruled out: {'; '.join(found[:_MOST_NAMED] + more)}."] if found else []
 
 
-def _losses(effects: Sequence[Effect], arm: str | None) -> dict[str, str]:
+def losses_of(effects: Sequence[Effect], arm: str | None) -> dict[str, str]:
     """Each metric on which ``arm`` is shown to lose, with words for it and the loss."""
     losses: dict[str, str] = {}
     for effect in (e for e in effects if e.arm == arm and e.segment is None):
@@ -135,30 +136,8 @@ def _losses(effects: Sequence[Effect], arm: str | None) -> dict[str, str]:
 def _certainty(finding: Finding) -> str:
     chance = finding.p_broken if finding.status == "broken" else finding.p_kept
     uncapped = "once the cap is taken off " if finding.is_uncapped else ""
-    found = _beside(chance or 0.0, 1 - finding.tail)
-    return f"{uncapped}(chance {found}; a verdict needs {_threshold(1 - finding.tail)})"
-
-
-def _beside(chance: float, needed: float) -> str:
-    """A chance, with the digits to show which side of ``needed`` it is on.
-
-    >>> _beside(0.967, 0.975), _beside(0.97496, 0.975), _beside(1.0, 0.9995)
-    ('96.7%', '97.496%', '>99.99%')
-    """
-    bar, percent = float(_threshold(needed).removesuffix("%")), 100 * chance
-    for decimals in range(1, 13):
-        ceiling = 100 - 10.0**-decimals
-        shown = round(min(percent, ceiling), decimals)
-        is_vague = percent > ceiling and chance <= needed
-        if not is_vague and not math.isclose(shown, bar) and (shown > bar) == (chance > needed):
-            break
-    if decimals == 1 or decimals == 12:
-        return chance_text(chance)
-    return f"{'>' * (percent > ceiling)}{shown:.{decimals}f}%"
-
-
-def _threshold(chance: float) -> str:
-    return f"{100 - float(f'{100 * (1 - chance):.3g}'):.13g}%"
+    found = chance_beside(chance or 0.0, 1 - finding.tail)
+    return f"{uncapped}(chance {found}; a verdict needs {threshold_text(1 - finding.tail)})"
 
 
 def _among(best: Standing, standings: Sequence[Standing]) -> str:
@@ -189,17 +168,14 @@ def _progress(standings: Sequence[Standing], rule: StoppingRule, units: int) -> 
 
 def _how_far(progress: Progress, worth: float, *, futile: bool) -> str:
     units, planned = progress.units, progress.planned_units
-    today, final = _threshold(progress.threshold), _threshold(progress.final_threshold)
+    final = threshold_text(progress.final_threshold)
     words = f"It has {units:,} of {planned:,} planned units ({100 * units // planned}%)"
     if worth < 1:
         words += ", with those of the ramp's lopsided phases counted for less"
     if units < planned:
-        words += f": a win needs {today} today, and {final} at the end."
+        words += f". At the end a win will need {final}."
     elif units > planned:
-        words += (
-            f". Past the plan the error rate is kept by raising the bar: a win needs {today} "
-            f"today, against {final} at the planned end."
-        )
+        words += f". Past the plan the error rate is kept by raising the bar, from {final}."
     else:
         words += "."
     if futile and progress.p_verdict is not None:

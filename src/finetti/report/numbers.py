@@ -14,6 +14,8 @@ from finetti.inference.estimate import Estimate
 from finetti.notes import chance_text
 
 ABSENT = "-"
+# So small a share of an interval is the rounding of floats, and is shown as 0.
+_DUST = 1e-9
 
 
 class Format(Protocol):
@@ -28,7 +30,7 @@ def number(value: float | None, spread: float = 0.0) -> str:
     """
     if value is None or not math.isfinite(value):
         return ABSENT
-    if value == 0:
+    if abs(value) <= _DUST * spread < math.inf or value == 0:
         return "0"
     size = _exponent(float(f"{value:.2e}"))
     digits = min(max(2, size - _exponent(spread) + 3), 17) if spread else 3
@@ -48,7 +50,11 @@ def observed(value: float | None, spread: float, spell: Format = number) -> str:
 
 
 def signed(value: float | None, spread: float = 0.0) -> str:
-    """A change, always with its sign."""
+    """A change, always with its sign.
+
+    >>> signed(2), signed(1e-15, spread=13.2)
+    ('+2.00', '0')
+    """
     return _plus(number(value, spread), value)
 
 
@@ -154,7 +160,7 @@ def _exponent(value: float) -> int:
 
 
 def _plus(text: str, value: float | None) -> str:
-    return f"+{text}" if value is not None and 0 < value < math.inf else text
+    return f"+{text}" if value is not None and 0 < value < math.inf and text != "0" else text
 
 
 def _unit(text: str, unit: str) -> str:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from finetti.commands.result import Result
 from finetti.inference.allocation import ALARM
 from finetti.inference.effect import GuardrailStatus, SampleRatio, Verdict
+from finetti.notes import chance_beside, threshold_text
 from finetti.report import numbers
 from finetti.report.document import Block, Cell, Facts, Grid, Heading, Lead, Notes, Tone
 from finetti.sketching.model import MetricSketch, RowCount, Sketch
@@ -22,6 +24,7 @@ _MARKS: dict[str, tuple[str, Tone]] = {
     "open": ("open", "warning"),
 }
 _LOSSES_IN_A_HEADLINE = 2
+_LIKELY = 0.9
 _UNUSUAL = 0.05
 _ONE_LINE = 72
 MEASURED = Heading("What was measured")
@@ -62,11 +65,15 @@ def verdict_lead(verdict: Verdict, *details: str) -> Lead:
         headline += f" {verdict.arm}"
     tone = _TONES.get(verdict.decision, "neutral")
     if verdict.losses:
-        headline += f", but it harms {joined(verdict.losses, _LOSSES_IN_A_HEADLINE)}"
-        tone = "warning"
+        headline, tone = headline + harms(verdict.losses), "warning"
     if verdict.futile:
         headline += ", and unlikely to change"
     return Lead(headline, (verdict.reason, *details), tone)
+
+
+def harms(metrics: Sequence[str]) -> str:
+    """What a headline adds about the metrics on which its arm loses."""
+    return f", but it harms {joined(metrics, _LOSSES_IN_A_HEADLINE)}"
 
 
 def marked(cell: Cell, finding: str | None) -> Cell:
@@ -81,12 +88,21 @@ def guardrail_blocks(verdict: Verdict) -> list[Block]:
     for each in verdict.guardrails:
         rails.setdefault(each.guardrail, {})[each.arm] = each
     rows: list[list[str | Cell]] = [
-        [rail, *(marked(Cell(numbers.chance(g.chance)), g.status) for g in arms.values())]
+        [rail, *(marked(_chance_kept(g), g.status) for g in arms.values())]
         for rail, arms in rails.items()
     ]
     columns = ["Guardrail", *dict.fromkeys(each.arm for each in verdict.guardrails)]
     heading = Heading("Guardrails, with the chance that each is kept")
     return [heading, Grid(columns, rows)] if rows else []
+
+
+def _chance_kept(rail: GuardrailStatus) -> Cell:
+    """An open guardrail may be all but certain, so it says what it still needs."""
+    if rail.status != "open" or rail.chance is None or rail.chance < _LIKELY:
+        return Cell(numbers.chance(rail.chance))
+    if rail.needed is None:
+        return Cell(numbers.chance(rail.chance), "not judged")
+    return Cell(chance_beside(rail.chance, rail.needed), f"needs {threshold_text(rail.needed)}")
 
 
 def shading(level: float) -> str:
@@ -120,8 +136,9 @@ def checks(result: Result) -> list[Block]:
         return [Heading("Checks"), *facts, *_phases(ratio), notes]
     split = f"{'planned' if ratio.planned else 'even'} split (p = {ratio.p_value:.2f})"
     verdict: Verdict | None = getattr(result, "verdict", None)
-    if verdict and verdict.decision == "withheld":
-        return [Facts({"Split": f"Fits the {split}.", "Rows": account}), notes]
+    is_unsound = any(note.code == "split_differs_by_segment" for note in notes.notes)
+    if is_unsound or (verdict and verdict.decision == "withheld"):
+        return [Facts({"Split": f"As a whole, it fits the {split}.", "Rows": account}), notes]
     line = f"Passed: {split}; {account.replace(' read', ' rows read', 1)}"
     if any(rows.left_out.values()) or len(line) > _ONE_LINE:
         return [Facts({"Checks": f"Passed: {split}.", "Rows": account}), notes]

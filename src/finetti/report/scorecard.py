@@ -65,7 +65,7 @@ class Scorecard:
         if any(shrunk := [e.shrunk.estimate if e.shrunk else None for e in effects]):
             cells = [_lift(each, numbers.lift, None) for each in shrunk]
             alone: list[str | Cell] = ["", "", cells[0].text, cells[0].below, ""]
-            yield [Cell(f"{metric}, shrunk by the past"), *(cells if cells[1:] else alone)]
+            yield [Cell(f"{metric}, shrunk", "by the past"), *(cells if cells[1:] else alone)]
 
     def _cells(self, effects: Sequence[Effect]) -> list[str | Cell]:
         units, cells = self.units[effects[0].metric], []

@@ -47,6 +47,7 @@ def _about(result: Result) -> dict[str, str]:
     if sketch.exposed or days:
         ends = dict.fromkeys(sketch.exposed or (days[0], days[-1]))
         about["Exposed" if sketch.exposed else "Dates"] = " to ".join(ends)
+    about |= {"Until": days[-1]} if sketch.exposed and days else {}
     for name in ("until", "where"):
         about |= {name.capitalize(): sketch.settings[name]} if name in sketch.settings else {}
     noun = "Clusters" if sketch.settings.get("cluster") else "Units"

@@ -104,9 +104,9 @@ def _figures(result: Borrowing) -> Iterator[Figure]:
 
 def _gain(own: ControlGroup, reservoir: Reservoir) -> str:
     gained = reservoir.units_gained
-    about = numbers.count(float(f"{abs(gained):.3g}"))
+    about = numbers.many(round(float(f"{abs(gained):.3g}")), "control unit")
     return (
-        f"Borrowing in effect {'gained' if gained >= 0 else 'lost'} {about} control units, "
+        f"Borrowing in effect {'gained' if gained >= 0 else 'lost'} {about}, "
         f"beside the {numbers.count(own.n)} in {own.label}."
     )
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 from finetti.commands.decide import Decision
@@ -12,8 +11,9 @@ from finetti.inference.forecast.actions import Action
 from finetti.report import numbers, plots
 from finetti.report.document import Block, Cell, Document, Figure, Grid, Heading, Lead
 from finetti.report.effects import attributed, grouped
-from finetti.report.parts import ending, guardrail_blocks, verdict_lead
+from finetti.report.parts import ending, guardrail_blocks, harms, verdict_lead
 from finetti.report.plots.forecasts import gains_height
+from finetti.words import joined
 
 _METHOD = (
     "The best action has the greatest expected utility. Gains are against the first action, and "
@@ -49,21 +49,28 @@ def _lead(result: Decision, level: str) -> Lead:
             f"It is expected to gain {numbers.number(best.expected_gain)} over {first.arm} "
             f"({level} interval {interval})."
         )
-    held = (
-        f"{each.arm} would gain {numbers.number(each.expected_gain)} over {first.arm}, but is "
-        "held back by a guardrail."
+    held = [
+        f"{each.arm} would gain {numbers.number(each.expected_gain)}"
         for each in result.actions
         if each.expected_loss is None and (each.expected_gain or 0) > (best.expected_gain or 0)
-    )
+    ]
+    barred = f"{joined(held)} over {first.arm}, but {'are' if held[1:] else 'is'} held back"
     doubt = (
         f"The chance that {best.arm} is truly best is {numbers.chance(best.p_best)}. Perfect "
         f"information would be worth {_loss(result.value_of_information, result)}, and more data "
         "less."
     )
-    details = [f"{outcome} {_stakes(result)}", " ".join([*held, doubt]), _evidence(result)]
-    lead = Lead(f"Best action: {result.best}", details, "neutral" if best is first else "good")
-    is_harmful = result.verdict.losses and result.verdict.arm == result.best
-    return replace(lead, tone="warning") if is_harmful else lead
+    details = [
+        f"{outcome} {_stakes(result)}",
+        f"{barred} by a guardrail. {doubt}" if held else doubt,
+        _evidence(result),
+    ]
+    headline = f"Best action: {result.best}"
+    if not result.losses:
+        return Lead(headline, details, "neutral" if best is first else "good")
+    if result.verdict.arm != result.best:
+        details.append(f"{result.best} loses on {joined([*result.losses.values()])}.")
+    return Lead(headline + harms([*result.losses]), details, "warning")
 
 
 def _stakes(result: Decision) -> str:

@@ -7,6 +7,7 @@ from functools import partial
 
 from finetti.commands.plan import Plan
 from finetti.inference.simulation.sizing import Size
+from finetti.notes import Note
 from finetti.report import numbers, plots
 from finetti.report.document import (
     Block,
@@ -55,7 +56,10 @@ def _new(result: Plan) -> Iterator[Block]:
             rows = [[numbers.count(point.units), _simulated(point.power)] for point in size.curve]
             yield Grid(["Units", "Power"], rows, labels=0)
         yield Notes(size.notes)
-    yield from _levers(result.sizes[0])
+    if hardest is result.sizes[0]:
+        yield from _levers(hardest)
+    else:
+        yield Text(f"Name {hardest.metric} first to see what would shorten its test.")
 
 
 def _levers(size: Size) -> Iterator[Block]:
@@ -73,7 +77,8 @@ def _levers(size: Size) -> Iterator[Block]:
     ]
     yield Heading(f"What would shorten the test of {size.metric}")
     yield Grid(["Lever", "Option", "Saves", "Units", *["Days"] * timed], rows, labels=2)
-    yield Facts({f"{each.name} assumes": each.assumes for each in size.levers if each.assumes})
+    assumed = (lever for lever in size.levers if lever.assumes)
+    yield Notes([Note("lever", f"{each.name} assumes: {each.assumes}") for each in assumed])
 
 
 def _difficulty(size: Size) -> tuple[float, ...]:

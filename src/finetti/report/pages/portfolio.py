@@ -11,15 +11,28 @@ from finetti.inference.portfolio.analysis import PortfolioEffect
 from finetti.inference.portfolio.track_record import TrackRecord
 from finetti.notes import Note
 from finetti.report import numbers, plots
-from finetti.report.document import Block, Document, Facts, Figure, Grid, Heading, Lead, Notes, Text
+from finetti.report.document import (
+    Block,
+    Cell,
+    Document,
+    Facts,
+    Figure,
+    Grid,
+    Heading,
+    Lead,
+    Notes,
+    Text,
+)
 from finetti.report.effects import grouped
-from finetti.report.parts import ending
+from finetti.report.parts import ending, marked
+from finetti.words import joined
 
 # A longer table is for a spreadsheet.
 _MOST_ROWS = 200
 _ROWS_OF_A_LONG_TABLE = 30
 _MOST_REASONS = 10
 _MOST_PLOTS = 6
+_MOST_NAMED = 4
 _DECISIONS = {
     "ship": "ship",
     "do not ship": "do not ship",
@@ -39,9 +52,8 @@ def page(result: Portfolio) -> Document:
     """The verdicts and what they gained, each metric's ideas, then what could not be judged."""
     level, records = result.settings["level"], {each.metric: each for each in result.metrics}
     first = records.get(result.sketch.metrics[0].metric.name)
-    blocks: list[Block] = [
-        Lead(_tally(result), [*_mostly_withheld(result), *(_worth(first, level) if first else ())])
-    ]
+    details = [*_mostly_withheld(result), *(_worth(first, level) if first else ()), *_harm(result)]
+    blocks: list[Block] = [Lead(_tally(result), details)]
     for place, (metric, effects) in enumerate(grouped(result.effects, lambda e: e.metric).items()):
         falls = any(effect.lower_is_better for effect in effects)
         blocks.append(Heading(metric + (" (lower is better)" if falls else "")))
@@ -67,6 +79,16 @@ def _mostly_withheld(result: Portfolio) -> list[str]:
     if 2 * len(withheld) <= len(result.experiments):
         return []
     return [f"Most have no verdict. In {withheld[0].experiment}: {withheld[0].verdict.reason}"]
+
+
+def _harm(result: Portfolio) -> list[str]:
+    harmful = [
+        f"{each.experiment} ({joined(each.verdict.losses, _MOST_NAMED)})"
+        for each in result.experiments
+        if each.verdict.losses
+    ]
+    words = f"A shipped arm loses on another metric in {numbers.many(len(harmful), 'experiment')}"
+    return [f"{words}: {joined(harmful, _MOST_NAMED)}."] if harmful else []
 
 
 def _worth(record: TrackRecord, level: float) -> list[str]:
@@ -110,12 +132,12 @@ def _table(effects: Sequence[PortfolioEffect], level: float, *, whole: bool) -> 
         yield Text(
             f"The best {len(shown)} of {len(effects):,} arms. --details or --csv gives them all."
         )
-    rows = [
+    rows: list[list[str | Cell]] = [
         [
             e.experiment,
             e.arm,
             _fate(e),
-            numbers.median(e.lift, numbers.lift),
+            marked(Cell(numbers.median(e.lift, numbers.lift)), _loss(e)),
             numbers.estimate(e.shrunk.estimate if e.shrunk else None, numbers.lift),
         ]
         for e in shown
@@ -124,6 +146,11 @@ def _table(effects: Sequence[PortfolioEffect], level: float, *, whole: bool) -> 
     columns = ["Experiment", "Arm", "Verdict", "Raw lift", f"Shrunk lift {interval}"]
     yield Grid(columns, rows, 3, [e.shrunk.estimate if e.shrunk else None for e in shown])
     yield Notes(list(_remarks(effects)))
+
+
+def _loss(effect: PortfolioEffect) -> str | None:
+    """A loss is marked, since the verdict beside it may be to ship."""
+    return "loss" if effect.discovery == "loss" else None
 
 
 def _promise(effect: PortfolioEffect) -> tuple[bool, float]:

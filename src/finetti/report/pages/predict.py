@@ -9,9 +9,9 @@ from finetti.commands.predict import Prediction
 from finetti.inference.experiment import counting_order
 from finetti.inference.forecast.prediction import Total
 from finetti.report import numbers, plots
-from finetti.report.document import Block, Document, Figure, Fold, Grid, Heading, Lead
+from finetti.report.document import Block, Document, Facts, Figure, Fold, Grid, Heading, Lead
 from finetti.report.effects import attributed, grouped
-from finetti.report.parts import MEASURED, checks, ending, guardrail_blocks, verdict_lead
+from finetti.report.parts import MEASURED, checks, guardrail_blocks, verdict_lead
 
 _PLOTS = 4
 # With more metrics than this, all but the first are folded.
@@ -30,7 +30,9 @@ def page(result: Prediction) -> Document:
     metrics = grouped(result.predictions, lambda total: total.metric)
     known = [total for total in result.predictions if total.total_difference]
     primary = (known or result.predictions)[0].metric
-    changes = [_change(total, level) for total in metrics[primary] if total.total_difference]
+    featured = [total for total in metrics[primary] if total.total_difference]
+    featured = [total for total in featured if total.arm == result.verdict.leader] or featured
+    changes = [_change(total, level) for total in featured]
     headline = f"Total {primary} over {numbers.count(result.units)} future units"
     evidence = verdict_lead(result.verdict)
     verdict = f"Verdict: {evidence.headline}. {result.verdict.reason}"
@@ -38,14 +40,17 @@ def page(result: Prediction) -> Document:
     if result.verdict.decision == "withheld":
         blocks = [evidence, Lead(f"{headline}, at face value", changes)]
     blocks += guardrail_blocks(result.verdict)
-    if len(metrics) <= _OPEN_METRICS:
-        for metric, totals in metrics.items():
-            blocks += [Heading(metric), *_metric(result, totals, level)]
-        return Document("Prediction", [*blocks, *ending(result)], _METHOD)
-    blocks += [*checks(result), MEASURED]
-    for metric, totals in metrics.items():
-        detail = list(_metric(result, totals, level))
-        blocks.append(Fold(metric, result.meanings.get(metric, ""), detail, metric == primary))
+    shown = list(metrics) if len(metrics) <= _OPEN_METRICS else [primary]
+    for metric in shown:
+        blocks += [Heading(metric), *_metric(result, metrics[metric], level)]
+    words, blocks = result.meanings, [*blocks, *checks(result)]
+    if own := {metric: words[metric] for metric in shown if metric in words}:
+        blocks += [MEASURED, Facts(own)]
+    blocks += [
+        Fold(metric, words.get(metric, ""), list(_metric(result, totals, level)))
+        for metric, totals in metrics.items()
+        if metric not in shown
+    ]
     return Document("Prediction", blocks, _METHOD)
 
 
