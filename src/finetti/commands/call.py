@@ -130,6 +130,8 @@ def _is_text(prior: object) -> bool:
 def _public(name: str, value: Any, spec: Spec) -> Any:
     if name == "metrics":
         return recorded_metrics(getattr(spec, name))
+    if spec.options()[name].record == "parsed" and not isinstance(value, str | int | float):
+        value = getattr(spec, name)  # Such as a timedelta, which only Python would read back.
     return public_name(value) if name == "output" else as_json(value)
 
 

@@ -12,6 +12,7 @@ from finetti.data.options import check_reading_options
 from finetti.data.paths import is_path
 from finetti.data.urls import is_url, public_url
 from finetti.errors import OptionError
+from finetti.sketching.recipe import UNUSED
 from finetti.spec.base import Spec
 from finetti.spec.config import with_config
 from finetti.spec.events import data_in
@@ -45,13 +46,18 @@ def command(
                 raise OptionError("Name the file or table that holds the data.")
             unprinted = PrintSpec.options().keys() - typed.keys()
             spec = spec_type(**{k: options[k] for k in options if k not in unprinted})
+            if typed.get("metrics") is not None:
+                # The file's options may be meant for metrics that were not picked.
+                spec = spec.sparing(name for name in options if typed.get(name) is None)
             inputs = _files([data, data_in(options.get("events"))])
             # An experiment file serves many calls, so its own reading options may go unused.
             check_reading_options(typed, data, inputs)
             result = answer(data, spec)
             inputs += _files([typed.get("config"), options.get("past")])
+            inputs += data.inputs if isinstance(data, Result) else ()
             earlier = data.call if isinstance(data, Result) else None
             settings = getattr(result, "settings", {})
+            spec = spec.without_unused(UNUSED.keys() - settings.keys())
             call = Call.of(answer.__name__, data, spec, settings, typed.get("config"), earlier)
             details = DetailSpec.of(spec).details
             return replace(result, inputs=inputs, call=call, details=details)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 Destination = str | os.PathLike[str] | None
 
-_KEYS = ("metric", "arm", "segment")
+_KEYS = ("metric", "experiment", "arm", "segment")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +59,17 @@ class Result:
     def __getitem__(self, key: str | tuple[str, ...]) -> Any:
         """A metric's record, as in ``result["revenue"]``, or ``result["revenue", "new", "DE"]``.
 
-        After the metric come the arm, unless there is only one, then any segment. A label that
-        two columns share is written as ``"country=DE"``.
+        After the metric come any experiment, the arm, unless there is only one, then any segment.
+        A label that two columns share is written as ``"country=DE"``. A decision's records go by
+        their arm.
         """
-        wanted = dict(zip(_KEYS, key if isinstance(key, tuple) else (key,), strict=False))
-        records = [r for r in getattr(self, self.records) if "segment" in wanted or _is_overall(r)]
-        for name in _KEYS:
+        held, labels = getattr(self, self.records), key if isinstance(key, tuple) else (key,)
+        names = [name for name in _KEYS if held and hasattr(held[0], name)]
+        if len(labels) > len(names):
+            raise KeyError(f"In result[{key!r}], give no more than {listed(names) or 'nothing'}.")
+        wanted = dict(zip(names, labels, strict=False))
+        records = [r for r in held if "segment" in wanted or _is_overall(r)]
+        for name in names:
             known = list(dict.fromkeys(filter(None, (getattr(r, name, None) for r in records))))
             if name in wanted:
                 records = [r for r in records if wanted[name] in _spellings(r, name)]
@@ -73,6 +78,11 @@ class Result:
         if len({getattr(record, "by", None) for record in records}) > 1:
             raise KeyError(f"Several columns have that segment. Write it as '{records[0].by}=...'.")
         return records[0]
+
+    def __contains__(self, name: object) -> bool:
+        """Whether the result has a metric, or for a decision an arm, of this name."""
+        records = getattr(self, self.records)
+        return any(name == (r.metric if hasattr(r, "metric") else r.arm) for r in records)
 
     @property
     def sketched(self) -> Sketch | None:

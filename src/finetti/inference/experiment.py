@@ -63,9 +63,11 @@ def open_experiment(data: Any, spec: CompareSpec, *, joint: bool = False) -> Exp
     sketch = sketch_for(data, spec, joint=joint)
     arms = sketch.arms
     if len(arms) < 2:
+        lost = [note.message for note in sketch.notes if note.code == "rows_left_out"]
+        remedy = "Name the column that holds each row's arm with --arm."
         raise DataError(
             f"A comparison needs two arms, but the data have {listed(arms) or 'none'}. "
-            "Name the column that holds each row's arm with --arm."
+            + (lost[0] if lost and spec.arm else remedy)
         )
     cells = len(sketch.metrics) * (len(arms) - 1) * (len(sketch.segments) + 1)
     limits.RESULT_CELLS.check(cells, "The comparison")

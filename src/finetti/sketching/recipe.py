@@ -20,6 +20,13 @@ from finetti.spec.metric import FORMS, Definition, Missing
 from finetti.words import folded, listed
 
 SUMMARY_FORM = "A summary table needs the columns n, mean and sd (or variance), or n and successes."
+# Why each option for all metrics may find none to act on.
+UNUSED = {
+    "window": "no metric of events takes it",
+    "lookback": "no mean or ratio reads a table of events",
+    "cap": "no metric takes it. Shares and quantiles are never capped",
+    "adjust": "quantiles are not adjusted",
+}
 
 
 @dataclass(frozen=True)
@@ -83,7 +90,13 @@ class Recipe:
     ) -> Recipe:
         """Resolve ``spec``, given each table's header, the main table's first."""
         scope = Scope(headers)
-        spec = _with_metrics(spec, scope)
+        recipe = cls._resolved(_with_metrics(spec, scope), keeping, scope)
+        used = recipe.spec.without_unused(recipe.unused)
+        return recipe if used is recipe.spec else cls._resolved(used, keeping, scope)
+
+    @classmethod
+    def _resolved(cls, spec: MeasureSpec, keeping: Keeping, scope: Scope) -> Recipe:
+        headers = scope.headers
         conditions = _conditions(spec, scope)
         described = [*map(scope.attribute, _described_by(spec))]
         described += _columns(conditions[MAIN]) if MAIN in conditions else []
@@ -100,6 +113,23 @@ class Recipe:
     def events(self) -> list[str]:
         """The names of the tables of events."""
         return [name for name in self.spec.events if name not in self.attributes]
+
+    @property
+    def recalled(self) -> set[str]:
+        """The tables of events from which ``--lookback`` makes covariates."""
+        read = {t for m in self.metrics if m.formula.kind != "quantile" for t in m.formula.tables}
+        return read & set(self.events) if self.spec.lookback else set()
+
+    @property
+    def unused(self) -> list[str]:
+        """The options for all metrics that were given, but that none of these takes."""
+        is_used = {
+            "window": any(asked.window for asked in self.metrics),
+            "lookback": bool(self.recalled),
+            "cap": any(asked.cap for asked in self.metrics),
+            "adjust": any(asked.formula.kind != "quantile" for asked in self.metrics),
+        }
+        return [name for name in self.spec.given(*is_used) if not is_used[name]]
 
     @cached_property
     def dimensions(self) -> dict[Dimension, str]:
@@ -180,22 +210,14 @@ class Recipe:
                 raise OptionError(
                     f"The table {node.table!r} describes units, so it cannot also be counted."
                 )
-        if self.spec.window and not any(asked.window for asked in self.metrics):
-            raise OptionError("--window has no effect here, since no metric of events takes it.")
+        for option in self.unused:
+            raise OptionError(f"--{option} has no effect here, since {UNUSED[option]}.")
         self._check_times()
 
     def _check_times(self) -> None:
-        adjusted = {
-            t for m in self.metrics if m.formula.kind != "quantile" for t in m.formula.tables
-        }
-        recalled = adjusted & set(self.events) if self.spec.lookback else set()
-        if self.spec.lookback and not recalled:
-            raise OptionError(
-                "--lookback has no effect here, since no mean or ratio reads a table of events."
-            )
         windowed = {t for asked in self.metrics if asked.window for t in asked.formula.tables}
         option = "A window" if windowed else "--lookback"
-        windowed |= recalled
+        windowed |= self.recalled
         read = {table for asked in self.metrics for table in asked.formula.tables}
         dated = "--until" if self.spec.until else "--daily" if self.keeping.daily else None
         for table in (MAIN, *(name for name in self.events if name in read)):

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from operator import contains
+from typing import Any
 
 import polars as pl
 
@@ -31,11 +32,14 @@ from finetti.sketching.groups import (
 from finetti.sketching.ledger import NO_ARM, NO_VALUE, TOTAL_LINE, Ledger
 from finetti.sketching.model import MetricSketch, Sketch
 from finetti.sketching.prepare.coding import Coding
+from finetti.sketching.prepare.restrict import filtered
+from finetti.sketching.prepare.translate import readings
 from finetti.sketching.reuse import selected
 from finetti.sketching.scan.query import fetch_streamed
 from finetti.sketching.summary_days import Lines, day_column, over_time
 from finetti.sketching.summary_line import Line
-from finetti.spec.formula import parse_metric
+from finetti.spec.expression import MAIN, Node, Scope
+from finetti.spec.formula import parse_metric, read_condition
 from finetti.spec.measuring import MeasureSpec
 from finetti.spec.metric import Metric
 from finetti.words import folded
@@ -51,17 +55,7 @@ _SPELLINGS = {
     "variance": ("variance", "var"),
     "successes": ("successes", "conversions"),
 }
-_NEED_ROWS = (
-    "count",
-    "unit",
-    "cluster",
-    "adjust",
-    "lookback",
-    "cap",
-    "where",
-    "window",
-    "visitors",
-)
+_NEED_ROWS = ("count", "unit", "cluster", "adjust", "lookback", "cap", "window", "visitors")
 
 
 def summary_columns(header: Sequence[str], spec: MeasureSpec) -> Wanted | None:
@@ -77,11 +71,19 @@ def summary_columns(header: Sequence[str], spec: MeasureSpec) -> Wanted | None:
     arm = spec.arm or next((name for name in _ARM_COLUMNS if fitting(name, header)), ARM)
     told_apart = [*(column for _, column in spec.dimensions()), day_column(header, spec)]
     labels = (arm, *named, *dict.fromkeys(filter(None, told_apart)))
-    return Wanted(
+    wanted = Wanted(
         labels,
         numbers=tuple(found.values()),
         optional=frozenset() if spec.arm else frozenset({ARM}),
     )
+    for column, reading in readings(_condition(header, spec), "numbers") if spec.where else ():
+        names: Any = tuple(dict.fromkeys((*getattr(wanted, reading), column.name)))
+        wanted = replace(wanted, **{reading: names})
+    return wanted
+
+
+def _condition(header: Sequence[str], spec: MeasureSpec) -> Node:
+    return read_condition(str(spec.where), Scope({MAIN: header}), "--where")
 
 
 def _figures(header: Sequence[str]) -> dict[str, str]:
@@ -102,10 +104,12 @@ def sketch_summary(table: Table, spec: MeasureSpec) -> Sketch:
         for role, name in spec.dimensions()
     }
     limit = limits.GROUPS if EXPERIMENT in dimensions else limits.RESULT_CELLS
-    frame = fetch_streamed(table.frame.head(limit.most + 1))
-    frame = frame.rename({name: figure for figure, name in _figures(table.wanted.numbers).items()})
-    limit.check(frame.height, "The summary table")
     ledger = Ledger()
+    if spec.where:
+        table = filtered(table, _condition(table.header, spec), ledger)
+    frame = fetch_streamed(table.frame.head(limit.most + 1))
+    frame = frame.with_columns(**_figures(table.header))
+    limit.check(frame.height, "The summary table")
     ledger.enter(table, frame.height)
     arm = table.wanted.labels[0] if table.wanted.labels[0] in frame.columns else None
     if (column := day_column(table.header, spec)) and column not in dimensions.values():
@@ -131,8 +135,8 @@ def _sketch(
     for line in chosen.lines:
         if line.group in sizes.setdefault(line.metric, {}):
             raise line.error(
-                "appears twice. Rows may be running totals, so they are not added: keep one, or "
-                "name their column of days with --time"
+                "appears twice. Rows may be running totals, so they are not added: keep one, as "
+                "with --where, or name their column of days with --time"
                 + ", or of segments with --by"
                 * ("by" in spec.options())
             )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import FrozenInstanceError, dataclass
 from difflib import get_close_matches
 from functools import cache
@@ -130,6 +130,17 @@ class Spec:
         spec = copy.copy(self)
         spec._update(typed)
         return spec
+
+    def sparing(self, names: Iterable[str]) -> Self:
+        """A spec in which these options may go unused, where they would otherwise be refused."""
+        spec = copy.copy(self)
+        vars(spec)["_spare"] = frozenset(names)
+        return spec
+
+    def without_unused(self, names: Iterable[str]) -> Self:
+        """A spec without those of ``names`` that may go unused."""
+        spare = vars(self).get("_spare", frozenset()).intersection(names)
+        return self.replace(**dict.fromkeys(spare)) if spare else self
 
     def recorded(self) -> dict[str, Any]:
         """The settings that repeat a run, as JSON values."""

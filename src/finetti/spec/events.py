@@ -8,20 +8,20 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from finetti.errors import OptionError
 from finetti.spec.base import unknown_option
 from finetti.spec.expression import MAIN, UNNAMED
-from finetti.spec.values import column
+from finetti.spec.values import column, range_text
 from finetti.words import folded
 
 DAY = 86_400
 # The lookback that notes suggest, and that a plan tries.
 TRIED_LOOKBACK = "90d"
 _SPANS = {"w": (7 * DAY, "week"), "d": (DAY, "day"), "h": (3_600, "hour"), "m": (60, "minute")}
-_SPAN = rf"\s*([0-9]{{1,6}})\s*([{''.join(_SPANS)}]?)\s*"
+_SPAN = r"\s*([0-9]{1,6})\s*(w(?:eeks?)?|d(?:ays?)?|h(?:ours?)?|m(?:in(?:ute)?s?)?|)\s*"
 _WINDOW = re.compile(rf"(?:{_SPAN}\.\.)?{_SPAN}", re.IGNORECASE)
 _LONGEST = 36_500 * DAY
 _NAME = re.compile(r"[^\W\d]\w*")
@@ -55,16 +55,16 @@ class Window:
 
 
 def parse_window(value: object, option: str) -> Window:
-    """Read ``7d`` or ``7d..14d``.
+    """Read ``7d``, ``7 days`` or a timedelta; or two, as a pair or as ``7d..14d``.
 
     >>> parse_window("1w..14d", "--window").words
     'from 7 to 14 days after exposure'
     """
-    found = _WINDOW.fullmatch(str(value))
+    found = _WINDOW.fullmatch(range_text(value, _span_text))
     first, first_span, last, span = found.groups("") if found else ("", "", "", "")
     if span:
-        opens = int(first or 0) * _SPANS[(first_span or span).lower()][0]
-        if opens < (closes := int(last) * _SPANS[span.lower()][0]) <= _LONGEST:
+        opens = int(first or 0) * _SPANS[(first_span or span)[0].lower()][0]
+        if opens < (closes := int(last) * _SPANS[span[0].lower()][0]) <= _LONGEST:
             return Window(opens, closes)
     raise OptionError(
         f"{option} {value!r} must be a time after exposure, such as 7d, or a range, such as "
@@ -72,10 +72,18 @@ def parse_window(value: object, option: str) -> Window:
     )
 
 
+def _span_text(value: object) -> str:
+    if isinstance(value, timedelta):
+        for letter, (size, _) in _SPANS.items():
+            if not value % timedelta(seconds=size):
+                return f"{value // timedelta(seconds=size)}{letter}"
+    return str(value)
+
+
 def parse_lookback(value: object, option: str) -> Window:
     """A time before exposure, as a window of that length."""
     with suppress(OptionError):
-        if ".." not in str(value):
+        if ".." not in range_text(value):
             return parse_window(value, option)
     raise OptionError(
         f"{option} {value!r} must be a time before exposure, such as 60d. The units are w, d, h "
@@ -84,12 +92,13 @@ def parse_lookback(value: object, option: str) -> Window:
 
 
 def parse_day(value: object, option: str) -> date:
-    """A calendar day, with the year first."""
+    """A calendar day, with the year first. A midnight stands for its day, as it does in pandas."""
     try:
-        day = date.fromisoformat(str(value).strip())
+        is_day = isinstance(value, datetime) and value.time() == time.min and not value.utcoffset()
+        day = date.fromisoformat(str(value)[:10] if is_day else str(value).strip())
     except ValueError:
         day = date.max
-    if isinstance(value, datetime) or day == date.max:
+    if day == date.max:
         raise OptionError(f"{option} {str(value)!r} must be a day, written as 2026-03-18.")
     return day
 

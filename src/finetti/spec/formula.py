@@ -130,6 +130,13 @@ def read_condition(text: str, scope: Scope, option: str) -> Node:
             f"{option} {text!r} must be a condition on the columns of one row, as in "
             "\"country = 'DE' AND age >= 18\"."
         )
+    for first, *others in (arguments_of(n) for n in walk(node) if is_call(n, "=", "<>", "in")):
+        bare = [each.name for each in others if isinstance(each, Column) and not scope.has(each)]
+        if bare and scope.has(first):
+            raise OptionError(
+                f"In {option}, {bare[0]!r} is not a column. If it is text, put it in "
+                "'single quotes'."
+            )
     return node
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from datetime import date
+from datetime import date, timedelta
 from functools import partial
 from typing import Any, Literal
 
@@ -43,6 +43,9 @@ def parse_unit(value: object, option: str) -> str | None:
 
 
 def _condition(value: object, option: str) -> str:
+    if isinstance(value, list | tuple):
+        conditions = [_condition(each, option) for each in value]
+        return " and ".join(f"({each})" if conditions[1:] else each for each in conditions)
     if not isinstance(value, str) or not value.strip():
         raise OptionError(f"{option} {value!r} must be a condition, as in \"country = 'DE'\".")
     return value.strip()
@@ -64,10 +67,11 @@ class MeasureSpec(ReadSpec):
     """Which columns mean what."""
 
     arm: Text = _column("The column that names each row's arm.", shared_by_shards=False)
-    where: Text = Option(
+    where: Option[str | Sequence[str], str | None] = Option(
         _condition,
         "Keep only the rows that meet a condition, such as \"country = 'DE'\".",
         metavar="CONDITION",
+        record="parsed",
     )
     metrics: Option[str | Sequence[str] | Mapping[str, Any], tuple[Definition, ...]] = Option(
         parse_metrics,
@@ -97,14 +101,14 @@ class MeasureSpec(ReadSpec):
     adjust: Texts = _columns(
         "A pre-experiment covariate, to reduce variance. For numbered categories, category(COLUMN)."
     )
-    lookback: Option[str, Window | None] = Option(
+    lookback: Option[str | timedelta, Window | None] = Option(
         parse_lookback,
         "Make covariates of each unit's own events in this time before exposure, such as 60d.",
         metavar="SPAN",
         record="parsed",
         shared_by_shards=True,
     )
-    cap: Option[str | float, str | float | None] = Option(
+    cap: Option[str | float | tuple[Any, Any], str | float | None] = Option(
         parse_cap,
         "Limit outliers to a value (500), a range (-100..500) or a percentile of non-zeros (p99).",
         record="parsed",
@@ -122,7 +126,7 @@ class MeasureSpec(ReadSpec):
         "The column of exposure times, which shows any ramp. With --events, the time column of "
         "both tables, or one of each (exposed_at,ordered_at), or none."
     )
-    window: Option[str, Window | None] = Option(
+    window: Option[str | timedelta | tuple[Any, Any], Window | None] = Option(
         parse_window,
         "Count events only in this time after exposure, such as 7d or 7d..14d.",
         metavar="SPAN",

@@ -13,7 +13,7 @@ from typing import Any, Literal
 from finetti.errors import OptionError
 from finetti.spec.base import Parser, spelling, unknown_option
 from finetti.spec.events import Window, parse_window
-from finetti.spec.values import column, one_of, switch
+from finetti.spec.values import column, one_of, range_text, switch
 
 FORMS = "revenue, revenue/orders, any(revenue), p90(latency), median(latency) or share(plan)"
 
@@ -85,7 +85,7 @@ def parse_cap(value: str | float, option: str) -> str | float:
     >>> parse_cap("-1e2 .. 500.0", "--cap"), cap_ends("p1..p99"), cap_ends(500.0)
     ('-100..500', ('p1', 'p99'), (None, 500.0))
     """
-    ends = [_cap_end(each) for each in str(value).replace("−", "-").split("..")]
+    ends = [_cap_end(each) for each in range_text(value).replace("−", "-").split("..")]
     if len(ends) == 1 and (isinstance(ends[0], str) or ends[0] > 0):
         return ends[0]
     if len(ends) == 2 and "..." not in str(value):

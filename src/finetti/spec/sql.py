@@ -17,7 +17,7 @@ SUPPORTED = (
     "coalesce, least, greatest, sum, any and count"
 )
 
-_KEYWORDS = "and or not in is null between like case when then else end true false"
+_KEYWORDS = "and or not in is null between like ilike case when then else end true false"
 _TOKEN = re.compile(
     r"""(?:(?:date|timestamp)\s*)?(?P<text>'(?:[^']|'')*')|"(?:[^"]|"")*"|`(?P<ticked>[^`"]*)`"""
     r"|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|(?P<word>[^\W\d]\w*)(?P<call>\s*\()?|(?P<stray>--|/\*|;)",
@@ -26,7 +26,7 @@ _TOKEN = re.compile(
 _CALLED = "call_"
 _OPERATORS = {
     **{"add": "+", "sub": "-", "mul": "*", "div": "/", "eq": "=", "neq": "<>"},
-    **{"lt": "<", "lte": "<=", "gt": ">", "gte": ">=", "like": "like"},
+    **{"lt": "<", "lte": "<=", "gt": ">", "gte": ">=", "like": "like", "ilike": "like"},
 }
 # The fewest and most arguments of each function.
 _FUNCTIONS = {

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar, get_args
 
 from finetti import limits
@@ -41,6 +41,11 @@ def column(value: object, option: str) -> str:
     if not isinstance(value, str) or not value.strip():
         raise OptionError(f"{option} {value!r} must be a column's name, as text.")
     return value
+
+
+def range_text(value: object, spell: Callable[[object], str] = str) -> str:
+    """One value as text, or a pair of them as ``LOW..HIGH``."""
+    return "..".join(map(spell, value)) if isinstance(value, list | tuple) else spell(value)
 
 
 def switch(value: object, option: str) -> bool:

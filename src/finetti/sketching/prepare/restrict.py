@@ -9,10 +9,15 @@ import narwhals.stable.v2 as nw
 
 from finetti.data.table import Table
 from finetti.errors import DataError
+from finetti.sketching.ledger import Ledger
 from finetti.sketching.prepare.job import Job, rows_in, sums_of
 from finetti.sketching.prepare.translate import Translator, is_absent
 from finetti.sketching.recipe import name_in_main
-from finetti.spec.expression import MAIN, Column
+from finetti.sketching.scan.query import fetch
+from finetti.spec.expression import MAIN, Column, Node, walk
+from finetti.words import listed
+
+_EXAMPLE_ROWS = 1000
 
 
 def restricted(job: Job, tables: Mapping[str, Table]) -> dict[str, Table]:
@@ -33,17 +38,33 @@ def _called(name: str, table: Table) -> Table:
 def _filtered(job: Job, name: str, table: Table) -> Table:
     if (condition := job.recipe.conditions.get(name)) is None:
         return table
-    node = job.recipe.in_main(condition) if name == MAIN else condition
-    holds = Translator(table.frame).condition(node).fill_null(False)
+    return filtered(table, job.recipe.in_main(condition) if name == MAIN else condition, job.ledger)
+
+
+def filtered(table: Table, condition: Node, ledger: Ledger) -> Table:
+    """The rows that meet ``condition``. The others are counted as read and left out."""
+    holds = Translator(table.frame).condition(condition).fill_null(False)
     found = sums_of(table.frame, kept=holds, dropped=~holds)
     if found["dropped"] and not found["kept"]:
         raise DataError(
-            f"None of the {found['dropped']:,} rows of {table.name} meets {condition}. "
-            "Check its values: text must match exactly, in upper and lower case too."
+            f"None of the {found['dropped']:,} rows of {table.name} meets {condition}."
+            + _examples(table, condition)
         )
-    job.ledger.read += found["dropped"]
-    job.ledger.leave_out("filtered out", found["dropped"])
+    ledger.read += found["dropped"]
+    ledger.leave_out("filtered out", found["dropped"])
     return replace(table, frame=table.frame.filter(holds), size=found["kept"])
+
+
+def _examples(table: Table, condition: Node) -> str:
+    """What the condition's columns hold in the first rows, to show how values are written."""
+    names = dict.fromkeys(each.name for each in walk(condition) if isinstance(each, Column))
+    rows = fetch(table.frame.select(*names).head(_EXAMPLE_ROWS))
+    found = {name: rows[name].drop_nulls().unique(maintain_order=True).head(5) for name in names}
+    return "".join(
+        f" Column {name!r} has values such as {listed([*map(str, values)])}."
+        for name, values in found.items()
+        if len(values)
+    )
 
 
 def _with_attributes(job: Job, main: Table, name: str, table: Table) -> Table:
@@ -60,7 +81,8 @@ def _with_attributes(job: Job, main: Table, name: str, table: Table) -> Table:
         raise DataError(
             f"Since {table.name} has rows that differ for one {unit}, it holds events, and cannot "
             "supply a segment, covariate, cluster or --where. Those need one row for each unit, "
-            "from before the experiment."
+            "from before the experiment. To count only some events, put the condition in the "
+            "metric, or give that table its own where in an experiment file."
         )
     strangers = rows_in(distinct.select(unit).join(main.frame.select(unit), on=unit, how="anti"))
     ledger.enter(table, rows)

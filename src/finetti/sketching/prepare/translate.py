@@ -135,7 +135,10 @@ class Translator:
         if self._type(first).is_temporal() and node.function == "in":
             return self.condition(Call("or", tuple(Call("=", (first, each)) for each in others)))
         text = self._text(first, node)
-        return text.is_in(values) if node.function == "in" else text.str.contains(_like(*values))
+        texts = sorted({form for value in values for form in _lowered(str(value).strip())})
+        if node.function == "in":
+            return text.is_in(texts)
+        return text.str.contains(f"^({'|'.join(map(_like, _lowered(str(*values))))})$")
 
     def _sides(self, node: Call) -> Sequence[nw.Expr]:
         sides, types = node.arguments, [self._type(side) for side in node.arguments]
@@ -156,17 +159,18 @@ class Translator:
             return nw.when(~is_absent(self.frame, node.name)).then(cell)
         if dtype == nw.Boolean:
             return cell.cast(nw.Int32)
-        if dtype == nw.String:
-            return cell.str.strip_chars()
-        return cell.cast(nw.String) if self._is_text(node) else cell
+        if not self._is_text(node):
+            return cell
+        return (cell if dtype == nw.String else cell.cast(nw.String)).str.strip_chars()
 
     def _text(self, node: Node, within: Node) -> nw.Expr:
+        """In lower case, so that a condition finds all that arms and segments take as one label."""
         if isinstance(node, Call):
             raise OptionError(f"In {within}, a number is compared with text. Drop the quotes.")
         if not isinstance(node, Column):
-            return nw.lit(str(getattr(node, "value", "")))
+            return nw.lit(str(getattr(node, "value", "")).strip()).str.to_lowercase()
         if self._is_text(node):
-            return self._cell(node)
+            return self._cell(node).str.to_lowercase()
         return nw.col(node.name).cast(nw.String).str.replace_all(r"\.0+$", "")
 
     def _moment(self, node: Node, within: Node) -> nw.Expr:
@@ -208,6 +212,11 @@ def _arithmetic(function: str, values: list[nw.Expr]) -> nw.Expr:
     return value
 
 
-def _like(pattern: object) -> str:
-    plain = re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", str(pattern))
-    return f"^{plain.replace('%', '.*').replace('_', '.')}$"
+def _lowered(text: str) -> list[str]:
+    """The text as an engine may put it in lower case: some know only the letters of ASCII."""
+    return sorted({text.lower(), re.sub("[A-Z]+", lambda found: found[0].lower(), text)})
+
+
+def _like(pattern: str) -> str:
+    plain = re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", pattern)
+    return plain.replace("%", ".*").replace("_", ".")
