@@ -43,3 +43,19 @@ def test_a_small_arm_with_no_events_is_granted_whole_ones(options):
     # The top point has a mass of 0.62 on average, and the arm has 1.24 more units.
     assert effect.posterior.mean * units == pytest.approx(0.62 * 60 / 61.24, rel=0.05)
     assert effect.p_better > 0.025
+
+
+@pytest.mark.parametrize("options", [{"strata": "block"}, {"adjust": "block"}])
+@pytest.mark.parametrize(("rates", "lift"), [((0.01, 0.01), "100%"), ((0.1, 0.7), "5%")])
+def test_a_plan_for_a_rate_credits_only_what_is_explained(rates, lift, options):
+    rows = [
+        (arm, block, y, round(20_000 * share))
+        for arm in ("control", "new")
+        for block, rate in enumerate(rates)
+        for y, share in ((1, rate), (0, 1 - rate))
+    ]
+    pilot = pl.DataFrame(rows, ["arm", "block", "y", "n"], orient="row")
+    common = {"metrics": "y", "count": "n", "lift": lift, "split": "control=90,new=10", "seed": 0}
+    plain, sharper = (finetti.plan(pilot, **common, **o).sizes[0].units for o in ({}, options))
+    explained = np.var(rates) / (np.mean(rates) * (1 - np.mean(rates)))
+    assert sharper / plain == pytest.approx(1 - explained, rel=0.1)

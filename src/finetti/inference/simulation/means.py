@@ -95,6 +95,8 @@ class MeanBaseline(Baseline):
     """Units as atoms, whose masses say how common they are.
 
     ``is_amount`` says that the values were never negative before any covariates were taken out.
+    A rate keeps its zeros and ones, whose variance changes with a lift. Covariates and strata then
+    make each of its units as good as ``sharpening`` plain ones.
     """
 
     methods: ClassVar[dict[str, Prior | None]] = Baseline.methods | {"gaussian": None}
@@ -104,6 +106,7 @@ class MeanBaseline(Baseline):
     moments_only: bool = False
     capping: Capping | None = None
     notes: tuple[Note, ...] = ()
+    sharpening: float = 1.0
 
     @cached_property
     def value(self) -> float:
@@ -112,7 +115,7 @@ class MeanBaseline(Baseline):
 
     @cached_property
     def noise(self) -> float:
-        return math.sqrt(self._moment(2))
+        return math.sqrt(self._moment(2) / self.sharpening)
 
     @cached_property
     def is_rate(self) -> bool:
@@ -131,7 +134,7 @@ class MeanBaseline(Baseline):
         both = self._lifted(lift), self.atoms
         treated, control = (
             [SimulatedArm.on(atoms, counts) for counts in grown(atoms.masses, sizes, count, rng)]
-            for atoms, sizes in zip(both, np.transpose(looks), strict=False)
+            for atoms, sizes in zip(both, self.sharpening * np.transpose(looks), strict=False)
         )
         pairs = zip(treated, control, strict=True)
         return [MeanRuns(t, c, self.value < 0, self.has_shape) for t, c in pairs]
@@ -199,7 +202,7 @@ def mean_baseline(metric: MetricSketch, arms: Sequence[str], spec: VerdictSpec) 
     sizes = 1.0 if atoms.denominators is None else atoms.denominators
     atoms = replace(atoms, values=atoms.values + evidence.origin * sizes)
     is_amount = bool(atoms.values.min() >= 0)
-    if (evidence.adjustment.slopes.size or units is not cells) and not metric.is_rate:
+    if is_sharpened := bool(evidence.adjustment.slopes.size) or units is not cells:
         raw = metric.without_covariates(Cells.merge(cells))
         means = raw.origin + raw.mean[:, 0]
         is_amount = bool(means.min() >= -1e-6 * means.max())
@@ -209,7 +212,15 @@ def mean_baseline(metric: MetricSketch, arms: Sequence[str], spec: VerdictSpec) 
         return NO_LIFT
     if baseline.noise <= _LEAST_NOISE:
         return _FAR_FROM_ZERO
+    if is_sharpened and metric.is_rate and not metric.is_ratio:
+        return _as_rate(baseline)
     return _under_cap(baseline, metric, arms)
+
+
+def _as_rate(residuals: MeanBaseline) -> Baseline:
+    rate, n = residuals.value, residuals.atoms.masses.sum()
+    atoms = Atoms(np.array([0.0, 1.0]), n * np.array([1 - rate, rate]))
+    return replace(residuals, atoms=atoms, sharpening=(1 - rate) / rate / residuals.noise**2)
 
 
 def _within_strata(
