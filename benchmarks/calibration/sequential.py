@@ -66,7 +66,7 @@ def asos(rows):
     histories = list(asos_histories(rows))
 
     def verdict(effect, **options):
-        decision = judge([effect], VerdictSpec(**options), withheld=None).decision
+        decision = judge([effect], VerdictSpec(**options)).decision
         return decision if decision in ("ship", "do not ship") else None
 
     finals = [verdict(history[-1]) for history in histories]

@@ -85,7 +85,7 @@ def test_a_running_test_matches_an_urn_of_rows():
     ]
     effects = replays(np.array(later), np.arange(5000) // 2500, "median(value)")
     spec = VerdictSpec(min_lift="2%")
-    verdicts = [judge([dataclasses.replace(e, segment=None)], spec, withheld=None) for e in effects]
+    verdicts = [judge([dataclasses.replace(e, segment=None)], spec) for e in effects]
     shipped = np.mean([verdict.decision == "ship" for verdict in verdicts])
     assert found.p_ship == pytest.approx(shipped, abs=3.5 * np.sqrt(0.25 / RUNS))
     assert found.expected_value is None

@@ -129,14 +129,14 @@ def decide(data: Any, spec: DecideSpec) -> Decision:
         notes = [*kinds[0].population_notes, *[SEGMENT_SHARES] * bool(segments)]
     if (best := best_of(actions)) is None:
         raise nothing_to_value(metrics[0][1])
-    repeat = inference.randomness if spec.utility else StakeSpec.of(spec).recorded()
+    recorded = inference.randomness if spec.utility else StakeSpec.of(spec).recorded()
     return Decision(
         *_chosen(actions, result.verdict),
         value_of_information=best.expected_loss or 0.0,
         segments=tuple(segments),
         rows=result.rows,
         notes=(*notes_on_money(result), *notes),
-        settings=result.settings | repeat,
+        settings=result.settings | recorded,
         experiment=experiment,
         losses=losses_of(result.effects, None if spec.utility else best.arm),
     )

@@ -61,7 +61,8 @@ class Effect:
     posterior, posterior_control
         Each arm's own metric.
     gaussian_lift, gaussian_difference
-        The Gaussian approximations (for lift, the notes' equation 10).
+        Draper's Gaussian approximations. For means t and c, the lift's variance is
+        ``(var(t) + (t / c)**2 * var(c)) / c**2``.
     """
 
     metric: str

@@ -33,9 +33,7 @@ def with_segments_checked(
     notes, reasons = [], [withheld] if withheld else []
     for column in dict.fromkeys(dimension for ((dimension, _),) in places):
         finding = _finding(experiment.sketch, [p for p in places if p[0][0] == column])
-        if not withheld and _hangs_on(
-            experiment, judge(effects, experiment.spec, withheld=None), column
-        ):
+        if not withheld and _hangs_on(experiment, judge(effects, experiment.spec), column):
             reasons.append(f"{finding} The verdict depends on why. {_causes(column.name)}")
         notes.append(Note("split_differs_by_segment", f"{finding} {_causes(column.name)}"))
     return effects, notes, " ".join(reasons) or None
@@ -67,7 +65,7 @@ def _hangs_on(experiment: Experiment, verdict: Verdict, column: Dimension) -> bo
     judged = {experiment.sketch.metrics[0].metric.name, *(g.metric for g in spec.guardrails)}
     metrics = [each for each in experiment.sketch.metrics if each.metric.name in judged]
     effects = (estimate_effects(_within(m, column), arms, control, [()], spec) for m in metrics)
-    other = judge([effect for each in effects for effect in each], spec, withheld=None)
+    other = judge([effect for each in effects for effect in each], spec)
     return (other.decision, other.arm) != (verdict.decision, verdict.arm)
 
 

@@ -21,7 +21,10 @@ _MOST_NAMED = 6
 def conclude(
     effects: Sequence[Effect], spec: VerdictSpec, *, withheld: str | None
 ) -> tuple[Verdict, list[Effect]]:
-    """`judge`'s verdict, and the effects with their intervals, wins and losses by the same rule."""
+    """`judge`'s verdict, and the effects with their intervals, wins and losses by the same rule.
+
+    ``withheld`` is a reason to trust none of the effects.
+    """
     rule, units, standings = StoppingRule.of(spec), units_seen(effects), standings_of(effects, spec)
     if standings and not withheld:
         effects = mark_discoveries(effects, standings, rule)
@@ -29,14 +32,14 @@ def conclude(
     return verdict, [rule.held(effect, units) for effect in effects]
 
 
-def judge(effects: Sequence[Effect], spec: VerdictSpec, *, withheld: str | None) -> Verdict:
+def judge(effects: Sequence[Effect], spec: VerdictSpec) -> Verdict:
     """The verdict on one experiment's ``effects``, whose first metric is the primary one.
 
     An arm ships when its posterior shows that it beats the control, by ``min_lift`` if that is
     given, and that it keeps every guardrail. It does not when the posterior shows the opposite of
-    any of these. ``withheld`` is a reason to trust none of the effects.
+    any of these.
     """
-    return _verdict(effects, standings_of(effects, spec), spec, withheld)
+    return _verdict(effects, standings_of(effects, spec), spec, None)
 
 
 def _verdict(
@@ -86,7 +89,7 @@ def _nothing_to_judge(effects: Sequence[Effect]) -> str:
 def _case(standing: Standing) -> str:
     arm, goal = standing.effect.arm, standing.goal
     against = f"{standing.effect.control} on {standing.effect.metric}"
-    least = goal.hurdle.bound.bound
+    least = goal.hurdle.lift
     wins = f"{against} by more than {abs(100 * least):.10g}%" if least else against
     if broken := _broken(standing):
         also = f", and also {_bounds(broken[1:])}" if broken[1:] else ""

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # The draws are independent, but ArviZ's diagnostics ask for several chains.
 _CHAINS = 4
-_IDENTIFIERS = ("experiment", "metric", "arm", "by", "segment", "model")
+_IDENTIFIERS = ("experiment", "metric", "arm", "by", "segment")
 
 
 def to_dataset(result: Result, draws: int, rng: Seed) -> xarray.Dataset:

@@ -13,7 +13,7 @@ from finetti.inference.unsound import UNSOUND
 from finetti.notes import Note
 from finetti.report import numbers, plots
 from finetti.report.document import Bar, Block, Cell, Figure, Grid, Heading, Notes, Text
-from finetti.report.parts import Units, marked, shading
+from finetti.report.parts import Notation, marked, shading
 from finetti.spec.guardrail import Guardrail
 from finetti.words import listed
 
@@ -28,13 +28,13 @@ _ARMS_IN_A_PLOT, _MOST_PLOTS = 5, 4
 _CAVEATS = ("one_value_dominates", "few_events")
 
 
-def worth(
-    verdict: Verdict, effect: Effect | None, level: float, units: Mapping[str, Units]
+def best_estimate(
+    verdict: Verdict, effect: Effect | None, level: float, notations: Mapping[str, Notation]
 ) -> list[str]:
     """An effect's size in the metric's own units, unless the verdict is withheld."""
     if effect is None or effect.difference is None or verdict.decision == "withheld":
         return []
-    spell = units[effect.metric]
+    spell = notations[effect.metric]
     kind = "an adjusted lift" if effect.variance_reduction else "a lift"
     lift = f", {kind} of {numbers.median(effect.lift, numbers.lift)}" if effect.lift else ""
     estimate = (
@@ -98,7 +98,7 @@ def lift_figures(
 def segment_blocks(
     effects: Sequence[Effect],
     level: float,
-    units: Units,
+    notation: Notation,
     heterogeneity: Sequence[Heterogeneity],
 ) -> Iterator[Block]:
     """One metric's segments in each column and arm, raw and shrunk."""
@@ -107,7 +107,7 @@ def segment_blocks(
     for (metric, by, arm), segments in grouped(within, lambda e: (e.metric, e.by, e.arm)).items():
         yield Heading(f"{metric} by {by}: {arm} against {segments[0].control}")
         segments.sort(key=lambda e: (not _stands_out(e), counting_order(str(e.segment))))
-        yield from _segments(segments, level, units, differ.get((metric, by, arm)))
+        yield from _segments(segments, level, notation, differ.get((metric, by, arm)))
 
 
 def _stands_out(effect: Effect) -> bool:
@@ -123,29 +123,31 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 
 def overall_blocks(
-    effects: Sequence[Effect], level: float, units: Units, guardrails: Sequence[Guardrail]
+    effects: Sequence[Effect], level: float, notation: Notation, guardrails: Sequence[Guardrail]
 ) -> Iterator[Block]:
     """One metric's arms against the control, and their notes."""
     versions = [("", effects), (", uncapped", [e.uncapped for e in effects if e.uncapped])]
     shown = [(suffix, arms) for suffix, arms in versions if arms]
-    yield _lifts(shown, level, units, guardrails)
+    yield _lifts(shown, level, notation, guardrails)
     if any(effect.shrunk for effect in effects):
         yield _shrunk_lifts(shown, level)
     if any(effect.difference for effect in effects):
-        yield _differences(shown, level, units)
+        yield _differences(shown, level, notation)
     if len(rivals := [effect for effect in effects if effect.p_best is not None]) > 1:
         yield _chances_of_best(rivals)
     remarks = [(effect.arm, note) for effect in effects for note in _remarks(effect)]
     yield attributed(remarks, everyone=len(effects))
 
 
-def _lifts(shown: _Versions, level: float, units: Units, guardrails: Sequence[Guardrail]) -> Grid:
+def _lifts(
+    shown: _Versions, level: float, notation: Notation, guardrails: Sequence[Guardrail]
+) -> Grid:
     everything = [effect for _, effects in shown for effect in effects]
     bars = iter(lift_bars(everything, guardrails))
     rows: list[list[str | Cell]] = []
     for suffix, effects in shown:
         first, spread = effects[0], min(map(spread_of, effects))
-        control = numbers.observed(first.observed_control, spread, units.value)
+        control = numbers.observed(first.observed_control, spread, notation.value)
         rows.append([first.control + suffix, numbers.count(first.n_control), control, "", "", ""])
         for effect in effects:
             lift = marked(Cell(numbers.median(effect.lift, numbers.lift)), effect.discovery)
@@ -154,7 +156,7 @@ def _lifts(shown: _Versions, level: float, units: Units, guardrails: Sequence[Gu
                 [
                     effect.arm + suffix,
                     numbers.count(effect.n),
-                    numbers.observed(effect.observed, spread, units.value),
+                    numbers.observed(effect.observed, spread, notation.value),
                     lift,
                     Cell(interval, tone=lift.tone, bar=next(bars)),
                     numbers.chance(effect.p_better),
@@ -179,14 +181,14 @@ def _shrunk_lifts(shown: _Versions, level: float) -> Grid:
     return Grid(["Arm", "Lift, shrunk by the past", f"{numbers.level(level)} interval"], rows)
 
 
-def _differences(shown: _Versions, level: float, units: Units) -> Grid:
+def _differences(shown: _Versions, level: float, notation: Notation) -> Grid:
     rows = [
         [
             effect.arm + suffix,
-            numbers.median(effect.difference, units.change),
-            numbers.interval(effect.difference, units.change),
-            numbers.loss(effect.expected_loss, spread_of(effect) / 1000, units.change),
-            numbers.loss(effect.expected_loss_control, spread_of(effect) / 1000, units.change),
+            numbers.median(effect.difference, notation.change),
+            numbers.interval(effect.difference, notation.change),
+            numbers.loss(effect.expected_loss, spread_of(effect) / 1000, notation.change),
+            numbers.loss(effect.expected_loss_control, spread_of(effect) / 1000, notation.change),
         ]
         for suffix, effects in shown
         for effect in effects
@@ -218,7 +220,7 @@ def _remarks(effect: Effect) -> Iterator[Note]:
 
 
 def _segments(
-    effects: Sequence[Effect], level: float, units: Units, p_differ: float | None
+    effects: Sequence[Effect], level: float, notation: Notation, p_differ: float | None
 ) -> Iterator[Block]:
     scales = [effect.shrunk.scale for effect in effects if effect.shrunk]
     is_lift = "lift" in scales if scales else any(effect.lift for effect in effects)
@@ -230,7 +232,7 @@ def _segments(
         own = effect.shrunk.scale if effect.shrunk else scale if effect.lift else "difference"
         shrunk = effect.shrunk.estimate if effect.shrunk else None
         shown: list[Estimate | None] = [getattr(effect, own), shrunk][: len(columns)]
-        spell = numbers.lift if own == "lift" else units.change
+        spell = numbers.lift if own == "lift" else notation.change
         label = str(effect.segment) + (f" ({own})" if own != scale and shown[0] else "")
         label += " (unsound)" if UNSOUND in effect.notes else ""
         cells = (numbers.estimate(each, spell) for each in shown)

@@ -117,14 +117,14 @@ def level(value: float) -> str:
 
 def median(estimate: Estimate | None, spell: Format = number) -> str:
     """An estimate's middle, to the precision that its interval warrants."""
-    return ABSENT if estimate is None else spell(estimate.median, estimate.upper - estimate.lower)
+    return ABSENT if estimate is None else spell(estimate.median, estimate.width)
 
 
 def interval(estimate: Estimate | None, spell: Format = number) -> str:
     """An estimate's interval, as in "-1.2% to +3.4%"."""
     if estimate is None:
         return ABSENT
-    spread = estimate.upper - estimate.lower
+    spread = estimate.width
     lower, upper = spell(estimate.lower, spread), spell(estimate.upper, spread)
     return f"{lower.removesuffix(' pts')} to {upper}"
 

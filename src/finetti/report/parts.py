@@ -36,7 +36,7 @@ _UNCHECKED = {
 }
 
 
-class Units(NamedTuple):
+class Notation(NamedTuple):
     """How to spell a metric's values, and changes in them."""
 
     value: numbers.Format = numbers.number
@@ -44,18 +44,18 @@ class Units(NamedTuple):
     per: str = ""
 
 
-RATE = Units(numbers.rate, numbers.points)
+RATE = Notation(numbers.rate, numbers.points)
 
 
-def units_of(sketch: Sketch) -> dict[str, Units]:
-    """Each metric's units: percentages for a share or a column of zeros and ones."""
-    return {each.metric.name: _units(each) for each in sketch.metrics}
+def notations_of(sketch: Sketch) -> dict[str, Notation]:
+    """Each metric's notation: percentages for a share or a column of zeros and ones."""
+    return {each.metric.name: _notation(each) for each in sketch.metrics}
 
 
-def _units(metric: MetricSketch) -> Units:
+def _notation(metric: MetricSketch) -> Notation:
     if metric.is_rate:
         return RATE
-    return Units(per=" per unit" if metric.metric.kind == "mean" and not metric.is_ratio else "")
+    return Notation(per=" per unit" if metric.metric.kind == "mean" and not metric.is_ratio else "")
 
 
 def verdict_lead(verdict: Verdict, *details: str) -> Lead:

@@ -12,14 +12,14 @@ from finetti.notes import Note
 from finetti.report import numbers
 from finetti.report.document import Bar, Block, Cell, Facts, Grid, Heading, Notes
 from finetti.report.effects import asides, grouped, lift_bars, spread_of
-from finetti.report.parts import Units, marked
+from finetti.report.parts import Notation, marked
 from finetti.spec.guardrail import Guardrail
 from finetti.words import joined
 
 _MOST_SEGMENTS = 4
 _MOST_OWNERS = 4
 # These change no figure's meaning, so they wait with the detail.
-_MINOR = ("gaussian_disagrees", "gaussian_lift", "quantile_method", "tied_quantile")
+_MINOR = ("gaussian_disagrees", "gaussian_lift", "quantile_method")
 _UNMARKED = Note(
     "unmarked", "Among many results, a win or loss needs more than an interval clear of zero."
 )
@@ -30,7 +30,7 @@ class Scorecard:
     """The overall effects of each metric, whose arms are in one order."""
 
     metrics: Mapping[str, Sequence[Effect]]
-    units: Mapping[str, Units]
+    notations: Mapping[str, Notation]
     guardrails: Sequence[Guardrail]
     level: float
     is_judged: bool
@@ -68,9 +68,9 @@ class Scorecard:
             yield [Cell(f"{metric}, shrunk", "by the past"), *(cells if cells[1:] else alone)]
 
     def _cells(self, effects: Sequence[Effect]) -> list[str | Cell]:
-        units, cells = self.units[effects[0].metric], []
+        notation, cells = self.notations[effects[0].metric], []
         for effect, bar in zip(effects, lift_bars(effects, self.guardrails), strict=True):
-            spell = numbers.lift if effect.lift else units.change
+            spell = numbers.lift if effect.lift else notation.change
             cell = _lift(effect.lift or effect.difference, spell, bar)
             cells.append(marked(cell, effect.discovery))
         if len(effects) > 1:
@@ -78,7 +78,7 @@ class Scorecard:
         (effect,), (cell,) = effects, cells
         values = effect.observed_control, effect.observed
         return [
-            *(numbers.observed(value, spread_of(effect), units.value) for value in values),
+            *(numbers.observed(value, spread_of(effect), notation.value) for value in values),
             marked(Cell(cell.text), effect.discovery),
             Cell(cell.below or numbers.ABSENT, tone=cell.tone, bar=cell.bar),
             numbers.chance(effect.p_better),
@@ -117,7 +117,7 @@ def _owners(some: Sequence[Effect], effects: Sequence[Effect]) -> str:
 def standing_out(
     effects: Sequence[Effect],
     heterogeneity: Sequence[Heterogeneity],
-    units: Mapping[str, Units],
+    notations: Mapping[str, Notation],
     level: float,
 ) -> Iterator[Block]:
     """Under each column's name, the segments that differ beyond what so many tests give anyway."""
@@ -127,7 +127,7 @@ def standing_out(
         doubts = {(h.metric, h.arm): 1 - h.p_differ for h in heterogeneity if h.by == by}
         apart = [e for e in segments if e.shrunk and e.shrunk.differs]
         clear = [e for e in apart if doubts.get((e.metric, e.arm), 0) * len(doubts) < 1 - level]
-        if rows := [_segment(e, units[e.metric], several) for e in clear[:_MOST_SEGMENTS]]:
+        if rows := [_segment(e, notations[e.metric], several) for e in clear[:_MOST_SEGMENTS]]:
             shrunk = f"Shrunk lift ({numbers.level(level)} interval)"
             columns = [f"Standing out by {by}", "Metric", *["Arm"] * several, shrunk]
             yield Grid(columns, rows, labels=2 + several)
@@ -136,10 +136,10 @@ def standing_out(
     yield from [Facts(facts)] if facts else []
 
 
-def _segment(effect: Effect, units: Units, with_arm: bool) -> list[str | Cell]:
+def _segment(effect: Effect, notation: Notation, with_arm: bool) -> list[str | Cell]:
     assert effect.shrunk is not None
     is_lift = effect.shrunk.scale == "lift"
-    size = numbers.estimate(effect.shrunk.estimate, numbers.lift if is_lift else units.change)
+    size = numbers.estimate(effect.shrunk.estimate, numbers.lift if is_lift else notation.change)
     return [
         str(effect.segment) + " (unsound)" * (UNSOUND in effect.notes),
         Cell(effect.metric + " (difference)" * (not is_lift), link=effect.metric),

@@ -12,7 +12,7 @@ from finetti.inference.stopping import StoppingRule
 from finetti.report import numbers, plots
 from finetti.report.document import Block, Figure, Grid, Heading, Text
 from finetti.report.effects import bounds_on, grouped
-from finetti.report.parts import Units
+from finetti.report.parts import Notation
 
 # A longer timeline shows its last week day by day, and evenly spaced days before that.
 _MOST_DAYS, _LAST_DAYS = 45, 7
@@ -23,7 +23,7 @@ _ONE_LOOK = (
 
 
 def timeline_blocks(
-    result: Comparison, metric: str, units: Units, *, plotted: bool
+    result: Comparison, metric: str, notation: Notation, *, plotted: bool
 ) -> Iterator[Block]:
     """One metric day by day, and then by the time since exposure."""
     if not (days := [effect for effect in result.timeline if effect.metric == metric]):
@@ -38,7 +38,7 @@ def timeline_blocks(
         bounds = bounds_on(metric, result.experiment.spec.guardrails)
         draw = partial(plots.timeline, days, bounds=bounds)
         yield Figure(f"The effect up to each day, {band}", draw)
-    yield _grid("Up to", [(e.date, e) for e in days if e.date in shown], rule, units)
+    yield _grid("Up to", [(e.date, e) for e in days if e.date in shown], rule, notation)
     if spans := [e for e in result.since_exposure if e.metric == metric and e.difference]:
         yield Heading(f"{metric}, by days since exposure")
         trends = (_trend(trend) for trend in result.trends if trend.metric == metric)
@@ -46,7 +46,7 @@ def timeline_blocks(
         if plotted:
             caption = f"The effect in each span after exposure, {band}"
             yield Figure(caption, partial(plots.since_exposure, spans))
-        yield _grid("Days", [(f"{e.from_day} to {e.to_day}", e) for e in spans], rule, units)
+        yield _grid("Days", [(f"{e.from_day} to {e.to_day}", e) for e in spans], rule, notation)
 
 
 def trend_warnings(result: Comparison) -> list[str]:
@@ -69,10 +69,12 @@ def _shown(days: Sequence[str]) -> set[str]:
     return {*days[::step], *days[-_LAST_DAYS:]}
 
 
-def _grid(when: str, rows: Sequence[tuple[str, Effect]], rule: StoppingRule, units: Units) -> Grid:
+def _grid(
+    when: str, rows: Sequence[tuple[str, Effect]], rule: StoppingRule, notation: Notation
+) -> Grid:
     arms = grouped(rows, lambda row: row[1].arm)
     is_lift = any(own[-1][1].lift for own in arms.values())
-    scale, spell = ("lift", numbers.lift) if is_lift else ("difference", units.change)
+    scale, spell = ("lift", numbers.lift) if is_lift else ("difference", notation.change)
     cells = [
         [
             *[arm] * (len(arms) > 1),

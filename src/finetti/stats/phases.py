@@ -48,9 +48,9 @@ def _best_cuts(before: Floats, price: float) -> list[int]:
     """The best partition of cumulative counts, with both its ends, by dynamic programming."""
     scores, last = np.zeros(len(before)), [0]
     for end in range(1, len(before)):
-        options = scores[:end] + _fit(before[end] - before[:end])
-        last.append(int(options.argmax()))
-        scores[end] = options[last[end]] - price
+        totals = scores[:end] + _fit(before[end] - before[:end])
+        last.append(int(totals.argmax()))
+        scores[end] = totals[last[end]] - price
     cuts = [len(before) - 1]
     while cuts[-1]:
         cuts.append(last[cuts[-1]])

@@ -75,39 +75,44 @@ class Reservoir:
 def describe_reservoir(fit: BorrowingModel, metric: str, *, has_own: bool) -> Reservoir:
     """Summarise ``fit`` in the metric's own units."""
     controls = fit.controls
-
-    def estimate(posterior: Distribution, origin: float = controls.evidence.origin) -> Estimate:
-        return Estimate.of(Affine(posterior, origin), controls.spec.level)
-
-    tails, own = _conflicts(controls), controls.own
-    groups = tuple(
-        ControlGroup(
-            label=label,
-            own=has_own and arm is own,
-            n=round(arm.sample.n),
-            observed=arm.sample.observed,
-            raw=estimate(arm.posterior, arm.origin),
-            shrunk=estimate(shrunk),
-            p_value=tail,
-        )
-        for label, arm, shrunk, tail in zip(
-            controls.labels, controls.groups, [fit.own, *fit.others], tails, strict=True
-        )
-    )
+    tails, origin, level = _conflicts(controls), controls.evidence.origin, controls.spec.level
     return Reservoir(
         metric=metric,
         units_gained=_units_gained(fit) if has_own else 0,
         prior_exchangeable=fit.prior_exchangeable,
         p_exchangeable=fit.p_exchangeable,
         sigma_prior=str(fit.sigma_prior),
-        sigma=estimate(fit.sigma, 0.0),
+        sigma=_estimate(fit.sigma, 0.0, level),
         sigma_truncated=_truncated(fit),
-        mean=estimate(fit.reservoir),
-        new_group=estimate(fit.new_group),
+        mean=_estimate(fit.reservoir, origin, level),
+        new_group=_estimate(fit.new_group, origin, level),
         conflict=_worst(controls, tails),
-        groups=groups,
+        groups=_groups(fit, tails, has_own=has_own),
         sampling=fit.sampling,
     )
+
+
+def _groups(
+    fit: BorrowingModel, tails: list[float | None], *, has_own: bool
+) -> tuple[ControlGroup, ...]:
+    controls, level = fit.controls, fit.controls.spec.level
+    each = zip(controls.labels, controls.groups, [fit.own, *fit.others], tails, strict=True)
+    return tuple(
+        ControlGroup(
+            label=label,
+            own=has_own and group is controls.own,
+            n=round(group.sample.n),
+            observed=group.sample.observed,
+            raw=_estimate(group.posterior, group.origin, level),
+            shrunk=_estimate(shrunk, controls.evidence.origin, level),
+            p_value=tail,
+        )
+        for label, group, shrunk, tail in each
+    )
+
+
+def _estimate(posterior: Distribution, origin: float, level: float) -> Estimate:
+    return Estimate.of(Affine(posterior, origin), level)
 
 
 def with_scaled_prior(fit: BorrowingModel, factor: float) -> BorrowingModel:

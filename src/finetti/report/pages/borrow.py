@@ -12,16 +12,17 @@ from finetti.inference.effect import Effect
 from finetti.inference.estimate import Estimate
 from finetti.report import numbers, plots
 from finetti.report.document import Block, Document, Facts, Figure, Grid, Heading, Lead, Notes, Text
-from finetti.report.effects import worth
+from finetti.report.effects import best_estimate
 from finetti.report.parts import (
-    Units,
+    Notation,
     ending,
     guardrail_blocks,
+    notations_of,
     shading,
-    units_of,
     verdict_lead,
 )
 from finetti.report.plots.controls import shrinkage_height
+from finetti.stats.arrays import significant
 
 _BOUNDS_SHOWN = 9
 _METHODS = {
@@ -39,23 +40,23 @@ def page(result: Borrowing) -> Document:
     """The verdict, each effect both ways, the control groups, then the prior's influence."""
     settings, reservoir = result.settings, result.reservoir
     level = f"{numbers.level(settings['level'])} interval"
-    spellings = units_of(result.experiment.sketch)
+    notations = notations_of(result.experiment.sketch)
     reservoirs = {each.metric: each for each in (reservoir, *result.other_reservoirs) if each}
-    blocks: list[Block] = [_lead(result, spellings), *guardrail_blocks(result.verdict)]
-    for place, (metric, units) in enumerate(spellings.items()):
+    blocks: list[Block] = [_lead(result, notations), *guardrail_blocks(result.verdict)]
+    for place, (metric, notation) in enumerate(notations.items()):
         falls = metric in result.experiment.spec.lower_is_better
         if pair := [effect for effect in result.effects if effect.metric == metric]:
             blocks.append(Heading(metric + (" (lower is better)" if falls else "")))
-            blocks += _effects(pair[0], pair[1], level, units)
+            blocks += _effects(pair[0], pair[1], level, notation)
         blocks += [] if place else _figures(result)
         if metric in reservoirs:
             blocks += _groups(
-                reservoirs[metric], level, units, named=len(spellings) > 1 or not pair
+                reservoirs[metric], level, notation, named=len(notations) > 1 or not pair
             )
         elif not place:
             blocks.append(Facts({"Pool": ", ".join(result.pool)}))
         if reservoir and result.sensitivity and not place:
-            blocks += _sensitivity(result, reservoir, level, units)
+            blocks += _sensitivity(result, reservoir, level, notation)
     blocks += _calibration(result.calibration) if result.calibration else []
     blocks += ending(result)
     method, title = _METHODS[settings["model"]], "Control groups"
@@ -65,16 +66,16 @@ def page(result: Borrowing) -> Document:
     return Document(title, blocks, method)
 
 
-def _lead(result: Borrowing, spellings: Mapping[str, Units]) -> Lead:
+def _lead(result: Borrowing, notations: Mapping[str, Notation]) -> Lead:
     reservoir, level = result.reservoir, result.settings["level"]
     own = [group for group in reservoir.groups if group.own] if reservoir else []
     gain = [_gain(own[0], reservoir)] if reservoir and own else []
     if result.effects:
-        size = worth(result.verdict, result.effects[0], level, spellings)
+        size = best_estimate(result.verdict, result.effects[0], level, notations)
         return verdict_lead(result.verdict, *size, *gain)
     if reservoir is None:
         return Lead("Nothing was borrowed", [result.verdict.reason], "warning")
-    spell = spellings[reservoir.metric].value
+    spell = notations[reservoir.metric].value
     subject, estimate = (
         (own[0].label, own[0].shrunk) if own else ("A new control", reservoir.new_group)
     )
@@ -104,17 +105,17 @@ def _figures(result: Borrowing) -> Iterator[Figure]:
 
 def _gain(own: ControlGroup, reservoir: Reservoir) -> str:
     gained = reservoir.units_gained
-    about = numbers.many(round(float(f"{abs(gained):.3g}")), "control unit")
+    about = numbers.many(round(significant(abs(gained), 3)), "control unit")
     return (
         f"Borrowing in effect {'gained' if gained >= 0 else 'lost'} {about}, "
         f"beside the {numbers.count(own.n)} in {own.label}."
     )
 
 
-def _effects(borrowed: Effect, alone: Effect, level: str, units: Units) -> Iterator[Block]:
-    spread = alone.difference.upper - alone.difference.lower if alone.difference else 0.0
+def _effects(borrowed: Effect, alone: Effect, level: str, notation: Notation) -> Iterator[Block]:
+    spread = alone.difference.width if alone.difference else 0.0
     values = alone.observed, alone.observed_control
-    arm, control = (numbers.observed(value, spread, units.value) for value in values)
+    arm, control = (numbers.observed(value, spread, notation.value) for value in values)
     yield Text(
         f"Observed: {arm} in {alone.arm} "
         f"({numbers.count(alone.n)} units) and {control} in "
@@ -124,7 +125,7 @@ def _effects(borrowed: Effect, alone: Effect, level: str, units: Units) -> Itera
         [
             name,
             numbers.estimate(effect.lift, numbers.lift),
-            numbers.estimate(effect.difference, units.change),
+            numbers.estimate(effect.difference, notation.change),
             numbers.chance(effect.p_better),
         ]
         for name, effect in (("Borrowed", borrowed), ("Unborrowed", alone))
@@ -133,23 +134,25 @@ def _effects(borrowed: Effect, alone: Effect, level: str, units: Units) -> Itera
     yield Notes(list(dict.fromkeys(borrowed.notes + alone.notes)))
 
 
-def _groups(reservoir: Reservoir, level: str, units: Units, *, named: bool) -> Iterator[Block]:
+def _groups(
+    reservoir: Reservoir, level: str, notation: Notation, *, named: bool
+) -> Iterator[Block]:
     yield Heading(f"Control groups on {reservoir.metric}" if named else "Control groups")
     rows = [
         [
             group.label + (" (own)" if group.own else ""),
             numbers.count(group.n),
-            numbers.observed(group.observed, group.shrunk.upper - group.shrunk.lower, units.value),
-            numbers.estimate(group.shrunk, units.value),
+            numbers.observed(group.observed, group.shrunk.width, notation.value),
+            numbers.estimate(group.shrunk, notation.value),
         ]
         for group in reservoir.groups
     ]
     shrunk: list[Estimate | None] = [group.shrunk for group in reservoir.groups]
     yield Grid(["Group", "Units", "Observed", f"Shrunk ({level})"], rows, bars=shrunk)
     facts = {
-        "Reservoir mean": numbers.estimate(reservoir.mean, units.value),
-        "A new group": numbers.estimate(reservoir.new_group, units.value),
-        "SD between groups": numbers.estimate(reservoir.sigma, units.value),
+        "Reservoir mean": numbers.estimate(reservoir.mean, notation.value),
+        "A new group": numbers.estimate(reservoir.new_group, notation.value),
+        "SD between groups": numbers.estimate(reservoir.sigma, notation.value),
         "In conflict": reservoir.conflict or "no group",
     }
     if reservoir.prior_exchangeable < 1:
@@ -166,11 +169,11 @@ def _groups(reservoir: Reservoir, level: str, units: Units, *, named: bool) -> I
 
 
 def _sensitivity(
-    result: Borrowing, reservoir: Reservoir, level: str, units: Units
+    result: Borrowing, reservoir: Reservoir, level: str, notation: Notation
 ) -> Iterator[Block]:
     family = reservoir.sigma_prior.partition(":")[0]
     scale = "lift" if all(each.lift for each in result.sensitivity) else "difference"
-    spell = numbers.lift if scale == "lift" else units.change
+    spell = numbers.lift if scale == "lift" else notation.change
     estimates = [getattr(each, scale) for each in result.sensitivity]
     rows = [
         [

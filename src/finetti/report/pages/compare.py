@@ -12,12 +12,12 @@ from finetti.notes import Note
 from finetti.report import parts
 from finetti.report.document import Block, Document, Fold, Heading
 from finetti.report.effects import (
+    best_estimate,
     grouped,
     lift_figures,
     overall_blocks,
     segment_blocks,
     title_of,
-    worth,
 )
 from finetti.report.scorecard import Scorecard, standing_out, warnings
 from finetti.report.timeline import timeline_blocks, trend_warnings
@@ -44,16 +44,16 @@ _SHRINKAGE = (
 
 def page(result: Comparison) -> Document:
     """The verdict and its worth, then one metric in full or a scorecard of several."""
-    level, units = result.settings["level"], parts.units_of(result.experiment.sketch)
+    level, notations = result.settings["level"], parts.notations_of(result.experiment.sketch)
     overall = [effect for effect in result.effects if effect.segment is None]
     leader = next((effect for effect in overall if effect.arm == result.verdict.leader), None)
     if result.verdict.decision == "do not ship" and len(result.experiment.treatments) > 1:
         leader = None  # It is only the least bad.
-    size = worth(result.verdict, leader, level, units)
+    size = best_estimate(result.verdict, leader, level, notations)
     lead = parts.verdict_lead(result.verdict, *size, *trend_warnings(result))
     spoken = (e for e in overall if e is (leader or overall[0]))
     said = {n for e in spoken for n in e.notes if any(n.message in d for d in lead.details)}
-    blocks = (_scorecard if len(units) > 1 else _one_metric)(result, overall, said)
+    blocks = (_scorecard if len(notations) > 1 else _one_metric)(result, overall, said)
     method = _METHOD + (_SHRINKAGE if len(overall) < len(result.effects) else "")
     arms = result.experiment.treatments
     named = ", ".join(arms) if len(arms) <= _ARMS_IN_A_TITLE else f"{len(arms)} arms"
@@ -67,15 +67,18 @@ def _one_metric(result: Comparison, overall: Sequence[Effect], said: set[Note]) 
 
 
 def _scorecard(result: Comparison, overall: Sequence[Effect], said: set[Note]) -> Iterator[Block]:
-    spec, units = result.experiment.spec, parts.units_of(result.experiment.sketch)
+    spec, notations = result.experiment.spec, parts.notations_of(result.experiment.sketch)
     metrics, meanings = grouped(overall, lambda effect: effect.metric), result.meanings
     first = overall[0].metric
     unsaid = [*_without(metrics[first], said), *overall[len(metrics[first]) :]]
     notes, quoted = warnings(unsaid)
     is_judged = result.verdict.decision != "withheld"
-    yield from [*Scorecard(metrics, units, spec.guardrails, spec.level, is_judged).blocks(), notes]
+    yield from [
+        *Scorecard(metrics, notations, spec.guardrails, spec.level, is_judged).blocks(),
+        notes,
+    ]
     yield from parts.guardrail_blocks(result.verdict)
-    yield from standing_out(result.effects, result.heterogeneity, units, spec.level)
+    yield from standing_out(result.effects, result.heterogeneity, notations, spec.level)
     # The chance of being best is in the folds, so the method explains it.
     yield from [*parts.checks(replace(result, notes=notes_on_data(result))), parts.MEASURED]
     for at, (metric, own) in enumerate(grouped(unsaid, lambda effect: effect.metric).items()):
@@ -94,13 +97,13 @@ def _detail(
 ) -> Iterator[Block]:
     """All that there is on one metric, given its overall ``effects``."""
     spec, metric = result.experiment.spec, effects[0].metric
-    units = parts.units_of(result.experiment.sketch)[metric]
-    yield from overall_blocks(effects, spec.level, units, spec.guardrails)
+    notation = parts.notations_of(result.experiment.sketch)[metric]
+    yield from overall_blocks(effects, spec.level, notation, spec.guardrails)
     yield from lift_figures(effects, spec.level, spec.guardrails) if plotted else ()
     yield from guardrails
-    yield from timeline_blocks(result, metric, units, plotted=plotted)
+    yield from timeline_blocks(result, metric, notation, plotted=plotted)
     own = [effect for effect in result.effects if effect.metric == metric]
-    yield from segment_blocks(own, spec.level, units, result.heterogeneity)
+    yield from segment_blocks(own, spec.level, notation, result.heterogeneity)
 
 
 def _without(effects: Sequence[Effect], said: set[Note]) -> list[Effect]:

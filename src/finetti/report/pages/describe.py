@@ -11,7 +11,7 @@ from finetti.inference.summaries import ArmSummary
 from finetti.report import numbers, plots
 from finetti.report.document import Block, Document, Figure, Grid, Heading, Lead, Text
 from finetti.report.effects import attributed, grouped
-from finetti.report.parts import Units, ending, units_of
+from finetti.report.parts import Notation, ending, notations_of
 from finetti.teaching.central_limit import NEGLIGIBLE
 
 if TYPE_CHECKING:
@@ -29,20 +29,20 @@ _METHOD = (
 
 def page(result: Description) -> Document:
     """Whether the means are Gaussian, then each metric's level, shape and tail."""
-    level, units = result.settings["level"], units_of(result.sketch)
+    level, notations = result.settings["level"], notations_of(result.sketch)
     blocks: list[Block] = [_lead([arm for arm in result.arms if arm.segment is None])]
     for metric, found in grouped(result.arms, lambda arm: arm.metric).items():
         capped = (
             "" if found[0].cap is None else f" ({numbers.capped(found[0].floor, found[0].cap)})"
         )
         overall = [arm for arm in found if arm.segment is None]
-        blocks += [Heading(metric + capped), *_tables(overall, level, units[metric])]
+        blocks += [Heading(metric + capped), *_tables(overall, level, notations[metric])]
         blocks += _central_limit(overall)
-        if metric in list(units)[:_PLOTTED_METRICS]:
+        if metric in list(notations)[:_PLOTTED_METRICS]:
             blocks += _figures(metric, overall[:_PLOTTED_ARMS], level)
         segments = [arm for arm in found if arm.segment is not None]
         for by, within in grouped(segments, lambda arm: arm.by).items():
-            blocks += [Heading(f"{metric} by {by}"), *_tables(within, level, units[metric])]
+            blocks += [Heading(f"{metric} by {by}"), *_tables(within, level, notations[metric])]
     blocks += ending(result)
     return Document("Description", blocks, _METHOD)
 
@@ -89,11 +89,11 @@ def _label(arm: ArmSummary) -> str:
     return arm.arm if arm.segment is None else f"{arm.segment}, {arm.arm}"
 
 
-def _tables(arms: Sequence[ArmSummary], level: float, units: Units) -> Iterator[Block]:
+def _tables(arms: Sequence[ArmSummary], level: float, notation: Notation) -> Iterator[Block]:
     label = "Arm" if arms[0].segment is None else "Segment, arm"
     widths = [arm.posterior.width for arm in arms if arm.posterior]
     spread = min(filter(None, widths), default=0.0)
-    for figures in (partial(_level, level=level, units=units, spread=spread), _shape, _tail):
+    for figures in (partial(_level, level=level, notation=notation, spread=spread), _shape, _tail):
         found = [figures(arm) for arm in arms]
         if any(cell != numbers.ABSENT for row in found for cell in row.values()):
             rows = [[_label(arm), *row.values()] for arm, row in zip(arms, found, strict=True)]
@@ -101,11 +101,11 @@ def _tables(arms: Sequence[ArmSummary], level: float, units: Units) -> Iterator[
     yield attributed([(_label(arm), note) for arm in arms for note in arm.notes], len(arms))
 
 
-def _level(arm: ArmSummary, level: float, units: Units, spread: float) -> dict[str, str]:
+def _level(arm: ArmSummary, level: float, notation: Notation, spread: float) -> dict[str, str]:
     return {
         "Units": numbers.count(arm.n),
-        "Observed": numbers.observed(arm.observed, spread, units.value),
-        f"{numbers.level(level)} interval": numbers.interval(arm.posterior, units.value),
+        "Observed": numbers.observed(arm.observed, spread, notation.value),
+        f"{numbers.level(level)} interval": numbers.interval(arm.posterior, notation.value),
         "Gaussian from n": numbers.count(arm.gaussian_n),
     }
 
@@ -135,7 +135,7 @@ def _moment(value: float | None) -> str:
 
 
 def _central_limit(arms: Sequence[ArmSummary]) -> list[Block]:
-    """Equation 9 for the arm whose mean is the slowest to become Gaussian."""
+    """Draper's table of a mean's skewness and kurtosis, for the arm slowest to be Gaussian."""
     slowest = max(arms, key=lambda arm: arm.gaussian_n or 0)
     rows = [
         [numbers.count(row.n), _moment(row.skewness), _moment(row.kurtosis)]

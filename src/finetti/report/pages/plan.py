@@ -179,6 +179,10 @@ def _running(result: Plan) -> Iterator[Block]:
         ),
     )
     yield from guardrail_blocks(result.verdict)
+    yield from _extensions(result)
+
+
+def _extensions(result: Plan) -> Iterator[Block]:
     negligible = max(each.expected_value or 0.0 for each in result.extensions) / 1000
     timed = result.extensions[0].days is not None
     columns = ["More units", *["Days"] * timed, "Chance settled", "Chance ship", "Expected value"]

@@ -22,6 +22,8 @@ WIDTH = 4.4
 BLUE, ORANGE, GREY, RED = "#1f5fa8", "#c45a00", "#666666", "#b3261e"
 _COLOURS = (BLUE, ORANGE, "#00795c", "#a0408a", "#222222")
 _DASHES = ("-", "--", "-.", ":")
+# The look of a line that marks zero or a goal.
+GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": ":"}
 
 
 def axes(ax: Axes | None, title: str, x: str, y: str = "", height: float = 3.0) -> Axes:
@@ -174,4 +176,4 @@ def zero_line(ax: Axes) -> None:
     """Mark no change, if it is in view."""
     low, high = ax.get_xlim()
     if low < 0 < high:
-        ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
+        ax.axvline(0, **GUIDE)

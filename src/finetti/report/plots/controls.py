@@ -54,7 +54,7 @@ def sensitivity(result: Borrowing, *, ax: Axes | None = None) -> Axes:
     canvas.ticks(ax.xaxis, lambda value: canvas.amount(significant(value, 2)), most=None)
     canvas.ticks(ax.yaxis, canvas.signed_percent if scale == "lift" else canvas.amount)
     if ax.get_ylim()[0] < 0 < ax.get_ylim()[1]:
-        ax.axhline(0, color=GREY, linewidth=0.8, linestyle=":")
+        ax.axhline(0, **canvas.GUIDE)
     canvas.legend(ax)
     return ax
 

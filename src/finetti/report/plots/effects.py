@@ -31,10 +31,10 @@ def lift(
     One effect has its Gaussian approximation laid over it. Where lift is undefined, the difference
     is drawn. ``bounds`` are guardrails' bounds on lift, as fractions.
     """
-    given = [effect] if isinstance(effect, Effect) else effect
-    scale = "lift" if any(each.lift for each in given) else "difference"
-    if not (effects := [each for each in given if getattr(each, scale)]):
-        raise DataError(f"There is no posterior of {given[0].metric} to plot; see the notes.")
+    offered = [effect] if isinstance(effect, Effect) else effect
+    scale = "lift" if any(each.lift for each in offered) else "difference"
+    if not (effects := [each for each in offered if getattr(each, scale)]):
+        raise DataError(f"There is no posterior of {offered[0].metric} to plot; see the notes.")
     first, names = effects[0], literals((each.arm for each in effects), 16)
     within = "" if first.segment is None else f" in {literal(first.segment, 12)}"
     subject = f": {names[first.arm]}" if len(effects) == 1 else ""

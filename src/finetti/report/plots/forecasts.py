@@ -56,7 +56,7 @@ def gains(decision: Decision, *, ax: Axes | None = None) -> Axes:
     barred = ("\n(held back)" * (each.expected_loss is None) for each in actions)
     labels = [names[each.arm] + aside for each, aside in zip(actions, barred, strict=True)]
     name_rows(ax, labels, [each.arm == decision.best for each in actions])
-    ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
+    ax.axvline(0, **canvas.GUIDE)
     canvas.ticks(ax.xaxis, canvas.amount, most=4)
     return ax
 
@@ -84,7 +84,7 @@ def power(plan: Plan, *, ax: Axes | None = None) -> Axes:
     )
     for i, (label, points) in enumerate(curves.items()):
         ax.plot(*np.transpose(points), marker="o", markersize=4, **canvas.style(i), label=label)
-    ax.axhline(plan.settings["power"], color=GREY, linewidth=0.8, linestyle=":", label="Goal")
+    ax.axhline(plan.settings["power"], **canvas.GUIDE, label="Goal")
     ax.set_ylim(0, 1.03)
     canvas.log_axis(ax)
     canvas.ticks(ax.yaxis, canvas.percent, most=6)

@@ -11,7 +11,7 @@ from finetti.errors import DataError
 from finetti.inference.effect import Effect
 from finetti.inference.timeline import AgedEffect, DailyEffect
 from finetti.report.plots import canvas
-from finetti.report.plots.canvas import GREY, literal, literals
+from finetti.report.plots.canvas import literal, literals
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -83,7 +83,7 @@ def _bands(
         ax.fill_between(at, lower, upper, color=style["color"], alpha=0.18, linewidth=0)
         ax.vlines(at[-1], lower[-1], upper[-1], color=style["color"], linewidth=1.4)
         ax.plot(at, median, marker="o", markersize=2.5, label=names[arm], **style)
-    ax.axhline(0, color=GREY, linewidth=0.8, linestyle=":")
+    ax.axhline(0, **canvas.GUIDE)
     ax.set_ylim(_view(np.array([point for points in arms.values() for point in points])))
     ticks = np.unique(np.linspace(0, len(places) - 1, most_ticks).round().astype(int))
     labels = list(places)

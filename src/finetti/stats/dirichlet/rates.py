@@ -49,7 +49,7 @@ class Rates:
         spreads = np.array([self.sds, self.sds / self.means])
         return np.asarray((spreads.max(axis=1) <= _MOST_SD_RATIO * spreads.min(axis=1)).all(axis=0))
 
-    def contrast(self, *, logarithmic: bool) -> Grid:
+    def contrast(self, *, logarithmic: bool) -> OnGrids:
         """The arm less the control, or the log of their ratio.
 
         >>> pair = Rates(np.array([[[30.0]], [[20.0]]]), np.array([[[970.0]], [[980.0]]]))
@@ -66,11 +66,11 @@ class Rates:
         arm, control = (heights / heights.sum(axis=3, keepdims=True)).mean(axis=2)
         size = 2 * _POINTS
         masses = np.fft.irfft(np.fft.rfft(arm, size) * np.fft.rfft(control[:, ::-1], size))
-        return Grid(centres[0] - centres[1] - (_POINTS - 1) * steps, steps, masses)
+        return OnGrids(centres[0] - centres[1] - (_POINTS - 1) * steps, steps, masses)
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class OnGrids:
     """R smooth distributions, as (R, N) ``masses`` at points ``steps`` apart from ``starts``."""
 
     starts: Floats

@@ -142,7 +142,7 @@ def _sampler(atoms: Atoms, method: Resampling, draws: int, stop: Event) -> _Samp
 
 
 @dataclass(frozen=True)
-class _Split:
+class _ByRarity:
     """Common values for NumPy's samplers, and rare ones in blocks of one count for the loops."""
 
     common: Floats
@@ -152,7 +152,7 @@ class _Split:
     counts: Ints
 
     @classmethod
-    def of(cls, columns: Floats, masses: Floats, least_common: int, draws: int) -> _Split:
+    def of(cls, columns: Floats, masses: Floats, least_common: int, draws: int) -> _ByRarity:
         counts = masses[0]
         is_rare = (counts < least_common) & (counts % 1 == 0) & (masses == counts).all(axis=0)
         if int(is_rare.sum()) * draws < _WORTH_COMPILING:
@@ -169,7 +169,7 @@ class _Split:
         """The units in each block."""
         return self.counts * np.diff(self.edges)
 
-    def unrolled(self) -> _Split:
+    def unrolled(self) -> _ByRarity:
         """Values that repeat, once for each unit if there is room, which makes far fewer blocks."""
         units = int(self.sizes.sum())
         if not _POISSON_STEPS * self.rare.shape[1] < units <= _MOST_UNROLLED:
@@ -190,39 +190,39 @@ def _totals(weights: Floats, columns: Floats) -> Floats:
 
 
 def _bayesian_bootstrap(columns: Floats, masses: Floats, draws: int) -> _Sampler:
-    split = _Split.of(columns, masses, _GAMMA_STEPS, draws)
+    parts = _ByRarity.of(columns, masses, _GAMMA_STEPS, draws)
 
     def totals(count: int, rng: np.random.Generator) -> Floats:
-        shapes = split.masses[rng.integers(len(masses), size=count)]
-        result = _totals(rng.standard_gamma(shapes), split.common)
-        if split.rare.size:
+        shapes = parts.masses[rng.integers(len(masses), size=count)]
+        result = _totals(rng.standard_gamma(shapes), parts.common)
+        if parts.rare.size:
             from finetti.stats.dirichlet.resampling_kernels import weighted_totals
 
-            result += weighted_totals(split.rare, split.edges, _keys(count, rng), split.counts)
+            result += weighted_totals(parts.rare, parts.edges, _keys(count, rng), parts.counts)
         return result
 
-    return _Sampler(totals, _GAMMA_STEPS * split.masses.shape[1] + split.sizes.sum())
+    return _Sampler(totals, _GAMMA_STEPS * parts.masses.shape[1] + parts.sizes.sum())
 
 
 def _bootstrap(columns: Floats, masses: Floats, draws: int, is_ratio: bool) -> _Sampler:
-    split = _Split.of(columns, masses, _MOST_TABULATED, draws)
-    units, rare_units = int(masses.sum()), int(split.sizes.sum())
-    chances = np.append(split.masses, rare_units) / units
-    singly = split.unrolled()
+    parts = _ByRarity.of(columns, masses, _MOST_TABULATED, draws)
+    units, rare_units = int(masses.sum()), int(parts.sizes.sum())
+    chances = np.append(parts.masses, rare_units) / units
+    singly = parts.unrolled()
 
     def totals(count: int, rng: np.random.Generator) -> Floats:
         picks = rng.multinomial(units, chances, size=count)
-        result = _totals(picks[:, :-1].astype(float), split.common)
+        result = _totals(picks[:, :-1].astype(float), parts.common)
         if rare_units:
-            result += _rare_totals(split, singly, picks[:, -1], is_ratio, rng)
+            result += _rare_totals(parts, singly, picks[:, -1], is_ratio, rng)
         return result
 
-    rare_steps = min(rare_units, _POISSON_STEPS * split.rare.shape[1])
+    rare_steps = min(rare_units, _POISSON_STEPS * parts.rare.shape[1])
     return _Sampler(totals, _BINOMIAL_STEPS * len(chances) + rare_steps)
 
 
 def _rare_totals(
-    split: _Split, singly: _Split, picks: Ints, is_ratio: bool, rng: np.random.Generator
+    parts: _ByRarity, singly: _ByRarity, picks: Ints, is_ratio: bool, rng: np.random.Generator
 ) -> Floats:
     """The totals of ``picks[draw]`` units taken at random from those with rare values.
 
@@ -231,10 +231,10 @@ def _rare_totals(
     """
     from finetti.stats.dirichlet.resampling_kernels import poisson_totals, resampled_totals
 
-    units, start = split.sizes.sum(), np.zeros((len(picks), 3))
-    if units > _POISSON_STEPS * split.rare.shape[1]:
-        rates = split.counts.astype(float) * max(0.0, 1 - _POISSON_MARGIN / math.sqrt(units))
-        start = poisson_totals(split.rare, split.edges, _keys(len(picks), rng), rates)
+    units, start = parts.sizes.sum(), np.zeros((len(picks), 3))
+    if units > _POISSON_STEPS * parts.rare.shape[1]:
+        rates = parts.counts.astype(float) * max(0.0, 1 - _POISSON_MARGIN / math.sqrt(units))
+        start = poisson_totals(parts.rare, parts.edges, _keys(len(picks), rng), rates)
         start[start[:, 2] > picks] = 0
     rest = rng.multinomial(picks - start[:, 2].astype(np.int64), singly.sizes / units)
     keys = _keys(len(picks), rng)
