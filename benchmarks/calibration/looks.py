@@ -13,8 +13,7 @@ from benchmarks.calibration.harness import (
     print_table,
     simulation_error,
 )
-from finetti.inference.simulation.baseline import grown
-from finetti.stats.dirichlet.trials import SimulatedArm, Trials
+from finetti.stats.dirichlet.trials import SimulatedArm, Trials, grown
 from finetti.stats.sequential import planned_tail
 
 WALKS, RUNS, LOOKS = 100_000, 2000, 14

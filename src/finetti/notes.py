@@ -1,6 +1,7 @@
 """Remarks that travel with a result."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -10,6 +11,11 @@ class Note:
 
     code: str
     message: str
+
+
+def without(notes: Iterable[Note], *codes: str) -> tuple[Note, ...]:
+    """The notes that have none of these codes."""
+    return tuple(note for note in notes if note.code not in codes)
 
 
 def chance_text(chance: float) -> str:

@@ -13,7 +13,7 @@ from finetti.inference.experiment import (
     with_guarded_metrics,
 )
 from finetti.inference.forecast.informed import informed, recentred
-from finetti.notes import Note
+from finetti.notes import Note, without
 from finetti.sketching.build import build_sketch
 from finetti.sketching.groups import Place
 from finetti.sketching.model import MetricSketch, RowCount
@@ -54,7 +54,7 @@ class Analysed(Protocol):
 
 def notes_on_data(result: Analysed) -> tuple[Note, ...]:
     """A result's notes, without the one that explains the columns of `compare`."""
-    return tuple(note for note in result.notes if note.code != "best_of_all_arms")
+    return without(result.notes, "best_of_all_arms")
 
 
 def notes_on_money(result: Analysed) -> tuple[Note, ...]:

@@ -28,24 +28,7 @@ def estimate_effects(
 
     Unless ``ranked``, each chance of being best is against the control alone.
     """
-    falls = (name := metric.metric.name) in spec.lower_is_better
-    blanks = [
-        Effect(
-            name,
-            arm,
-            control,
-            label_in(place, "segment"),
-            0,
-            0,
-            None,
-            None,
-            by=segment_column(place),
-            place=place,
-            lower_is_better=falls,
-        )
-        for place in places
-        for arm in arms
-    ]
+    blanks = [_blank(metric, arm, control, place, spec) for place in places for arm in arms]
     kind = kind_of(metric)
     effects = [_with_strata(metric, effect) for effect in kind.effects(blanks, spec)]
     rivals = [effects[start : start + len(arms)] for start in range(0, len(effects), len(arms))]
@@ -58,6 +41,23 @@ def estimate_effects(
         replace(e, cap=metric.cap, floor=metric.floor, uncapped=u)
         for e, u in zip(effects, uncapped, strict=True)
     ]
+
+
+def _blank(metric: MetricSketch, arm: str, control: str, place: Place, spec: VerdictSpec) -> Effect:
+    """An effect that only says what it is of."""
+    return Effect(
+        metric.metric.name,
+        arm,
+        control,
+        by=segment_column(place),
+        segment=label_in(place, "segment"),
+        n=0,
+        n_control=0,
+        observed=None,
+        observed_control=None,
+        lower_is_better=metric.metric.name in spec.lower_is_better,
+        place=place,
+    )
 
 
 def _with_strata(metric: MetricSketch, effect: Effect) -> Effect:

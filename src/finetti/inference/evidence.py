@@ -65,10 +65,7 @@ class Evidence:
         seen = self.weighting and self.weighting.seen_by(arm)
         source = _on_one_scale(seen, self.adjustment, self.is_ratio) if seen else self
         atoms = source.default_prior.atoms(arm, is_ratio=self.is_ratio)
-        if source.origin == self.origin:
-            return atoms
-        sizes = 1.0 if atoms.denominators is None else atoms.denominators
-        return replace(atoms, values=atoms.values + (source.origin - self.origin) * sizes)
+        return atoms if source is self else atoms.shifted(source.origin - self.origin)
 
     @property
     def explained(self) -> bool:

@@ -1,4 +1,4 @@
-"""A sketch with its control named and its settings checked: where every analysis starts."""
+"""A sketch with its control named and its options checked: where every analysis starts."""
 
 from __future__ import annotations
 

@@ -28,8 +28,7 @@ def prior_atoms(evidence: Evidence, prior: Prior, arm: int) -> Atoms | None:
         return evidence.default_atoms(arm)
     if evidence.is_ratio:
         refuse_explicit(prior)
-    atoms = prior.atoms()
-    return Atoms(atoms.values - evidence.origin, atoms.masses)
+    return prior.atoms().shifted(-evidence.origin)
 
 
 def refuse_explicit(prior: Prior) -> None:

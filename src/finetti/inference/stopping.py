@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from finetti.inference.effect import Effect
 from finetti.inference.estimate import Estimate
+from finetti.notes import without
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.sequential import planned_tail, sequential_tail
 
@@ -81,7 +82,7 @@ class StoppingRule:
             uncapped=effect.uncapped and self.held(effect.uncapped, units),
             shrunk=shrunk,
             # That note says what a single look would call settled.
-            notes=tuple(note for note in effect.notes if note.code != "gaussian_disagrees"),
+            notes=without(effect.notes, "gaussian_disagrees"),
         )
 
     @property

@@ -1,5 +1,6 @@
 """Array types and arithmetic shared by the numerical code."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -33,3 +34,16 @@ def significant(value: float, digits: int) -> float:
     (12000.0, 0.0123)
     """
     return float(f"{value:.{digits}g}")
+
+
+def bisected(is_short: Callable[[float], bool], most: float, steps: int = 50) -> float:
+    """The least x from 0 to ``most`` that is no longer short, or else ``most``.
+
+    >>> round(bisected(lambda x: x * x < 2, 10), 6)
+    1.414214
+    """
+    low, high = 0.0, most
+    for _ in range(steps):
+        middle = (low + high) / 2
+        low, high = (middle, high) if is_short(middle) else (low, middle)
+    return high

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from finetti.stats.arrays import bisected
+
 
 def misfit(counts: Sequence[tuple[float, float]]) -> float:
     """A chi-square statistic for pairs of observed and expected counts.
@@ -46,8 +48,5 @@ def chi_square_point(tail: float, degrees: int) -> float:
     >>> round(chi_square_point(0.05, 1), 3)
     3.841
     """
-    low, high = 0.0, 2 * degrees - 4 * math.log(tail)
-    for _ in range(30):
-        middle = (low + high) / 2
-        low, high = (middle, high) if chi_square_tail(middle, degrees) > tail else (low, middle)
-    return high
+    most = 2 * degrees - 4 * math.log(tail)
+    return bisected(lambda statistic: chi_square_tail(statistic, degrees) > tail, most, steps=30)

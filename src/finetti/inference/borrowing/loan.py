@@ -24,7 +24,7 @@ from finetti.inference.kinds import kind_of
 from finetti.inference.remarks import FEWEST_UNITS
 from finetti.inference.stopping import StoppingRule, units_seen
 from finetti.inference.weighting import Weighting
-from finetti.notes import Note
+from finetti.notes import Note, without
 from finetti.sketching.groups import PHASE, among
 from finetti.sketching.model import MetricSketch
 from finetti.sketching.strata import Strata
@@ -149,6 +149,6 @@ def _effect(alone: Effect, fit: BorrowingModel) -> Effect:
     controls = fit.controls
     assert controls.treatment
     contrast = Contrast(controls.treatment.posterior, fit.control, controls.evidence.origin)
-    about_data = tuple(n for n in alone.notes if n.code not in ("no_lift", "gaussian_disagrees"))
+    about_data = without(alone.notes, "no_lift", "gaussian_disagrees")
     blank = replace(alone, notes=about_data, gaussian_lift=None, gaussian_difference=None)
     return with_contrast(blank, contrast, controls.spec.level)

@@ -15,6 +15,7 @@ from finetti.inference.portfolio.members import Member
 from finetti.inference.portfolio.rates import rate_effects, suits
 from finetti.inference.stopping import Look, StoppingRule, units_seen
 from finetti.inference.verdict import conclude
+from finetti.notes import without
 from finetti.sketching.model import MetricSketch, Sketch
 from finetti.spec.inference import VerdictSpec
 
@@ -130,7 +131,7 @@ def _lightened(effect: Effect, question: Question) -> dict[str, Any]:
             fields[name] = Estimate(each.median, each.lower, each.upper, Deferred(question, name))
     fields |= {name: Deferred(question, name) for name in ("posterior", "posterior_control")}
     # Across many experiments, what a t-test would have said of one is noise.
-    fields["notes"] = tuple(note for note in effect.notes if note.code != "gaussian_disagrees")
+    fields["notes"] = without(effect.notes, "gaussian_disagrees")
     uncapped: MetricSketch | None = question.metric.uncapped
     if effect.uncapped and uncapped:
         fields["uncapped"] = Effect(

@@ -110,15 +110,6 @@ class Baseline(ABC):
         return lift
 
 
-def grown(shares: Floats, sizes: Sequence[float], runs: int, rng: np.random.Generator) -> Floats:
-    """(looks, runs, atoms) counts of units drawn with replacement, which grow through ``sizes``."""
-    # Rounded, so that noise in the shares' last digits cannot change what a seed draws.
-    shares = shares.astype(np.float32).astype(float)
-    added = np.diff(np.round(sizes).astype(np.int64), prepend=0)
-    counts = [rng.multinomial(n, shares / shares.sum(), runs) for n in added]
-    return np.asarray(np.cumsum(counts, axis=0, dtype=float))
-
-
 def small_pilot(doubt: float, remedy: str) -> tuple[Note, ...]:
     """A note if the units needed are in ``doubt`` by more than a tenth."""
     message = f"The pilot fixes the units needed only to about ±{doubt:.0%}{remedy}"

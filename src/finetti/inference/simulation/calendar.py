@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,6 +16,7 @@ from finetti.spec.events import DAY
 from finetti.spec.inference import VerdictSpec
 from finetti.spec.simulation import GoalSpec
 from finetti.spec.values import MOST_UNITS
+from finetti.stats.arrays import bisected
 
 _GROWING = Note(
     "growth_allowed_for",
@@ -77,10 +77,8 @@ class Calendar:
         """The inverse of `to_pilot_units`."""
         if self.growth is None or self.pace is None:
             return pilot_units
-        logarithm = _root(
-            lambda x: self.to_pilot_units(math.exp(x)) - pilot_units, math.log(MOST_UNITS)
-        )
-        return math.exp(logarithm)
+        most = math.log(MOST_UNITS)
+        return math.exp(bisected(lambda x: self.to_pilot_units(math.exp(x)) < pilot_units, most))
 
     @cached_property
     def exponent(self) -> float:
@@ -89,11 +87,11 @@ class Calendar:
         assert growth is not None
         early = np.minimum(growth.ages, growth.early_days)
 
-        def excess(power: float) -> float:
+        def is_short(power: float) -> bool:
             expected = (growth.units @ early**power) / (growth.units @ growth.ages**power)
-            return float(growth.early_share - expected)
+            return bool(growth.early_share < expected)
 
-        return _root(excess, 1.0)
+        return bisected(is_short, 1.0)
 
     @property
     def notes(self) -> tuple[Note, ...]:
@@ -129,12 +127,3 @@ def calendar_for(
         if not isinstance(uncapped, Note):
             return replace(calendar, growth=timing.growth[name], variance=uncapped.noise**2)
     return calendar
-
-
-def _root(rising: Callable[[float], float], most: float) -> float:
-    """Where a function is zero between 0 and ``most``, or the nearer end, by bisection."""
-    low, high = 0.0, most
-    for _ in range(50):
-        middle = (low + high) / 2
-        low, high = (middle, high) if rising(middle) < 0 else (low, middle)
-    return high

@@ -26,7 +26,7 @@ from finetti.inference.stopping import Look, StoppingRule
 from finetti.spec.inference import VerdictSpec
 from finetti.spec.values import MOST_UNITS
 from finetti.stats.arrays import Floats
-from finetti.stats.distributions.distribution import STANDARD_NORMAL
+from finetti.stats.distributions.distribution import STANDARD_NORMAL, normal_density
 
 # The search takes full steps for this many batches, then ever shorter ones, which averages them.
 _FULL_STEPS = 5
@@ -72,10 +72,8 @@ class Design:
 
     def precision(self, units: float, runs: int) -> float:
         """The half-width of the lift's last interval, which half of experiments will better."""
-        looks, prior = (
-            [self.split.look(self.calendar.to_pilot_units(units))],
-            simulated_prior(self.spec),
-        )
+        looks = [self.split.look(self.calendar.to_pilot_units(units))]
+        prior = simulated_prior(self.spec)
         drawn = (self.baseline.runs(0.0, looks, count, self._rng)[0] for count in batches(runs))
         sds = np.concatenate([each.lift_sd(prior) for each in drawn])
         return self._score(units) * float(np.median(sds))
@@ -108,11 +106,8 @@ class Design:
         sign, least = -1 if self.baseline.lower_is_better else 1, self.goal.lift
         if (most := self.baseline.lift_limit(sign > 0) - abs(least)) <= 0:
             return None
-        start = (
-            self._signal(power)
-            * self._noise(self.baseline)
-            / math.sqrt(self.calendar.to_pilot_units(units))
-        )
+        root = math.sqrt(self.calendar.to_pilot_units(units))
+        start = self._signal(power) * self._noise(self.baseline) / root
         size = self._search(lambda x: self._shortfall(least + sign * x, units, power), start, most)
         if size is None:
             return None
@@ -131,15 +126,16 @@ class Design:
         self, lift: float, rule: StoppingRule, looks: Sequence[Look], count: int
     ) -> Floats:
         """By look and run, whether the arm would ship, and whether it would be ruled out."""
-        grown = self.split.looks(self.calendar.to_pilot_units(looks[-1].units), len(looks))
-        drawn = {self.baseline.metric: self.baseline.runs(lift, grown, count, self._rng)}
+        as_pilot = self.split.looks(self.calendar.to_pilot_units(looks[-1].units), len(looks))
+        drawn = {self.baseline.metric: self.baseline.runs(lift, as_pilot, count, self._rng)}
         prior, shown = simulated_prior(self.spec), []
         for hurdle, baseline in ((self.goal, self.baseline), *self.guardrails):
             if baseline.metric not in drawn:
                 drawn[baseline.metric] = baseline.runs(0.0, looks, count, self._rng)
             each = zip(drawn[baseline.metric], looks, strict=True)
-            bound = hurdle.lift
-            shown.append([hurdle.shown(*r.sides(bound, prior), rule, look) for r, look in each])
+            shown.append(
+                [hurdle.shown(*r.sides(hurdle.lift, prior), rule, look) for r, look in each]
+            )
         kept, broken = np.moveaxis(np.array(shown), 2, 0)
         return np.array([kept.all(axis=0), broken.any(axis=0)])
 
@@ -162,8 +158,7 @@ class Design:
     def _shortfall(self, lift: float, units: float, power: float) -> float:
         """By what factor the signal must grow, from one batch: a Newton step on the power."""
         found, score = self.performance(lift, units, BATCH).power, STANDARD_NORMAL.quantile(power)
-        density = math.exp(-score * score / 2) / math.sqrt(2 * math.pi)
-        return math.exp((power - found) / density / self._signal(power))
+        return math.exp((power - found) / normal_density(score) / self._signal(power))
 
     def _units(self, factor: Callable[[float], float], start: float) -> int | None:
         """The size at which ``factor`` is 1. Signals grow with its root, so that is searched."""

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from finetti.inference.simulation.baseline import (
     Baseline,
     Runs,
     batches,
-    grown,
     small_pilot,
 )
 from finetti.inference.simulation.capping import Capping
@@ -34,7 +33,7 @@ from finetti.spec.inference import VerdictSpec
 from finetti.stats.arrays import Floats
 from finetti.stats.dirichlet.atoms import Atoms, two_point_rule
 from finetti.stats.dirichlet.prior import Prior
-from finetti.stats.dirichlet.trials import SimulatedArm, Trials
+from finetti.stats.dirichlet.trials import SimulatedArm, Trials, grown
 from finetti.stats.permutation import shuffled_below
 from finetti.stats.totals.predictive import urn_counts
 
@@ -111,7 +110,7 @@ class MeanBaseline(Baseline):
     @cached_property
     def value(self) -> float:
         masses = self.atoms.masses
-        return float(masses @ self.atoms.values / np.sum(masses * self._sizes))
+        return float(masses @ self.atoms.values / np.sum(masses * self.atoms.sizes))
 
     @cached_property
     def noise(self) -> float:
@@ -162,14 +161,10 @@ class MeanBaseline(Baseline):
         notes = small_pilot(doubt, f"{remedy} makes the plan firmer.")
         return (_GAUSSIAN, *notes) if self.moments_only else notes
 
-    @cached_property
-    def _sizes(self) -> Any:
-        return 1.0 if self.atoms.denominators is None else self.atoms.denominators
-
     def _moment(self, power: int) -> float:
         """A moment of a unit's influence on the metric, as a share of the metric."""
         shares = self.atoms.masses / self.atoms.masses.sum()
-        residuals = self.atoms.values - self.value * self._sizes
+        residuals = self.atoms.values - self.value * self.atoms.sizes
         return float(shares @ (residuals / (shares @ self.atoms.values)) ** power)
 
     def _lifted(self, lift: float) -> Atoms:
@@ -180,7 +175,7 @@ class MeanBaseline(Baseline):
             rate = min(self.value * (1 + lift), 1.0)
             return replace(self.atoms, masses=np.array([1 - rate, rate]))
         values = self.atoms.values
-        change = values if self.is_amount else abs(self.value) * self._sizes
+        change = values if self.is_amount else abs(self.value) * self.atoms.sizes
         return replace(self.atoms, values=values + lift * change)
 
 
@@ -198,9 +193,7 @@ def mean_baseline(metric: MetricSketch, arms: Sequence[str], spec: VerdictSpec) 
     evidence = gather_evidence(metric, Cells.merge(units), whole=whole) if cells else None
     if evidence is None or not evidence.varies or evidence.samples[0].observed is None:
         return NO_VARIATION
-    (atoms,) = _unit_atoms(evidence)
-    sizes = 1.0 if atoms.denominators is None else atoms.denominators
-    atoms = replace(atoms, values=atoms.values + evidence.origin * sizes)
+    atoms = _unit_atoms(evidence)[0].shifted(evidence.origin)
     is_amount = bool(atoms.values.min() >= 0)
     if is_sharpened := bool(evidence.adjustment.slopes.size) or units is not cells:
         raw = metric.without_covariates(Cells.merge(cells))

@@ -19,7 +19,6 @@ from finetti.inference.simulation.baseline import (
     Baseline,
     Runs,
     batches,
-    grown,
     small_pilot,
 )
 from finetti.inference.stopping import Look
@@ -31,6 +30,7 @@ from finetti.stats.arrays import Floats
 from finetti.stats.dirichlet.prior import Prior
 from finetti.stats.dirichlet.quantile import Ranks
 from finetti.stats.dirichlet.quantile_trials import Slices, smoothed, spread_evenly
+from finetti.stats.dirichlet.trials import grown
 from finetti.stats.distributions.distribution import CdfTable
 
 _PARTS_OF_A_BIN = 8

@@ -12,7 +12,7 @@ from finetti.inference.effect import Effect
 from finetti.inference.estimate import Estimate
 from finetti.report import numbers, plots
 from finetti.report.document import Block, Document, Facts, Figure, Grid, Heading, Lead, Notes, Text
-from finetti.report.effects import best_estimate
+from finetti.report.effects import best_estimate, spread_of
 from finetti.report.parts import (
     Notation,
     ending,
@@ -113,9 +113,8 @@ def _gain(own: ControlGroup, reservoir: Reservoir) -> str:
 
 
 def _effects(borrowed: Effect, alone: Effect, level: str, notation: Notation) -> Iterator[Block]:
-    spread = alone.difference.width if alone.difference else 0.0
     values = alone.observed, alone.observed_control
-    arm, control = (numbers.observed(value, spread, notation.value) for value in values)
+    arm, control = (numbers.observed(value, spread_of(alone), notation.value) for value in values)
     yield Text(
         f"Observed: {arm} in {alone.arm} "
         f"({numbers.count(alone.n)} units) and {control} in "

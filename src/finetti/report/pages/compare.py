@@ -73,10 +73,8 @@ def _scorecard(result: Comparison, overall: Sequence[Effect], said: set[Note]) -
     unsaid = [*_without(metrics[first], said), *overall[len(metrics[first]) :]]
     notes, quoted = warnings(unsaid)
     is_judged = result.verdict.decision != "withheld"
-    yield from [
-        *Scorecard(metrics, notations, spec.guardrails, spec.level, is_judged).blocks(),
-        notes,
-    ]
+    yield from Scorecard(metrics, notations, spec.guardrails, spec.level, is_judged).blocks()
+    yield notes
     yield from parts.guardrail_blocks(result.verdict)
     yield from standing_out(result.effects, result.heterogeneity, notations, spec.level)
     # The chance of being best is in the folds, so the method explains it.

@@ -60,9 +60,8 @@ def page(result: Portfolio) -> Document:
         if record := records.get(metric):
             blocks.append(_facts(record, level))
             caption = "Noise spreads the raw estimates wider than the true lifts."
-            blocks += [Figure(caption, partial(plots.true_lifts, result, metric))][
-                : place < _MOST_PLOTS
-            ]
+            if place < _MOST_PLOTS:
+                blocks.append(Figure(caption, partial(plots.true_lifts, result, metric)))
         blocks += _table(effects, level, whole=result.details)
     blocks += [*_withheld(result), *ending(result)]
     return Document(numbers.many(len(result.experiments), "experiment"), blocks, _METHOD)

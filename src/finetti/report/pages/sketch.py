@@ -1,6 +1,7 @@
 """The readout of ``sketch``."""
 
 from finetti.commands.sketch import Sketch
+from finetti.notes import without
 from finetti.report import numbers, parts
 from finetti.report.document import Block, Document, Facts, Grid, Lead, Notes
 
@@ -28,7 +29,7 @@ def page(result: Sketch) -> Document:
     blocks: list[Block] = [
         lead,
         Grid(["Metric", "Arm", "Units", "Bins"], rows, labels=2),
-        Notes([note for note in result.notes if note.code != "rows_left_out"]),
+        Notes(without(result.notes, "rows_left_out")),
         Facts({**facts, "Rows": parts.row_account(result.rows)}),
         *parts.meanings(result),
     ]

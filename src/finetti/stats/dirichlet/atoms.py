@@ -32,6 +32,15 @@ class Atoms:
         """The masses, with one row for each component."""
         return self.masses if self.masses.ndim == 2 else self.masses[None]
 
+    @property
+    def sizes(self) -> Floats | float:
+        """The denominators, or the 1 that stands for them."""
+        return 1.0 if self.denominators is None else self.denominators
+
+    def shifted(self, by: float) -> Atoms:
+        """The atoms whose mean, or ratio, is so much higher."""
+        return Atoms(self.values + by * self.sizes, self.masses, self.denominators)
+
     def __add__(self, other: Atoms) -> Atoms:
         """Conjugate updating: the atoms of both, with their masses."""
         rows = max(len(self.components), len(other.components))

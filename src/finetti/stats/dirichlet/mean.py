@@ -72,7 +72,7 @@ class DirichletMean(Distribution):
             return 0.0
         if point not in (low, high):
             return math.inf
-        sizes = 1.0 if self.atoms.denominators is None else self.atoms.denominators
+        sizes = self.atoms.sizes
         return float((self.atoms.components @ (self.atoms.values != point * sizes)).min())
 
 

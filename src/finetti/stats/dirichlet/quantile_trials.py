@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from finetti.stats.arrays import Floats
-from finetti.stats.distributions.distribution import STANDARD_NORMAL, CdfTable
+from finetti.stats.distributions.distribution import STANDARD_NORMAL, CdfTable, normal_density
 
 # Slices reach this many SDs of the quantile's rank either way, at this many to an SD.
 _REACH, _SLICES_PER_SD, _MOST_SLICES = 8, 5, 400
@@ -39,7 +39,7 @@ def smoothed(
     normal = STANDARD_NORMAL
     least, centre, most = normal.quantile([known[0], probability, known[1]]).clip(-8, 8)
     # The usual rate for a density's bandwidth.
-    step = 1.5 * (rows * math.exp(-(centre**2) / 2) / math.sqrt(2 * math.pi)) ** -0.2
+    step = 1.5 * (rows * normal_density(centre)) ** -0.2
     step = max(min(step, 2 * (centre - least), 2 * (most - centre)), 1e-3)
     below, above = (max(int(gap / step + 0.5), 1) for gap in (centre - least, most - centre))
     knots = centre + step * (np.arange(-below, above) + 0.5)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +15,15 @@ from finetti.stats.dirichlet.contour import log_odds_positive
 from finetti.stats.dirichlet.prior import DefaultPrior, Prior, differ
 from finetti.stats.dirichlet.units import CountedUnits, quotient
 from finetti.stats.distributions.distribution import STANDARD_NORMAL
+
+
+def grown(shares: Floats, sizes: Sequence[float], runs: int, rng: np.random.Generator) -> Floats:
+    """(looks, runs, atoms) counts of units drawn with replacement, which grow through ``sizes``."""
+    # Rounded, so that noise in the shares' last digits cannot change what a seed draws.
+    shares = shares.astype(np.float32).astype(float)
+    added = np.diff(np.round(sizes).astype(np.int64), prepend=0)
+    counts = [rng.multinomial(n, shares / shares.sum(), runs) for n in added]
+    return np.asarray(np.cumsum(counts, axis=0, dtype=float))
 
 
 class SimulatedArm(CountedUnits):
@@ -29,9 +39,7 @@ class SimulatedArm(CountedUnits):
         cls, population: Atoms, n: int, runs: int, rng: np.random.Generator
     ) -> SimulatedArm:
         """``n`` units in each run, drawn with replacement."""
-        # Rounded, so that noise in the masses' last digits cannot change what a seed draws.
-        masses = population.masses.astype(np.float32).astype(float)
-        return cls.on(population, rng.multinomial(n, masses / masses.sum(), runs).astype(float))
+        return cls.on(population, grown(population.masses, [n], runs, rng)[0])
 
     @cached_property
     def gaussian(self) -> tuple[Floats, Floats]:

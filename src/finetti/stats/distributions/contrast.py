@@ -10,7 +10,13 @@ from functools import cached_property
 import numpy as np
 
 from finetti.stats.arrays import TWO_POINT_GAUSS, Floats, run_starts
-from finetti.stats.distributions.distribution import Affine, CdfTable, Distribution, Normal
+from finetti.stats.distributions.distribution import (
+    Affine,
+    CdfTable,
+    Distribution,
+    Normal,
+    normal_density,
+)
 from finetti.stats.distributions.search import QuantileSearch, find_quantiles
 
 # Lift is undefined once the control's less likely sign has this much chance.
@@ -307,8 +313,7 @@ class GaussianContrast(Contrast):
     def shortfall(self, shift: float = 0.0) -> float:
         gain = Normal(self.difference.location + shift, self.difference.scale)
         score = gain.location / gain.scale if gain.scale else math.inf
-        height = math.exp(-min(score * score, 1e4) / 2) / math.sqrt(2 * math.pi)
-        return max(gain.scale * height - gain.location * gain.cdf(0.0), 0.0)
+        return max(gain.scale * normal_density(score) - gain.location * gain.cdf(0.0), 0.0)
 
 
 def expected_shortfall(treatment: Distribution, control: Distribution, shift: float = 0.0) -> float:

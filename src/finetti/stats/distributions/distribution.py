@@ -220,6 +220,11 @@ class Normal(Distribution):
 STANDARD_NORMAL = Normal(0.0, 1.0)
 
 
+def normal_density(score: float) -> float:
+    """The height of the standard normal density."""
+    return math.exp(-score * score / 2) / math.sqrt(2 * math.pi)
+
+
 @dataclass(frozen=True)
 class Affine(Distribution):
     """The distribution of ``shift + scale * base``, for a positive ``scale``."""
