@@ -15,10 +15,9 @@ from finetti.data.urls import is_url
 from finetti.records import plain
 from finetti.sketching import model
 from finetti.sketching.build import build_sketch
-from finetti.sketching.groups import (
-    label_in,
-)
-from finetti.sketching.merge import check_mergeable, named, shards_of
+from finetti.sketching.fingerprints import shards_of
+from finetti.sketching.groups import label_in
+from finetti.sketching.merge import check_mergeable, named
 from finetti.sketching.store import VERSION, to_bytes
 from finetti.spec.commands import SketchSpec
 

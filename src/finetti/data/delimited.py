@@ -16,7 +16,7 @@ from finetti.data.aligned import aligned_copies
 from finetti.data.header import HEADER_ROWS, Header, MissingColumnError, find_header
 from finetti.data.numbers import CLEAR_POINT, MISSING_WORDS, Points
 from finetti.data.part import Part, folder_names, pick, with_folders
-from finetti.data.paths import partitions
+from finetti.data.paths import folder_columns
 from finetti.data.records import Body
 from finetti.data.scatter import scattered_lines
 from finetti.data.table import Ask
@@ -32,6 +32,16 @@ _PLAIN_NUMBER = re.compile(r"[-+]?\d{0,15}(\.\d*)?([eE][-+]?\d+)?")
 # How far to look for a column's first point, if the rows at both ends have none.
 _DEEP_ROWS = 20_000
 _FEW_ROWS = 2_000
+
+
+class _Guess(NamedTuple):
+    """The type and the word for null of some columns, by position."""
+
+    types: dict[str, type[pl.DataType]]
+    nulls: dict[str, str]
+
+
+_ALL_TEXT = _Guess({}, {})
 
 
 def delimited_part(
@@ -59,7 +69,7 @@ def _part(
         head = b"".join(islice(file, HEADER_ROWS + END_ROWS))
     raw_lines = head.splitlines(keepends=True)[: HEADER_ROWS + END_ROWS]
     lines = [line.removeprefix(codecs.BOM_UTF8).decode() for line in raw_lines]
-    folders = partitions(name)
+    folders = folder_columns(name)
     (separator, skipped, width), header = find_header(_candidates(lines, folders), ask, name)
     offset = sum(map(len, raw_lines[:skipped]))
     body = Body(path, name, separator, width, offset, skipped)
@@ -71,31 +81,38 @@ def _part(
         path, skipped, offset = scratch(), 0, 0
         count = body.write_plain_rows(path)
 
-    def scan(guess: _Guess, lines: bytes | None = None) -> pl.LazyFrame:
-        rows = pl.scan_csv(
-            path if lines is None else lines,
-            has_header=False,
-            separator=separator,
-            quote_char='"' if count.has_quotes else None,
-            skip_lines=skipped if lines is None else 0,
-            glob=False,
-            schema={str(at): pl.String for at in range(width)} | guess.types,
-            null_values=guess.nulls or None,
-        )
-        rows = rows.cast({at: pl.Float64 for at, kind in guess.types.items() if kind == pl.Int64})
+    def scan(source: Path | bytes, skip: int, guess: _Guess = _ALL_TEXT) -> pl.LazyFrame:
+        rows = _scan(source, skip, body, guess, has_quotes=count.has_quotes)
         return with_folders(rows, folders, header.names[:width])
 
     def sampler(column: str, share: float) -> pl.Series:
         lines = scattered_lines(path, offset, count.rows, share) if count.rows else b""
-        return pick(scan(_Guess({}, {}), lines), header).select(column).collect().to_series()
+        return pick(scan(lines, 0), header).select(column).collect().to_series()
 
-    cells, last = scan(_Guess({}, {})), _last_rows(path, offset, separator)
+    cells, last = scan(path, skipped), _last_rows(path, offset, separator)
     sample = [row for row in first + last if len(row) == width]
     points = Points.EITHER if separator == ";" else Points.MOSTLY_DECIMAL
     guess = _likely_types(sample, cells if count.rows > _FEW_ROWS else None, header, points)
-    strict = pick(scan(guess), header)
+    strict = pick(scan(path, skipped, guess), header)
     part = Part(name, header, pick(cells, header), count.rows, body.place, strict, points=points)
     return without_totals(replace(part, sampler=sampler), cells, last[-1] if last else (), decimal)
+
+
+def _scan(
+    source: Path | bytes, skip: int, body: Body, guess: _Guess, *, has_quotes: bool
+) -> pl.LazyFrame:
+    """Every column, under the name of its position."""
+    rows = pl.scan_csv(
+        source,
+        has_header=False,
+        separator=body.separator,
+        quote_char='"' if has_quotes else None,
+        skip_lines=skip,
+        glob=False,
+        schema={str(at): pl.String for at in range(body.width)} | guess.types,
+        null_values=guess.nulls or None,
+    )
+    return rows.cast({at: pl.Float64 for at, kind in guess.types.items() if kind == pl.Int64})
 
 
 def _first_rows(lines: Iterable[str], separator: str) -> list[list[str]]:
@@ -129,11 +146,6 @@ def _candidates(
                     key = separator, start + reader.line_num, len(names)
                     readings.append((key, names + folder_names(folders, names)))
         yield from sorted(readings, key=lambda reading: -reading[0][2])
-
-
-class _Guess(NamedTuple):
-    types: dict[str, type[pl.DataType]]
-    nulls: dict[str, str]
 
 
 def _likely_types(

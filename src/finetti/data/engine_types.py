@@ -29,11 +29,8 @@ def with_plain_times(frame: Frame, wanted: Wanted) -> tuple[Frame, list[str]]:
         changes |= {n: _ibis_call("date_part", "epoch", native[n], "float64") for n in spans}
         return (nw.from_native(native.mutate(**changes)) if changes else frame), spans
     if implementation.is_duckdb():
-        types, sql, quote = (
-            dict(zip(native.columns, map(str, native.types), strict=True)),
-            _DUCKDB,
-            '"',
-        )
+        types = dict(zip(native.columns, map(str, native.types), strict=True))
+        sql, quote = _DUCKDB, '"'
     elif implementation.is_spark_like():
         types, sql, quote = {f.name: f.dataType.typeName() for f in native.schema}, _SPARK, "`"
     else:

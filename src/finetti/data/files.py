@@ -24,7 +24,7 @@ from finetti.data.header import match_header
 from finetti.data.json_lines import json_lines_part
 from finetti.data.lakes import delta_rows
 from finetti.data.part import Part, folder_names, pick, with_folders
-from finetti.data.paths import arm_label, is_piece, partitions
+from finetti.data.paths import arm_label, folder_columns, is_piece
 from finetti.data.stores import may_be_folder, stored_rows, stored_texts
 from finetti.data.table import Ask
 from finetti.data.urls import public_url, with_public_urls
@@ -142,7 +142,7 @@ class Opener:
     def _typed(self, rows: pl.LazyFrame, name: str) -> Part:
         """A file that knows its types, with any columns that folders such as arm=new/ stand for."""
         size = rows.select(pl.len()).collect().item()
-        names, folders = rows.collect_schema().names(), partitions(name)
+        names, folders = rows.collect_schema().names(), folder_columns(name)
         header = match_header(names + folder_names(folders, names), self.ask, name)
         return Part(name, header, pick(with_folders(rows, folders, names), header), size)
 

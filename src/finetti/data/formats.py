@@ -5,6 +5,7 @@ import zipfile
 from pathlib import Path
 
 SKETCH_MAGIC = b"finetti-sketch "
+_END_BYTES = 1 << 14
 # These hold other files, of any kind.
 PACKED = ("gzip", "bzip2", "xz", "zstd", "zip")
 
@@ -26,6 +27,14 @@ def first_bytes(path: Path) -> bytes:
     """Enough of a file to tell its format."""
     with path.open("rb") as file:
         return file.read(64)
+
+
+def both_ends(path: Path) -> tuple[bytes, bytes]:
+    """Enough of a file's start and of its end to tell it from others."""
+    with path.open("rb") as file:
+        head = file.read(_END_BYTES)
+        file.seek(max(path.stat().st_size - _END_BYTES, 0))
+        return head, file.read()
 
 
 def format_of(path: Path) -> str:

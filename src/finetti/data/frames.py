@@ -50,9 +50,8 @@ def frame_part(source: Any, ask: Ask, name: str) -> Part | None:
         return _gathered(list(source), list(source.values()).__getitem__, ask, name)
     if nw.dependencies.is_pandas_dataframe(source):
         return _pandas_part(source, ask, name)
-    if (arrow := sys.modules.get("pyarrow")) and isinstance(
-        source, arrow.Table | arrow.RecordBatch
-    ):
+    arrow = sys.modules.get("pyarrow")
+    if arrow and isinstance(source, arrow.Table | arrow.RecordBatch):
         return _gathered(source.column_names, source.column, ask, name)
     return None
 
@@ -74,11 +73,9 @@ def _pandas_part(frame: Any, ask: Ask, name: str) -> Part:
     levels = [level for level in frame.index.names if level is not None and level not in names]
 
     def values(at: int) -> Any:
-        return (
-            frame[names[at]]
-            if at < len(names)
-            else frame.index.get_level_values(levels[at - len(names)])
-        )
+        if at < len(names):
+            return frame[names[at]]
+        return frame.index.get_level_values(levels[at - len(names)])
 
     return _gathered(names + levels, values, ask, name)
 

@@ -12,7 +12,7 @@ import polars as pl
 from finetti.data.header import HEADER_ROWS, Header, MissingColumnError, match_header
 from finetti.data.numbers import Points
 from finetti.data.part import Part, folder_names
-from finetti.data.paths import partitions
+from finetti.data.paths import folder_columns
 from finetti.data.table import Ask
 from finetti.errors import DataError
 
@@ -44,7 +44,7 @@ def _parsed(path: Path, name: str, header: Header, target: Path) -> pl.LazyFrame
     keys = {each: header.names[at] for each, at in header.positions.items()}
     schema = dict.fromkeys(keys.values(), pl.String)
     rows = pl.scan_ndjson(glob.escape(str(path)), schema=schema)
-    folders = {key: value for key, value in partitions(name).items() if key in schema}
+    folders = {key: value for key, value in folder_columns(name).items() if key in schema}
     rows = rows.with_columns(pl.coalesce(k, pl.lit(v, pl.String)) for k, v in folders.items())
     rows.select(pl.col(key).alias(each) for each, key in keys.items()).sink_parquet(
         target, compression="lz4"
@@ -54,7 +54,7 @@ def _parsed(path: Path, name: str, header: Header, target: Path) -> pl.LazyFrame
 
 def _header(path: Path, name: str, ask: Ask, rows: int | None) -> Header:
     keys = dict.fromkeys(key for _, row in islice(_objects(path, name), rows) for key in row)
-    return match_header([*keys, *folder_names(partitions(name), list(keys))], ask, name)
+    return match_header([*keys, *folder_names(folder_columns(name), list(keys))], ask, name)
 
 
 def _objects(path: Path, name: str) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -10,6 +10,7 @@ from finetti.data.frames import is_remote
 from finetti.data.paths import STDIN, expand, is_path
 from finetti.data.urls import is_database, is_url
 from finetti.errors import OptionError
+from finetti.spec.values import as_list
 
 # For each option, the formats that it may affect, and words for them. A frame can hold text.
 _TYPED = ("parquet", "arrow", "arrow stream", "frame", "stored")
@@ -30,7 +31,7 @@ def check_reading_options(typed: Mapping[str, Any], data: Any, files: Sequence[A
     if found and not found[0]:
         return  # The reader has the words for a path that names no file.
     formats = {name for each in found for name in each}
-    if any(map(_is_rows, data if isinstance(data, list | tuple) else [data])):
+    if any(map(_is_rows, as_list(data))):
         formats.add("frame")
     for option in given:
         affected, words = _AFFECTS[option]

@@ -7,13 +7,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from finetti.data.formats import SKETCH_MAGIC
+from finetti.data.formats import SKETCH_MAGIC, both_ends
 from finetti.data.paths import STDIN, expand, is_path
 from finetti.data.scratch import tidy_on_sigterm
 from finetti.data.urls import is_url, public_url
 from finetti.errors import OptionError
 
-_END_BYTES = 1 << 14
 # A result's columns vary with its options and with the release. No table of data has this many.
 _TELLING_COLUMNS = 10
 
@@ -79,10 +78,7 @@ def write_whole(
 
 def _is_earlier(target: Path, form: str, content: bytes) -> bool:
     """Whether a file is an output of this form, or is empty, as a new temporary file is."""
-    with target.open("rb") as file:
-        head = file.read(_END_BYTES)
-        file.seek(max(target.stat().st_size - _END_BYTES, 0))
-        tail = file.read()
+    head, tail = both_ends(target)
     if not head:
         return True
     if form == "csv":

@@ -8,11 +8,11 @@ from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import unquote
 
+from finetti.data.formats import both_ends
 from finetti.data.lakes import refuse_lake_files
 from finetti.errors import DataError
 
 STDIN = "-"
-_END_BYTES = 1 << 14
 # Smaller files, such as empty parts, are often alike by right.
 _TELLING_BYTES = 1 << 11
 _MARKER = re.compile(
@@ -28,9 +28,14 @@ def is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
+def from_home(source: str | os.PathLike[str]) -> Path:
+    """The path, with any ~ spelt out."""
+    return Path(os.path.expanduser(source))  # noqa: PTH111 - Path's version raises on "~typo"
+
+
 def expand(source: str | os.PathLike[str]) -> list[Path]:
     """The files that a path, folder or glob names, in order. A file of that very name wins."""
-    path = Path(os.path.expanduser(source))  # noqa: PTH111 - Path's version raises on "~typo"
+    path = from_home(source)
     if path.is_dir():
         return sorted(file for file in path.rglob("*") if _is_data(file, path))
     if path.exists():
@@ -47,7 +52,7 @@ def find_files(source: str | os.PathLike[str]) -> list[Path]:
     if not files:
         problem = "holds no files" if Path(source).is_dir() else "matches no file"
         raise DataError(f"{os.fspath(source)!r} {problem}. Check the path.")
-    if not os.path.isfile(os.path.expanduser(source)):  # noqa: PTH111, PTH113
+    if not os.path.isfile(from_home(source)):  # noqa: PTH113
         refuse_lake_files(files)
     return files
 
@@ -79,10 +84,10 @@ def arm_label(name: str) -> str:
     return (path.with_suffix("") if path.suffix in _PACKED_SUFFIXES else path).stem
 
 
-def partitions(name: str) -> dict[str, str | None]:
+def folder_columns(name: str) -> dict[str, str | None]:
     """The columns that a file's folders stand for.
 
-    >>> partitions("out/variant=new%20page/day=__HIVE_DEFAULT_PARTITION__/0.csv")
+    >>> folder_columns("out/variant=new%20page/day=__HIVE_DEFAULT_PARTITION__/0.csv")
     {'variant': 'new page', 'day': None}
     """
     pairs = (folder.partition("=") for folder in PurePath(name).parent.parts)
@@ -101,10 +106,7 @@ def look_alike(files: Sequence[Path]) -> list[Path]:
     for size, rivals in by_size.items():
         by_ends: dict[int, list[Path]] = {}
         for file in rivals if len(rivals) > 1 and size >= _TELLING_BYTES else ():
-            with file.open("rb") as stream:
-                head = stream.read(_END_BYTES)
-                stream.seek(max(size - _END_BYTES, 0))
-                by_ends.setdefault(hash((head, stream.read())), []).append(file)
+            by_ends.setdefault(hash(both_ends(file)), []).append(file)
         if alike := next((same for same in by_ends.values() if len(same) > 1), None):
             return alike
     return []

@@ -15,11 +15,12 @@ from finetti.data.header import fitting, missing_column
 from finetti.data.labels import label_text
 from finetti.data.lakes import DELTA, lake_at
 from finetti.data.part import Part
-from finetti.data.paths import STDIN, find_files, is_path, look_alike
+from finetti.data.paths import STDIN, find_files, from_home, is_path, look_alike
 from finetti.data.table import ARM, VALUE, Ask, Wanted
 from finetti.data.urls import is_database, is_stored, public_url
 from finetti.errors import DataError, FinettiError
 from finetti.notes import Note
+from finetti.spec.values import as_list
 
 
 def open_parts(source: Any, opener: Opener) -> list[Part]:
@@ -52,11 +53,13 @@ def _is_array(source: Any) -> bool:
     return len(getattr(source, "shape", ())) == 1 if hasattr(type(source), "dtype") else False
 
 
+def _is_table(value: Any) -> bool:
+    return is_path(value) or isinstance(value, Mapping) or is_frame(value)
+
+
 def _is_columns(source: Mapping[Any, Any], ask: Ask) -> bool:
     """Whether a mapping's keys name columns, and not arms."""
-    if any(
-        is_path(each) or isinstance(each, Mapping) or is_frame(each) for each in source.values()
-    ):
+    if any(map(_is_table, source.values())):
         return False
     try:
         names = ask([VALUE]).names
@@ -69,7 +72,7 @@ def _mapped(source: Mapping[Any, Any], opener: Opener) -> list[Part]:
     parts = []
     for key, values in source.items():
         label, name = label_text(key) or "", f"the data for {key!r}"
-        if is_path(values) or isinstance(values, Mapping) or is_frame(values):
+        if _is_table(values):
             found = _listed(values, opener, name)
         else:
             found = [array_part(values, opener.ask, name)]
@@ -78,14 +81,16 @@ def _mapped(source: Mapping[Any, Any], opener: Opener) -> list[Part]:
 
 
 def _listed(source: Any, opener: Opener, name: str = "the table") -> list[Part]:
-    items = list(source) if isinstance(source, list | tuple) else [source]
+    items = as_list(source)
     parts: list[Part] = []
     seen: dict[Path, Path] = {}
     for number, item in enumerate(items, 1):
         if is_database(item):
             raise DataError(f"{public_url(str(item))} is a database, so it must be the only input.")
         if not is_path(item):
-            parts.append(_held(item, opener.ask, name if len(items) == 1 else f"table {number}"))
+            parts.append(
+                _in_memory(item, opener.ask, name if len(items) == 1 else f"table {number}")
+            )
         elif os.fspath(item) == STDIN:
             parts += opener.stdin_parts()
         elif is_stored(item):
@@ -103,7 +108,7 @@ def _listed(source: Any, opener: Opener, name: str = "the table") -> list[Part]:
 
 def _on_disk(item: Any, opener: Opener, seen: dict[Path, Path]) -> list[Part]:
     """The parts that a path, folder or glob names. ``seen`` gains its files."""
-    folder = Path(os.path.expanduser(item))  # noqa: PTH111
+    folder = from_home(item)
     is_delta = lake_at(folder) == DELTA
     parts = []
     for file in [folder] if is_delta else find_files(item):
@@ -129,7 +134,7 @@ def _copies_note(files: list[Path]) -> Note:
     )
 
 
-def _held(item: Any, ask: Ask, name: str) -> Part:
+def _in_memory(item: Any, ask: Ask, name: str) -> Part:
     if part := frame_part(item, ask, name):
         return part
     if is_frame(item):

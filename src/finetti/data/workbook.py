@@ -136,8 +136,7 @@ def _sheet_part(
             text = text.with_columns(_showing_rounding(text[:, at], _numbers(read_as, at)))
     cells = text[kept]
     rows = pick(cells.lazy(), header)
-    part = Part(name, header, rows, cells.height, lambda row: row_number(kept[row]))
-    part = replace(part, notes=tuple(notes))
+    part = Part(name, header, rows, cells.height, lambda at: row_number(kept[at]), notes=(*notes,))
     last = cells.tail(1).fill_null("").rows()
     return without_totals(part, cells.lazy(), last[0] if last else (), decimal)
 

@@ -13,15 +13,16 @@ from finetti.data.table import ARM, Table, Wanted
 from finetti.data.urls import is_database, is_url
 from finetti.errors import DataError, OptionError
 from finetti.notes import Note
-from finetti.sketching.blocks import NeedsSurveyError, sketch_units
+from finetti.sketching.blocks import sketch_units
 from finetti.sketching.meaning import check_rows_are_units, with_clues
 from finetti.sketching.model import Sketch
 from finetti.sketching.options import check_for_days, check_for_rows
 from finetti.sketching.overlap import with_id_sample
 from finetti.sketching.phases import with_phases
-from finetti.sketching.prepare.clock import with_times
+from finetti.sketching.prepare.clock import Clock, with_times
 from finetti.sketching.prepare.ids import on_one_id
 from finetti.sketching.prepare.job import Job
+from finetti.sketching.prepare.plain import NeedsSurveyError
 from finetti.sketching.prepare.restrict import restricted
 from finetti.sketching.prepare.units import plain_units, surveyed_rows, units_of
 from finetti.sketching.recipe import SUMMARY_FORM, Keeping, Recipe
@@ -58,8 +59,13 @@ def _sketch_of(data: Any, spec: MeasureSpec, keeping: Keeping) -> Sketch:
     if (sketch := given_sketch(data)) is not None:
         if keeping.daily:
             raise OptionError("--daily needs the rows, since a sketch keeps only its final totals.")
-        is_apart = keeping.mergeable or "experiment" in dict(spec.dimensions())
+        is_apart = keeping.mergeable or spec.has_experiments
         return reused(sketch if is_apart else sketch.side_by_side(), spec, keeping)
+    return _sketch_tables(data, spec, keeping)
+
+
+def _sketch_tables(data: Any, spec: MeasureSpec, keeping: Keeping) -> Sketch:
+    """Open the tables, whose headers say whether they hold rows or a summary."""
     check_for_rows(spec)
     sources = {name: _beside(data, source.data, spec) for name, source in spec.events.items()}
     headers = {
@@ -76,13 +82,7 @@ def _sketch_of(data: Any, spec: MeasureSpec, keeping: Keeping) -> Sketch:
     with ExitStack() as stack:
         main = stack.enter_context(open_table(data, ask, spec))
         if by_keys or summary_columns(main.header, spec):
-            summary = patiently(lambda table: sketch_summary(table, spec), main)
-            if summary.pooled_ramps and keeping.mergeable:
-                raise DataError(
-                    "The split changed while these running totals built up, which a sketch would "
-                    "hide. Give each day's own totals, or the rows with --time."
-                )
-            return reused(summary, MeasureSpec(), keeping)
+            return _kept(patiently(lambda table: sketch_summary(table, spec), main), keeping)
         is_arm_found = spec.arm is None and ARM in main.frame.collect_schema()
         asked = spec.replace(arm=ARM) if is_arm_found else spec
         recipe = Recipe.of(asked, keeping, {MAIN: main.header, **headers})
@@ -93,6 +93,16 @@ def _sketch_of(data: Any, spec: MeasureSpec, keeping: Keeping) -> Sketch:
         check_for_days(spec)
         recipe.check()
         return patiently(lambda *tables: _sketch_rows(recipe, tables, data), main, *others)
+
+
+def _kept(summary: Sketch, keeping: Keeping) -> Sketch:
+    """A summary table's sketch, if it holds what the command needs kept."""
+    if summary.pooled_ramps and keeping.mergeable:
+        raise DataError(
+            "The split changed while these running totals built up, which a sketch would "
+            "hide. Give each day's own totals, or the rows with --time."
+        )
+    return reused(summary, MeasureSpec(), keeping)
 
 
 def _beside(data: Any, events: Any, spec: ReadSpec) -> tuple[Any, ReadSpec]:
@@ -111,20 +121,12 @@ def _beside(data: Any, events: Any, spec: ReadSpec) -> tuple[Any, ReadSpec]:
 
 def _sketch_rows(recipe: Recipe, read: Sequence[Table], data: Any) -> Sketch:
     with ExitStack() as stack:
-        job, sketch = Job(recipe, stack), None
+        job = Job(recipe, stack)
         tables = on_one_id(job, dict(zip(recipe.scope.headers, read, strict=True)))
         tables, clock = with_times(job, tables)
         tables = restricted(job, tables)
         check_rows_are_units(recipe, read[0], tables[MAIN], data)
-        if (plain := plain_units(job, tables[MAIN])) is not None:
-            with suppress(NeedsSurveyError):
-                sketch = sketch_units(job, plain)
-        if sketch is None:
-            rows = surveyed_rows(job, tables, clock)
-            is_daily = recipe.keeping.daily
-            sketch = (
-                sketch_over_time(job, rows) if is_daily else sketch_units(job, units_of(job, rows))
-            )
+        sketch = _by_the_shortest_road(job, tables, clock)
         if recipe.keeping.mergeable and (ids := recipe.cluster or recipe.spec.unit):
             sketch = with_id_sample(sketch, tables[MAIN].frame, ids)
     if recipe.keeping.levers and (sharper := sharpened(recipe, sketch)):
@@ -134,6 +136,17 @@ def _sketch_rows(recipe: Recipe, read: Sequence[Table], data: Any) -> Sketch:
     if recipe.spec.visitors:
         return with_visitors(sketch, recipe.spec.visitors)
     return sketch if recipe.events or recipe.keeping.mergeable else _not_totals(sketch, recipe.spec)
+
+
+def _by_the_shortest_road(job: Job, tables: Mapping[str, Table], clock: Clock) -> Sketch:
+    """Scan plain rows as they stand. Survey any others first."""
+    if (plain := plain_units(job, tables[MAIN])) is not None:
+        with suppress(NeedsSurveyError):
+            return sketch_units(job, plain)
+    rows = surveyed_rows(job, tables, clock)
+    if job.recipe.keeping.daily:
+        return sketch_over_time(job, rows)
+    return sketch_units(job, units_of(job, rows))
 
 
 def _not_totals(sketch: Sketch, spec: MeasureSpec) -> Sketch:

@@ -43,6 +43,16 @@ class Group(NamedTuple):
         """The partition that the group belongs to."""
         return frozenset(dict(self.place))
 
+    def within(self, labels: Mapping[Dimension, str | None]) -> "Group":
+        """The same arm under these labels too. None takes a dimension away."""
+        every = {**dict(self.place), **labels}
+        return Group(self.arm, tuple(sorted((d, x) for d, x in every.items() if x is not None)))
+
+
+def dimension_of(role: Role, column: str) -> Dimension:
+    """A column's dimension. Experiments share one, whatever each table calls their column."""
+    return EXPERIMENT if role == "experiment" else Dimension(role, column)
+
 
 def segment_place(column: str | None, label: str | None) -> Place:
     """The units with this label in a column of segments, or with no column all units."""

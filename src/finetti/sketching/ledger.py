@@ -42,13 +42,6 @@ class Ledger:
         """Add a note."""
         self.notes.append(Note(code, message))
 
-    def add(self, other: Ledger) -> None:
-        """Take in the account of another table."""
-        self.read += other.read
-        self.left_out.update(other.left_out)
-        self.notes += other.notes
-        self.units_in_two_arms += other.units_in_two_arms
-
     def check_rows_remain(self, name: str) -> None:
         """Refuse a table of which nothing is left."""
         if self.read == self.left_out.total():

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
-from collections import Counter, namedtuple
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from finetti.data.labels import fold_spellings
 from finetti.errors import DataError, OptionError
 from finetti.sketching.cells import Cells
 from finetti.sketching.compact import compacted
+from finetti.sketching.fingerprints import check_distinct, shards_of
 from finetti.sketching.groups import (
     DAY,
     EXPERIMENT,
@@ -28,26 +28,22 @@ from finetti.sketching.groups import (
 )
 from finetti.sketching.ledger import Ledger
 from finetti.sketching.model import Joint, MetricSketch, Sketch
+from finetti.sketching.options import setting_key
 from finetti.sketching.overlap import merged_samples
 from finetti.sketching.terms import Term, shared_terms
 from finetti.spec.base import flag
-from finetti.spec.expression import UNNAMED
-from finetti.spec.measuring import MeasureSpec, parse_unit
+from finetti.spec.measuring import MeasureSpec
 from finetti.spec.metric import Metric
 from finetti.words import folded, listed
 
 T = TypeVar("T")
-
-_FEW_BINS = 8
-# Stored fingerprints hash this tuple's repr, so its names must stay as they are.
-_Fingerprinted = namedtuple("Group", "arm segment")  # type: ignore[name-match]
 
 
 def merge_sketches(sketches: Sequence[Sketch], names: Sequence[str]) -> Sketch:
     """The sketch of all the units in ``sketches``, which messages call by their ``names``."""
     if len(sketches) == 1:
         return sketches[0]
-    _check_distinct(sketches, names)
+    check_distinct(sketches, names)
     for sketch, name in zip(sketches, names, strict=True):
         check_mergeable(each.metric for each in sketch.metrics if each.is_ratio)
         _check_alike(sketches[0], sketch, f"{names[0]} and {name}")
@@ -94,52 +90,12 @@ def named(sketch: Sketch, name: str | None) -> Sketch:
     return replace(sketch, experiments=(name,))
 
 
-def shards_of(sketch: Sketch, source: str = "") -> tuple[str, ...]:
-    """The fingerprints of the scans in a sketch, made from its contents if it has none yet.
-
-    Rounding lets two scans of the same rows agree. The ``source`` tells apart shards of so few
-    values that they may happen to hold the same counts; any others that agree are copies.
-    """
-    if sketch.shards:
-        return sketch.shards
-    is_coarse = all(
-        len(cells.count) <= _FEW_BINS for each in sketch.metrics for cells in _finest(each).values()
-    )
-    facts: list[object] = [source if is_coarse else "", sketch.experiments, sketch.rows.read]
-    for sketched in sorted(sketch.metrics, key=lambda sketched: sketched.metric.name):
-        for group, cells in sorted(_finest(sketched).items()):
-            mean, comoment = cells.moments()
-            labels = "/".join(label for _, label in group.place) or None
-            facts += [
-                _Fingerprinted(group.arm, labels),
-                cells.n,
-                f"{mean[0]:.9g} {comoment[0, 0]:.9g}",
-            ]
-    return (hashlib.sha256(repr(facts).encode()).hexdigest()[:16],)
-
-
-def _finest(sketched: MetricSketch) -> Mapping[Group, Cells]:
-    return sketched.by(partitions(sketched.groups)[-1]) if sketched.groups else {}
-
-
 def _mixed_units(sketches: Sequence[Sketch]) -> dict[str, int]:
     mixed: Counter[str] = Counter()
     for each in sketches:
         is_one = len(each.experiments) == 1
         mixed.update({each.experiments[0]: each.units_in_two_arms} if is_one else each.mixed_units)
     return dict(+mixed)
-
-
-def _check_distinct(sketches: Sequence[Sketch], names: Sequence[str]) -> None:
-    seen: dict[str, str] = {}
-    for sketch, name in zip(sketches, names, strict=True):
-        shards = shards_of(sketch)
-        if twice := next((seen[shard] for shard in shards if shard in seen), None):
-            raise DataError(
-                f"{twice} and {name} hold the same sketch, whose units would be counted twice. "
-                "Give each sketch once, alone or inside a merge."
-            )
-        seen |= dict.fromkeys(shards, name)
 
 
 def _check_alike(first: Sketch, other: Sketch, both: str) -> None:
@@ -162,25 +118,6 @@ def _check_alike(first: Sketch, other: Sketch, both: str) -> None:
             f"In only one of {both} were events before exposure left out, since the other's time "
             "columns were not found. Sketch both with the same --time."
         )
-
-
-def setting_key(option: str, value: Any) -> object:
-    """What two ways of writing one setting have in common."""
-    if option == "events":
-        tables = value if isinstance(value, Mapping) else {UNNAMED: ""} if value else {}
-        # Each shard has files of its own.
-        return {
-            name: {k: v for k, v in each.items() if k != "data"} if isinstance(each, dict) else {}
-            for name, each in tables.items()
-        }
-    if option == "unit":
-        value = value and parse_unit(value, "--unit")
-    if option == "by" and isinstance(value, str):
-        value = [value]
-    if isinstance(value, list):
-        keys = [folded(each) for each in value]
-        return sorted(keys) if option in ("metrics", "by", "strata") else keys
-    return folded(value) if isinstance(value, str) else value
 
 
 def _with_shared_labels(sketches: Sequence[Sketch], *, apart: bool) -> list[Sketch]:
@@ -215,7 +152,7 @@ def _all_with_days(sketches: Sequence[Sketch]) -> Sequence[Sketch]:
     """Beside sketches that know their units' days, the others' units share one unknown day."""
 
     def undated(group: Group) -> Group:
-        return Group(group.arm, tuple(sorted([*group.place, (DAY, NULL_SEGMENT)])))
+        return group.within({DAY: NULL_SEGMENT})
 
     if not any(DAY in across(sketch.sizes) for sketch in sketches):
         return sketches
@@ -227,8 +164,7 @@ def _all_with_days(sketches: Sequence[Sketch]) -> Sequence[Sketch]:
 def _in_its_experiment(sketch: Sketch) -> Sketch:
     if len(sketch.experiments) > 1:
         return sketch
-    own = (EXPERIMENT, sketch.experiments[0])
-    return sketch.regrouped(lambda group: Group(group.arm, tuple(sorted([*group.place, own]))))
+    return sketch.regrouped(lambda group: group.within({EXPERIMENT: sketch.experiments[0]}))
 
 
 def _account(parts: Sequence[Sketch], names: Sequence[str]) -> Ledger:
@@ -236,7 +172,9 @@ def _account(parts: Sequence[Sketch], names: Sequence[str]) -> Ledger:
     ledger = Ledger()
     notes: dict[str, str] = {}
     for part, name in zip(parts, names, strict=True):
-        ledger.add(Ledger(part.rows.read, Counter(part.rows.left_out), [], part.units_in_two_arms))
+        ledger.read += part.rows.read
+        ledger.left_out.update(part.rows.left_out)
+        ledger.units_in_two_arms += part.units_in_two_arms
         for note in part.notes:
             quoted = f"In {name}: {note.message}" if len(shards_of(part)) == 1 else note.message
             notes.setdefault(note.code, quoted)
@@ -273,8 +211,7 @@ def _zeroed(cells: Cells) -> Cells:
     return replace(cells.combine(weights), zeros=cells.count)
 
 
-def _merged_metric(parts: Sequence[MetricSketch]) -> MetricSketch:
-    first = max(parts, key=lambda part: part.cap is not None)
+def _check_caps(first: MetricSketch, parts: Sequence[MetricSketch]) -> None:
     caps = {part.cap for part in parts}
     # A shard of zeros and ones took no cap, and would not have felt this one.
     if len(caps - {None} if (first.cap or 0) >= 1 else caps) > 1:
@@ -288,6 +225,11 @@ def _merged_metric(parts: Sequence[MetricSketch]) -> MetricSketch:
             f"The sketches' caps on {first.metric.name!r} have different lower ends. A percentile "
             "differs from shard to shard, so give --cap one range for all, as in -100..500."
         )
+
+
+def _merged_metric(parts: Sequence[MetricSketch]) -> MetricSketch:
+    first = max(parts, key=lambda part: part.cap is not None)
+    _check_caps(first, parts)
     uncapped = [part.uncapped or part for part in parts]
     parts = _with_shared_terms(parts)
     forms = {(part.is_ratio, cells.width) for part in parts for cells in part.groups.values()}

@@ -6,20 +6,13 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from finetti.notes import Note
 from finetti.sketching.cells import Cells
-from finetti.sketching.groups import (
-    Dimension,
-    Group,
-    Place,
-    collapse,
-    label_in,
-)
+from finetti.sketching.groups import Dimension, Group, Place, across, collapse, label_in
 from finetti.sketching.strata import Strata, strata_of
 from finetti.sketching.terms import Term, conversion, converted
 from finetti.sketching.timing import Timing
@@ -161,10 +154,7 @@ class MetricSketch:
 
     @cached_property
     def _stratifying(self) -> frozenset[Dimension]:
-        # Every partition has them all.
-        return frozenset(
-            d for g in islice(self.groups, 1) for d in g.dimensions if d.role == "stratum"
-        )
+        return across(self.groups, "stratum")
 
     @cached_property
     def _strata(self) -> dict[frozenset[Dimension], dict[Place, Strata]]:

@@ -1,5 +1,6 @@
-"""The sketch options: checked against each other before any row is read, and recorded."""
+"""The sketch options: checked against each other before any row is read, recorded and compared."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from finetti.data.paths import is_path
@@ -8,7 +9,7 @@ from finetti.errors import OptionError
 from finetti.sketching.recipe import SUMMARY_FORM, not_a_covariate
 from finetti.spec.events import Source
 from finetti.spec.expression import UNNAMED
-from finetti.spec.measuring import MeasureSpec
+from finetti.spec.measuring import MeasureSpec, parse_unit
 from finetti.spec.metric import recorded_metrics
 from finetti.words import folded
 
@@ -69,6 +70,25 @@ def settings_of(spec: MeasureSpec) -> dict[str, Any]:
         is_bare = list(events) == [UNNAMED] and isinstance(events[UNNAMED], str)
         settings["events"] = events[UNNAMED] if is_bare else events
     return settings
+
+
+def setting_key(option: str, value: Any) -> object:
+    """What two ways of writing one setting have in common."""
+    if option == "events":
+        tables = value if isinstance(value, Mapping) else {UNNAMED: ""} if value else {}
+        # Each shard has files of its own.
+        return {
+            name: {k: v for k, v in each.items() if k != "data"} if isinstance(each, dict) else {}
+            for name, each in tables.items()
+        }
+    if option == "unit":
+        value = value and parse_unit(value, "--unit")
+    if option == "by" and isinstance(value, str):
+        value = [value]
+    if isinstance(value, list):
+        keys = [folded(each) for each in value]
+        return sorted(keys) if option in ("metrics", "by", "strata") else keys
+    return folded(value) if isinstance(value, str) else value
 
 
 def _recorded(source: Source) -> str | dict[str, str]:

@@ -29,7 +29,7 @@ def with_phases(sketch: Sketch) -> Sketch:
 
     def phased(group: Group) -> Group:
         phase = phases[label_in(group.place, "experiment")][dict(group.place)[DAY]]
-        return Group(group.arm, tuple(sorted([*group.place, (PHASE, phase)])))
+        return group.within({PHASE: phase})
 
     return sketch.regrouped(phased)
 

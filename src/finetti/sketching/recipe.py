@@ -9,7 +9,7 @@ from functools import cached_property
 from finetti.data.header import fitting
 from finetti.data.table import ARM, VALUE, Wanted
 from finetti.errors import OptionError
-from finetti.sketching.groups import EXPERIMENT, Dimension
+from finetti.sketching.groups import Dimension, dimension_of
 from finetti.sketching.prepare.time_columns import time_columns
 from finetti.sketching.prepare.translate import Reading, readings
 from finetti.spec.events import Window
@@ -99,12 +99,11 @@ class Recipe:
         headers = scope.headers
         conditions = _conditions(spec, scope)
         described = [*map(scope.attribute, _described_by(spec))]
-        described += _columns(conditions[MAIN]) if MAIN in conditions else []
-        attributes = frozenset(column.table for column in described) - {MAIN}
+        filtered = _columns(conditions[MAIN]) if MAIN in conditions else []
+        attributes = frozenset(column.table for column in described + filtered) - {MAIN}
         events = headers.keys() - attributes - {MAIN}
         metrics = tuple(_asked(each, spec, scope, events) for each in spec.metrics)
-        taken = [*(c for m in metrics for c in _columns(*m.formula.parts))]
-        taken += map(scope.attribute, _described_by(spec))
+        taken = described + [c for m in metrics for c in _columns(*m.formula.parts)]
         timed = {name: header for name, header in headers.items() if name not in attributes}
         times = time_columns(spec, timed, {folded(column.name) for column in taken})
         return cls(spec, keeping, scope, metrics, conditions, attributes, times)
@@ -131,12 +130,16 @@ class Recipe:
         }
         return [name for name in self.spec.given(*is_used) if not is_used[name]]
 
+    @property
+    def measured_tables(self) -> set[str]:
+        """The names of the tables that some metric reads."""
+        return {table for asked in self.metrics for table in asked.formula.tables}
+
     @cached_property
     def dimensions(self) -> dict[Dimension, str]:
         """The main table's column for each dimension."""
         return {
-            EXPERIMENT if role == "experiment" else Dimension(role, name): self.column(name)
-            for role, name in self.spec.dimensions()
+            dimension_of(role, name): self.column(name) for role, name in self.spec.dimensions()
         }
 
     @property
@@ -152,8 +155,9 @@ class Recipe:
         """``node`` once the attributes have joined the main table."""
 
         def moved(part: Node) -> Node | None:
-            is_moved = isinstance(part, Column) and part.table in self.attributes
-            return Column(name_in_main(part)) if is_moved and isinstance(part, Column) else None
+            if isinstance(part, Column) and part.table in self.attributes:
+                return Column(name_in_main(part))
+            return None
 
         return rewritten(node, moved)
 
@@ -218,9 +222,8 @@ class Recipe:
         windowed = {t for asked in self.metrics if asked.window for t in asked.formula.tables}
         option = "A window" if windowed else "--lookback"
         windowed |= self.recalled
-        read = {table for asked in self.metrics for table in asked.formula.tables}
         dated = "--until" if self.spec.until else "--daily" if self.keeping.daily else None
-        for table in (MAIN, *(name for name in self.events if name in read)):
+        for table in (MAIN, *(name for name in self.events if name in self.measured_tables)):
             is_needed = dated or table in windowed or (windowed and table == MAIN)
             if is_needed and table not in self.times:
                 raise OptionError(

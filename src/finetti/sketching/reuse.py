@@ -15,22 +15,22 @@ from finetti.data.urls import is_url
 from finetti.errors import DataError, OptionError
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import Group
-from finetti.sketching.merge import merge_sketches, setting_key
+from finetti.sketching.merge import merge_sketches
 from finetti.sketching.model import MetricSketch, Sketch
-from finetti.sketching.options import settings_of
+from finetti.sketching.options import setting_key, settings_of
 from finetti.sketching.recipe import Keeping
 from finetti.sketching.store import is_sketch_file, load_sketch
 from finetti.spec.formula import parse_metric
 from finetti.spec.measuring import MeasureSpec
 from finetti.spec.metric import Definition, Metric, parse_metrics, recorded_metrics
 from finetti.spec.reading import ReadSpec
+from finetti.spec.values import as_list
 from finetti.words import folded, listed
 
 
 def given_sketch(data: Any) -> Sketch | None:
     """The merge of the sketches or sketch files in ``data``; None if it holds rows."""
-    given = data if isinstance(data, list | tuple) else [data]
-    sources = [source for item in given for source in _files_in(item)]
+    sources = [source for item in as_list(data) for source in _files_in(item)]
     is_sketch = [isinstance(source, Sketch) or is_sketch_file(source) for source in sources]
     if not any(is_sketch):
         return None

@@ -17,8 +17,8 @@ from finetti.data.labels import arm_text, label_text
 from finetti.data.table import ARM, Table, Wanted
 from finetti.data.totals import is_total
 from finetti.errors import DataError, OptionError
-from finetti.sketching.blocks import finished
 from finetti.sketching.cells import Cells
+from finetti.sketching.finish import finished
 from finetti.sketching.groups import (
     DAY,
     EXPERIMENT,
@@ -28,6 +28,7 @@ from finetti.sketching.groups import (
     Group,
     across,
     collapse,
+    dimension_of,
 )
 from finetti.sketching.ledger import NO_ARM, NO_VALUE, TOTAL_LINE, Ledger
 from finetti.sketching.model import MetricSketch, Sketch
@@ -36,7 +37,7 @@ from finetti.sketching.prepare.restrict import filtered
 from finetti.sketching.prepare.translate import readings
 from finetti.sketching.reuse import selected
 from finetti.sketching.scan.query import fetch_streamed
-from finetti.sketching.summary_days import Lines, day_column, over_time
+from finetti.sketching.summary_days import Lines, column_of_days, over_time
 from finetti.sketching.summary_line import Line
 from finetti.spec.expression import MAIN, Node, Scope
 from finetti.spec.formula import parse_metric, read_condition
@@ -69,7 +70,7 @@ def summary_columns(header: Sequence[str], spec: MeasureSpec) -> Wanted | None:
     if spec.metrics and (not named or any(fitting(column, header) for column in columns)):
         return None
     arm = spec.arm or next((name for name in _ARM_COLUMNS if fitting(name, header)), ARM)
-    told_apart = [*(column for _, column in spec.dimensions()), day_column(header, spec)]
+    told_apart = [*(column for _, column in spec.dimensions()), column_of_days(header, spec)]
     labels = (arm, *named, *dict.fromkeys(filter(None, told_apart)))
     wanted = Wanted(
         labels,
@@ -99,10 +100,7 @@ def _figures(header: Sequence[str]) -> dict[str, str]:
 def sketch_summary(table: Table, spec: MeasureSpec) -> Sketch:
     """The sketch of a table for which ``summary_columns`` chose the columns."""
     _check_options(spec)
-    dimensions = {
-        EXPERIMENT if role == "experiment" else Dimension(role, name): name
-        for role, name in spec.dimensions()
-    }
+    dimensions = {dimension_of(role, name): name for role, name in spec.dimensions()}
     limit = limits.GROUPS if EXPERIMENT in dimensions else limits.RESULT_CELLS
     ledger = Ledger()
     if spec.where:
@@ -112,7 +110,7 @@ def sketch_summary(table: Table, spec: MeasureSpec) -> Sketch:
     limit.check(frame.height, "The summary table")
     ledger.enter(table, frame.height)
     arm = table.wanted.labels[0] if table.wanted.labels[0] in frame.columns else None
-    if (column := day_column(table.header, spec)) and column not in dimensions.values():
+    if (column := column_of_days(table.header, spec)) and column not in dimensions.values():
         dimensions[DAY] = column
     lines = list(_lines(frame, arm, dimensions, ledger, table.name))
     dated = over_time(lines, spec.replace(arm=arm), column, ledger)
@@ -129,7 +127,6 @@ def _sketch(
     final: Sketch | None = None,
 ) -> Sketch:
     """An earlier day's sketch has the metrics of the ``final`` one."""
-    is_many = "experiment" in dict(spec.dimensions())
     metrics: dict[str, dict[Group, Cells]] = {}
     sizes: dict[str, dict[Group, int]] = {}
     for line in chosen.lines:
@@ -140,7 +137,7 @@ def _sketch(
                 + ", or of segments with --by"
                 * ("by" in spec.options())
             )
-        cells = _cells(line, ledger, may_fail=is_many or final is not None)
+        cells = _cells(line, ledger, may_fail=spec.has_experiments or final is not None)
         sizes[line.metric][line.group] = int(line.n) if line.has_size else 0
         metrics.setdefault(line.metric, {}).update({line.group: cells} if cells else {})
     if final is None:

@@ -18,7 +18,7 @@ from finetti.errors import DataError, OptionError
 from finetti.sketching.groups import DAY, EXPERIMENT, NULL_SEGMENT, Dimension, Group, label_in
 from finetti.sketching.ledger import Ledger
 from finetti.sketching.summary_line import Line
-from finetti.spec.measuring import MeasureSpec, Totals
+from finetti.spec.measuring import MeasureSpec, TotalsForm
 from finetti.stats.arrays import Floats, Ints
 from finetti.words import folded
 
@@ -52,7 +52,7 @@ class Dated(NamedTuple):
     days: Iterable[tuple[str, Lines]] = ()
 
 
-def day_column(header: Sequence[str], spec: MeasureSpec) -> str | None:
+def column_of_days(header: Sequence[str], spec: MeasureSpec) -> str | None:
     """The column that may tell an arm's rows apart in time: ``--time``, or one named like a day."""
     if spec.time is not None:
         return None if folded(spec.time) == "none" else spec.time
@@ -77,7 +77,7 @@ def over_time(
     is_repeated = len({(line.metric, line.group) for line in bare}) < len(bare)
     if not (spec.totals or spec.until or (is_repeated and (order or own == [DAY]))):
         return _undated([line.within({DAY: None}) for line in lines], spec)
-    if order is None and (spec.totals != "daily" or _asks_for_days(spec)):
+    if order is None and (spec.totals != "daily" or spec.given("daily")):
         raise DataError(
             f"The days in column {column!r} cannot be put in order. Write them as 2026-03-18 or as "
             "numbers; or if each row has only new units, give --totals daily to add them."
@@ -87,16 +87,12 @@ def over_time(
     spec = spec.replace(totals=spec.totals or _evident_totals(rows) or _refuse_unclear(column))
     for day in [day for day in rows if spec.until and _is_after(day, spec.until)]:
         ledger.leave_out("after --until", len(rows.pop(day)))
-    if _asks_for_days(spec):
+    if spec.given("daily"):
         limits.DAYS.check(len(rows), f"Column {column!r}")
     if spec.totals == "daily":
         return _added(rows, spec, column, {*own, Dimension("stratum", column)} - {DAY}, ledger)
     unsplit = {key: [n for n in getattr(spec, key) if n != column] for key in ("by", "strata")}
     return _latest(rows, spec.replace(time=column, **unsplit), column, ledger)
-
-
-def _asks_for_days(spec: MeasureSpec) -> bool:
-    return bool(spec.given("daily"))
 
 
 def _undated(lines: Sequence[Line], spec: MeasureSpec) -> Dated:
@@ -220,7 +216,7 @@ def _added(
         "that is counted on several days makes the intervals too narrow.",
     )
     placed = [[x.within(dict.fromkeys(dimensions, day)) for x in own] for day, own in rows.items()]
-    days = zip(rows, map(Lines, accumulate(placed)), strict=True) if _asks_for_days(spec) else ()
+    days = zip(rows, map(Lines, accumulate(placed)), strict=True) if spec.given("daily") else ()
     return Dated(Lines([*chain.from_iterable(placed)]), spec, days)
 
 
@@ -245,7 +241,7 @@ def _is_after(day: str, until: date) -> bool:
     return day[:10] > until.isoformat()
 
 
-def _evident_totals(rows: Mapping[str, list[Line]]) -> Totals | None:
+def _evident_totals(rows: Mapping[str, list[Line]]) -> TotalsForm | None:
     """What the rows plainly hold; None if they may hold either."""
     series: dict[tuple[str, Group], list[Line]] = {}
     for line in chain.from_iterable(rows.values()):

@@ -35,8 +35,7 @@ class Line(NamedTuple):
 
     def within(self, labels: Mapping[Dimension, str | None]) -> Line:
         """The same figures under these labels too. None takes a dimension away."""
-        place = sorted((d, x) for d, x in {**dict(self.group.place), **labels}.items() if x)
-        return self._replace(group=Group(self.group.arm, tuple(place)))
+        return self._replace(group=self.group.within(labels))
 
     def error(self, problem: str) -> DataError:
         where = "".join(f" in {role} {label!r}" for (role, _), label in self.group.place)

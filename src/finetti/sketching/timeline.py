@@ -40,11 +40,8 @@ def sketch_over_time(job: Job, surveyed: SurveyedRows) -> Sketch:
     calendar = Calendar.of(surveyed.rows[MAIN], job.spec.until)
     job, surveyed = _ready_to_replay(job, surveyed, calendar)
     units = units_of(job, surveyed)
-    sketch, spans, last = (
-        sketch_units(job, units),
-        _ages(job, units, surveyed),
-        len(calendar.dates) - 1,
-    )
+    sketch = sketch_units(job, units)
+    spans, last = _ages(job, units, surveyed), len(calendar.dates) - 1
 
     def by_age() -> dict[Age, Sketch]:
         aged = ((age, _aged(surveyed, age, metrics)) for age, metrics in spans.items())
@@ -101,12 +98,14 @@ def _replayed(
         if is_settled or age
     }
     with ExitStack() as stack:
-        again = Job(job.recipe, stack, Ledger(job.ledger.read + 1), diary, True, arrivals)
+        # One more row than was read, so that a replay never finds that all were left out.
+        ledger = Ledger(read=job.ledger.read + 1)
+        again = Job(job.recipe, stack, ledger, diary, is_replay=True, arrivals=arrivals)
         return sketch_units(again, units_of(again, surveyed))
 
 
 def _until(surveyed: SurveyedRows, calendar: Calendar, at: int) -> SurveyedRows:
-    clock = calendar.clock_at_end_of(calendar.dates[at])
+    clock = calendar.clock.until(calendar.dates[at])
     is_early, rows = nw.col("time") < nw.lit(clock.end), {}
     for name, each in surveyed.rows.items():
         frame = each.table.frame.filter(is_early) if each.is_timed else each.table.frame

@@ -12,6 +12,7 @@ import numpy as np
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import Dimension, Group
 from finetti.sketching.model import MetricSketch
+from finetti.sketching.prepare.translate import as_number
 from finetti.sketching.prepare.units import UnitTable
 from finetti.sketching.scan.dialects import with_looked_up
 from finetti.sketching.scan.query import Frame
@@ -75,7 +76,7 @@ class _Passes:
         groups = self.sketched.by(self.partition)
         cuts = {g: cuts.get(Group(g.arm, outside_strata(g.place)), 0.0) for g in groups}
         is_below = nw.col(self.rows.value).cast(nw.Float64) <= nw.col("cut")
-        frame = self._with("cut", cuts).with_columns(below=is_below.cast(nw.Int32).cast(nw.Float64))
+        frame = self._with("cut", cuts).with_columns(below=as_number(is_below))
         block, count = Block(("below",)), self.rows.count
         if self.rows.cluster:
             below = nw.col("below")

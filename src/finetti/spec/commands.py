@@ -174,11 +174,7 @@ class PlanSpec(StakeSpec, GoalSpec, CompareSpec):
       finetti plan users.csv --arm variant --control old --metric revenue
     """
 
-    refuses: ClassVar[Mapping[str, str]] = {
-        **_ONE_POPULATION,
-        **_NO_DRAWS,
-        **_NO_TIMELINE,
-    }
+    refuses: ClassVar[Mapping[str, str]] = _ONE_POPULATION | _NO_DRAWS | _NO_TIMELINE
 
     @property
     def gives_verdict(self) -> bool:

@@ -11,6 +11,7 @@ from finetti.spec.base import Spec, spelling, unknown_option
 from finetti.spec.commands import COMMANDS
 from finetti.spec.inference import VerdictSpec
 from finetti.spec.output import FilePath, PrintSpec
+from finetti.spec.values import as_list
 
 
 def with_config(command: str, typed: Mapping[str, Any]) -> dict[str, Any]:
@@ -41,7 +42,7 @@ def _by_name(options: dict[str, Any], defined: Mapping[str, Any]) -> dict[str, A
     if not defined or not isinstance(picked, str | list | tuple):
         return options
     rails = VerdictSpec(guardrails=options.get("guardrails")).guardrails
-    names = [picked] if isinstance(picked, str) else list(picked)
+    names = as_list(picked)
     names += [rail.metric for rail in rails if rail.metric in defined]
     metrics = [{n: defined[n]} if isinstance(n, str) and n in defined else n for n in names]
     return options | {"metrics": metrics}

@@ -14,7 +14,7 @@ from typing import Any
 from finetti.errors import OptionError
 from finetti.spec.base import unknown_option
 from finetti.spec.expression import MAIN, UNNAMED
-from finetti.spec.values import column, range_text
+from finetti.spec.values import as_list, column, range_text
 from finetti.words import folded
 
 DAY = 86_400
@@ -119,7 +119,7 @@ def parse_events(value: Any, option: str) -> dict[str, Source]:
     if isinstance(value, Mapping) and value and all(map(_is_table, value.values())):
         pairs = list(value.items()) if not _has_options(value) else [(UNNAMED, value)]
     else:
-        items = list(value) if isinstance(value, list | tuple) else [value]
+        items = as_list(value)
         pairs = [pair for item in items if (pair := _named(item))]
         if bare := [item for item in items if not _named(item)]:
             pairs.append((UNNAMED, bare[0] if len(bare) == 1 else bare))

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from finetti.errors import OptionError
 from finetti.spec.base import Option, Spec
-from finetti.spec.values import MOST_UNITS, amount, unchanged, whole
+from finetti.spec.values import MOST_UNITS, amount, as_list, unchanged, whole
 from finetti.stats.arrays import Floats
 
 Draws = Mapping[str, Mapping[str, Floats]]
@@ -27,8 +27,7 @@ def _costs(value: object, option: str) -> Costs:
     if isinstance(value, Mapping):
         pairs = list(value.items())
     else:
-        texts = value if isinstance(value, list | tuple) else [value]
-        pairs = [str(text).rpartition("=")[::2] for text in texts]
+        pairs = [str(text).rpartition("=")[::2] for text in as_list(value)]
     return tuple((arm, amount(cost, option)) for arm, cost in pairs)
 
 

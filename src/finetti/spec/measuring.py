@@ -22,7 +22,7 @@ from finetti.spec.reading import ReadSpec
 from finetti.spec.values import Text, Texts, column, each, one_of, whole
 
 Role = Literal["segment", "stratum", "day", "experiment"]
-Totals = Literal["running", "daily"]
+TotalsForm = Literal["running", "daily"]
 
 _column = partial(Option[Any, Any], column, metavar="COLUMN", shared_by_shards=True)
 _columns = partial(
@@ -140,8 +140,9 @@ class MeasureSpec(ReadSpec):
         record="parsed",
         shared_by_shards=True,
     )
-    totals: Option[Totals, Totals | None] = Option(
-        one_of(Totals), "Whether a summary table's rows for each day are running totals or its own."
+    totals: Option[TotalsForm, TotalsForm | None] = Option(
+        one_of(TotalsForm),
+        "Whether a summary table's rows for each day are running totals or its own.",
     )
     visitors: Option[str | Mapping[Any, float], Mapping[object, int] | None] = Option(
         _visitors,
@@ -156,6 +157,11 @@ class MeasureSpec(ReadSpec):
     def covariates(self) -> tuple[Covariate, ...]:
         """What ``adjust`` names, with each column once."""
         return tuple({each.column: each for each in map(Covariate.of, self.adjust)}.values())
+
+    @property
+    def has_experiments(self) -> bool:
+        """Whether the data hold several experiments, which are to be kept apart."""
+        return "experiment" in dict(self.dimensions())
 
     def dimensions(self) -> tuple[tuple[Role, str], ...]:
         """The role and the column of each way, besides the arm, in which units are told apart.

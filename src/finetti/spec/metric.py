@@ -13,7 +13,7 @@ from typing import Any, Literal
 from finetti.errors import OptionError
 from finetti.spec.base import Parser, spelling, unknown_option
 from finetti.spec.events import Window, parse_window
-from finetti.spec.values import column, one_of, range_text, switch
+from finetti.spec.values import column, one_of, one_or_more, range_text, switch
 
 FORMS = "revenue, revenue/orders, any(revenue), p90(latency), median(latency) or share(plan)"
 
@@ -133,9 +133,8 @@ def parse_metrics(value: Any, option: str) -> tuple[Definition, ...]:
     >>> basket.recorded()
     {'value': 'spend/orders', 'window': '7d'}
     """
-    several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
     found: dict[str, Definition] = {}
-    for item in value if several else [value]:
+    for item in one_or_more(value):
         if isinstance(item, Definition):
             found.setdefault(item.name, item)
             continue

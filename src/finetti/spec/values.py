@@ -55,12 +55,22 @@ def switch(value: object, option: str) -> bool:
     return bool(value)
 
 
+def as_list(value: Any) -> list[Any]:
+    """The items of a list or a tuple, or anything else, such as a table, as the only item."""
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def one_or_more(value: Any) -> Iterable[Any]:
+    """The values of a repeatable option. Text and mappings are each one value."""
+    is_several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+    return value if is_several else [value]
+
+
 def each(parse: Parser[T]) -> Parser[tuple[T, ...]]:
     """The parser of a repeatable option, which takes one value or several and keeps each once."""
 
     def parse_each(value: Any, option: str) -> tuple[T, ...]:
-        several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
-        return tuple(dict.fromkeys(parse(item, option) for item in (value if several else [value])))
+        return tuple(dict.fromkeys(parse(item, option) for item in one_or_more(value)))
 
     return parse_each
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from datetime import date, datetime, time, timedelta
+from dataclasses import dataclass
+from datetime import date, timedelta
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -56,11 +56,6 @@ class Calendar:
     def dates(self) -> list[date]:
         """Every day, in order."""
         return [_date(self.first + at) for at in range(len(self.sizes))]
-
-    def clock_at_end_of(self, day: date) -> Clock:
-        """The clock that ``--until`` this day would set."""
-        end, second = datetime.combine(day, time()) + timedelta(days=1), self.clock.second
-        return replace(self.clock, end=end if second is None else (end - EPOCH).days * DAY * second)
 
     def positions(self, times: pl.Series) -> NDArray[np.int16]:
         """The position of each time's day. Earlier days count with the first."""

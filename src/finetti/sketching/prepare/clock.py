@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -53,11 +53,9 @@ class Clock:
             return moment
         if self.second is not None:
             return moment + nw.lit(seconds * self.second, nw.Int64)
-        return (
-            moment + timedelta(seconds=seconds)
-            if self.is_local
-            else moment.dt.offset_by(f"{seconds}s")
-        )
+        if self.is_local:
+            return moment + timedelta(seconds=seconds)
+        return moment.dt.offset_by(f"{seconds}s")
 
     def starts(self, table: str) -> tuple[str, ...]:
         """The columns of a unit that a table's events are held against."""
@@ -80,11 +78,18 @@ class Clock:
         """Whether a unit's window had closed by the end of the data."""
         return self.later(start, window.closes) <= nw.lit(self.end)
 
+    def until(self, day: date) -> Clock:
+        """The same clock, for data that end with this day."""
+        end, second = datetime.combine(day, time()) + timedelta(days=1), self.second
+        return replace(self, end=end if second is None else (end - EPOCH).days * DAY * second)
+
     @property
-    def end_words(self) -> str:
-        """The end, as a time."""
-        end = self.end if self.second is None else EPOCH + timedelta(seconds=self.end / self.second)
-        return f"{end:%Y-%m-%d %H:%M}"
+    def end_time(self) -> datetime:
+        """The end as a timestamp, even where times are numbers."""
+        if self.second is None:
+            end: datetime = self.end
+            return end
+        return EPOCH + timedelta(seconds=float(self.end) / self.second)
 
 
 def with_times(job: Job, tables: Mapping[str, Table]) -> tuple[dict[str, Table], Clock]:
@@ -103,11 +108,10 @@ def with_times(job: Job, tables: Mapping[str, Table]) -> tuple[dict[str, Table],
         _check_one_clock(latest)
         clock = replace(clock, second=_second(latest) if needs_span else 1)
     else:
-        clock = replace(
-            clock, dated=frozenset(n for n in frames if n != MAIN and _is_dated(frames[n]))
-        )
+        dated = (name for name, frame in frames.items() if name != MAIN and _is_dated(frame))
+        clock = replace(clock, dated=frozenset(dated))
     if needs_span and latest:
-        clock = replace(clock, end=_end(job, clock, max(latest.values())))
+        clock = _cut_at_until(job, replace(clock, end=max(latest.values())))
     return {n: replace(t, frame=frames.get(n, t.frame)) for n, t in tables.items()}, clock
 
 
@@ -200,18 +204,14 @@ def _second(latest: Mapping[str, Any]) -> int:
     )
 
 
-def _end(job: Job, clock: Clock, latest: Any) -> Any:
+def _cut_at_until(job: Job, clock: Clock) -> Clock:
     if (until := job.spec.until) is None:
-        return latest
-    end = datetime.combine(until, time()) + timedelta(seconds=DAY)
-    seconds = int((end - EPOCH).total_seconds())
-    last = (
-        latest if clock.second is None else EPOCH + timedelta(seconds=float(latest) / clock.second)
-    )
+        return clock
+    last = clock.end_time
     if last.date() < until and any(asked.window for asked in job.recipe.metrics):
         job.ledger.note(
             "until_past_data",
             f"The last row is from {last:%Y-%m-%d}, but windows are taken to close up to {until}. "
             "If the data are not complete up to then, give an earlier --until.",
         )
-    return end if clock.second is None else seconds * clock.second
+    return clock.until(until)

@@ -135,8 +135,7 @@ def _account(
 
 def note_times(job: Job) -> None:
     """Say which time columns were found by their names, or that none were."""
-    times, spec = job.recipe.times, job.spec
-    read = {table for asked in job.recipe.metrics for table in asked.formula.tables}
+    times, spec, read = job.recipe.times, job.spec, job.recipe.measured_tables
     for name in (each for each in job.recipe.events if each in read and spec.time is None):
         what = "event" if len(spec.events) == 1 else f"row of {name}"
         if spec.events[name].time is None and name not in times:

@@ -26,7 +26,7 @@ _SHORTEST_DAYS = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class _Arrivals:
+class _HourlyArrivals:
     """The units exposed in each hour, and the ``first`` and ``last`` of them in days since 1970."""
 
     units: Floats
@@ -35,10 +35,9 @@ class _Arrivals:
     second: int | None
 
     @classmethod
-    def of(cls, job: Job, frame: Frame, time: str) -> _Arrivals | None:
+    def of(cls, job: Job, frame: Frame, time: str) -> _HourlyArrivals | None:
         """None for numbers that are not Unix times."""
-        moment, second = nw.col(time), None
-        weight = nw.col("count").sum() if job.spec.count and not job.spec.cluster else nw.len()
+        moment, second, weight = nw.col(time), None, job.randomized
         if job.spec.cluster:
             frame = frame.group_by("cluster").agg(moment.min())
         if frame.collect_schema()[time].is_temporal():
@@ -68,8 +67,8 @@ def timing_of(
     job: Job, frame: Frame, layout: Layout, rows: Mapping[str, CleanRows]
 ) -> Timing | None:
     """The timing of the units in ``frame``, if they have times of exposure."""
-    time = "start" if job.spec.unit else "time"
-    if time not in frame.collect_schema() or not (arrivals := _Arrivals.of(job, frame, time)):
+    time = job.exposure_time
+    if time not in frame.collect_schema() or not (arrivals := _HourlyArrivals.of(job, frame, time)):
         return None
     totals = {
         name: rows[measure.table]
@@ -84,7 +83,7 @@ def timing_of(
     return Timing(arrivals.per_day, {name: each for name, each in growth.items() if each})
 
 
-def _growth(units: Frame, events: CleanRows, name: str, arrivals: _Arrivals) -> Growth | None:
+def _growth(units: Frame, events: CleanRows, name: str, arrivals: _HourlyArrivals) -> Growth | None:
     clock, rows = events.clock, events.table.frame
     events = replace(events, clock=replace(clock, second=arrivals.second))
     latest = fetch_streamed(rows.select(nw.col("time").max())).item()

@@ -46,6 +46,16 @@ class Job:
         """The options."""
         return self.recipe.spec
 
+    @property
+    def exposure_time(self) -> str:
+        """The column of a table of units that says when each was first exposed."""
+        return "start" if self.spec.unit else "time"
+
+    @property
+    def randomized(self) -> nw.Expr:
+        """How many were randomized, in a table with a row for each unit or for each cluster."""
+        return nw.col("count").sum() if self.spec.count and not self.spec.cluster else nw.len()
+
     def hold(self, source: Table, frame: Frame, order: Sequence[str] = ()) -> Table:
         """``frame``, which is made from ``source``, computed now for the passes that follow."""
         if not source.local:

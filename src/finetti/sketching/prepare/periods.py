@@ -95,7 +95,7 @@ def with_periods(
     A steady split needs none. A sketch that will be merged keeps its days, since only the whole
     can show a ramp.
     """
-    time, keeping = "start" if job.spec.unit else "time", job.recipe.keeping
+    time, keeping = job.exposure_time, job.recipe.keeping
     if time not in frame.collect_schema():
         return frame, {}
     apart = [experiments.column] if experiments else []
@@ -105,19 +105,19 @@ def with_periods(
     if job.spec.cluster:
         randomized = timed.group_by(*apart, "cluster", "arm").agg(_MOMENT.min())
         timed = frame.join(randomized.drop("arm"), on=[*apart, "cluster"], how="left")
-    weight = nw.col("count").sum() if job.spec.count and not job.spec.cluster else nw.len()
-    counter, found = _Counter(randomized, weight, ruler or _Ruler.of(randomized), job.arrivals), {}
+    ruler = ruler or _Ruler.of(randomized)
+    arrivals, found = _Arrivals(randomized, job.randomized, ruler, job.arrivals), {}
     if keeping.mergeable:
-        timed, found[DAY] = _with_days(timed, counter)
-    elif ramp := _with_ramps(timed, counter, *apart) if apart else _with_ramp(timed, counter):
+        timed, found[DAY] = _with_days(timed, arrivals)
+    elif ramp := _with_ramps(timed, arrivals, *apart) if apart else _with_ramp(timed, arrivals):
         timed, found[PHASE] = ramp
     if not job.is_replay:
-        job.exposed[:] = counter.first_and_last_day()
+        job.exposed[:] = arrivals.first_and_last_day()
     return (timed if found else frame), found
 
 
 @dataclass(frozen=True)
-class _Counter:
+class _Arrivals:
     """Counts what was ``randomized``, by arm and time."""
 
     randomized: Frame
@@ -151,18 +151,18 @@ class _Counter:
         return days, self.ruler.names(_DAY, days)
 
 
-def _with_days(frame: Frame, counter: _Counter) -> tuple[Frame, Coded]:
-    days, names = counter.days(counter.by(_DAY))
+def _with_days(frame: Frame, arrivals: _Arrivals) -> tuple[Frame, Coded]:
+    days, names = arrivals.days(arrivals.by(_DAY))
     positions = {"day": {day: at for at, day in enumerate(days)}}
-    day = counter.ruler.slot(_DAY)
+    day = arrivals.ruler.slot(_DAY)
     return with_looked_up(frame, day, positions, _NOWHERE, nw.Int32), Coded("day", names)
 
 
-def _with_ramp(frame: Frame, counter: _Counter) -> tuple[Frame, Coded] | None:
+def _with_ramp(frame: Frame, arrivals: _Arrivals) -> tuple[Frame, Coded] | None:
     """The units with their phases, each named by its start; None if the split held."""
-    ruler = counter.ruler
+    ruler = arrivals.ruler
     for grain in (_HOUR, _MINUTE, 1):
-        counted = counter.by(grain)
+        counted = arrivals.by(grain)
         slots = counted.group_by("slot").agg(pl.min("first"), pl.max("last")).sort("slot")
         if ruler.step or slots.height >= _ENOUGH_SLOTS or slots["first"].equals(slots["last"]):
             break
@@ -174,10 +174,10 @@ def _with_ramp(frame: Frame, counter: _Counter) -> tuple[Frame, Coded] | None:
     return frame.with_columns(phase=nw.sum_horizontal(begun).cast(nw.Int32)), Coded("phase", names)
 
 
-def _with_ramps(frame: Frame, counter: _Counter, apart: str) -> tuple[Frame, Coded] | None:
+def _with_ramps(frame: Frame, arrivals: _Arrivals, apart: str) -> tuple[Frame, Coded] | None:
     """As `_with_ramp` for each experiment in the column ``apart``, but by whole days."""
-    counted = counter.by(_DAY, apart)
-    (days, names), is_ramp = counter.days(counted), False
+    counted = arrivals.by(_DAY, apart)
+    (days, names), is_ramp = arrivals.days(counted), False
     phases: dict[int, int] = {}
     count = counted[apart].to_numpy().max(initial=0) + 1
     for (experiment,), own in counted.partition_by(apart, as_dict=True).items():
@@ -187,7 +187,7 @@ def _with_ramps(frame: Frame, counter: _Counter, apart: str) -> tuple[Frame, Cod
         is_ramp |= len(starts) > 1
     if not is_ramp:
         return None
-    key = counter.ruler.slot(_DAY) * int(count) + nw.col(apart).cast(nw.Int64)
+    key = arrivals.ruler.slot(_DAY) * int(count) + nw.col(apart).cast(nw.Int64)
     return with_looked_up(frame, key, {"phase": phases}, _NOWHERE, nw.Int32), Coded("phase", names)
 
 

@@ -30,7 +30,7 @@ def in_one_place(
         flags["cluster"], is_kept = is_kept & _varies("cluster"), is_kept & ~_varies("cluster")
     changing = {d: coded for d, coded in labels.items() if d.role != "experiment"}
     others = [*(coded.column for coded in changing.values()), *layout.covariates]
-    found = _tally(frame, flags, {name: is_kept & _varies(name) for name in others})
+    found = _count(frame, flags, {name: is_kept & _varies(name) for name in others})
     for label in flags:
         if units := found[label]:
             _leave_out(job, "unit", label, units, found[f"{label}_rows"])
@@ -64,7 +64,7 @@ def clusters_in_one_arm(job: Job, frame: Frame, experiments: Coded | None) -> Fr
     """The rows of the clusters that have one arm in their experiment."""
     arm, keys = nw.col("arm"), [*([experiments.column] if experiments else []), "cluster"]
     spans = frame.group_by(*keys).agg(ROWS.sum(), least_arm=arm.min(), most_arm=arm.max())
-    found = _tally(spans, {"arm": _varies("arm")}, {})
+    found = _count(spans, {"arm": _varies("arm")}, {})
     if not found["arm"]:
         return frame
     _leave_out(job, "cluster", "arm", found["arm"], found["arm_rows"])
@@ -78,11 +78,8 @@ def check_strata(job: Job, frame: Frame, labels: Mapping[Dimension, Coded]) -> N
     for dimension, (column, names) in labels.items():
         if dimension.role != "stratum" or not (job.spec.cluster or job.spec.unit):
             continue
-        label, spans, is_spread = (
-            nw.col(column),
-            frame,
-            nw.col(column) == names.index(SEVERAL_SEGMENTS),
-        )
+        label, spans = nw.col(column), frame
+        is_spread = label == names.index(SEVERAL_SEGMENTS)
         if job.spec.cluster:
             spans = frame.group_by(*keys).agg(least_label=label.min(), most_label=label.max())
             label, is_spread = nw.col("least_label"), _varies("label")
@@ -102,16 +99,15 @@ def count_open_windows(job: Job, frame: Frame, layout: Layout, clock: Clock) -> 
     if not windows:
         return
     flags = {f"open{at}": ~clock.has_closed(w, nw.col("start")) for at, w in enumerate(windows)}
-    found = _tally(frame, {"all": reduce(and_, flags.values())}, flags | {"units": ROWS >= 0})
+    found = _count(frame, {"all": reduce(and_, flags.values())}, flags | {"units": ROWS >= 0})
     for flag, window in zip(flags, windows, strict=True):
         if found[flag]:
-            names = [
-                metric.name for metric, asked in layout.asked.items() if asked.window == window
-            ]
+            names = [m.name for m, asked in layout.asked.items() if asked.window == window]
             job.ledger.note(
                 "window_open",
                 f"{found[flag]:,} of {found['units']:,} units are left out of {', '.join(names)}, "
-                f"since their window of {window} had not closed by {clock.end_words}.",
+                f"since their window of {window} had not closed by "
+                f"{clock.end_time:%Y-%m-%d %H:%M}.",
             )
     if all(asked.window for asked in layout.asked.values()):
         job.ledger.leave_out("window still open", found["all_rows"])
@@ -129,7 +125,7 @@ def _varies(name: str) -> nw.Expr:
     return (nw.col(f"least_{name}") != nw.col(f"most_{name}")).fill_null(False)
 
 
-def _tally(
+def _count(
     frame: Frame, with_rows: Mapping[str, nw.Expr], flags: Mapping[str, nw.Expr]
 ) -> dict[str, int]:
     """The units under each flag, and for those ``with_rows`` the rows that they stand for."""

@@ -18,11 +18,7 @@ from finetti.data.backends import fetch as fetch
 from finetti.sketching.scan import bins
 from finetti.sketching.scan.bins import Block, Labels, Roles
 from finetti.sketching.scan.dialects import Frame as Frame
-from finetti.sketching.scan.dialects import (
-    log_steps,
-    summable,
-    with_looked_up,
-)
+from finetti.sketching.scan.dialects import log_steps, summable, with_looked_up
 from finetti.sketching.scan.tally import Binning, Tally, check_groups, labels_of, rows_changed
 from finetti.stats.arrays import Floats, Ints
 
@@ -38,9 +34,8 @@ def tally(frame: Frame, binnings: Sequence[Binning], roles: Roles) -> list[Tally
     """Tally each binning. Single columns share one pass, and each wider block takes its own."""
     # Ibis unpivots through JSON on PostgreSQL, which is slow and garbles the names.
     singles = [p for p in binnings if p.block.width == 1 and not frame.implementation.is_ibis()]
-    passes = [[binning] for binning in binnings if binning not in singles] + (
-        [singles] if singles else []
-    )
+    passes = [[binning] for binning in binnings if binning not in singles]
+    passes += [singles] if singles else []
     found = {part.binning: part for shared in passes for part in _one_pass(frame, shared, roles)}
     return [found[binning] for binning in binnings]
 

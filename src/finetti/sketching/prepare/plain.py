@@ -1,0 +1,76 @@
+"""The short road: rows go to the scan as they stand, and it says whether they were fit for that."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from finetti import limits
+from finetti.data.labels import arm_text
+from finetti.sketching.groups import collapse
+from finetti.sketching.ledger import NO_ARM, NO_VALUE
+from finetti.sketching.prepare.caps import Caps
+from finetti.sketching.prepare.job import Job
+from finetti.sketching.prepare.survey import settle_missing
+from finetti.sketching.prepare.units import UnitTable
+from finetti.sketching.scan.scanner import Scan
+from finetti.spec.metric import Metric
+from finetti.words import folded
+
+
+class NeedsSurveyError(Exception):
+    """Rows that were scanned as they stand have turned out to need a survey first."""
+
+
+def check_plain_scan(job: Job, units: UnitTable, found: Scan, caps: Mapping[Metric, Caps]) -> None:
+    """Raise `NeedsSurveyError` if a survey would have changed what the scan ``found``."""
+    if not (
+        _is_regular(job, units, found)
+        and _suits_caps(job, found, caps)
+        and _suits_ranks(units, found)
+    ):
+        raise NeedsSurveyError
+
+
+def account_for_plain_rows(job: Job, units: UnitTable, found: Scan) -> None:
+    """Enter what the scan found in the ledger, as a survey would have."""
+    missing = {m.value: found.missing[name] for m, name in units.layout.measures.items()}
+    settle_missing(job, units.table, missing)
+    job.ledger.enter(units.table, found.rows)
+    job.ledger.leave_out(NO_ARM, found.no_arm)
+    job.ledger.leave_out(NO_VALUE, min(found.dropped))
+    job.ledger.check_rows_remain(units.table.name)
+
+
+def _is_regular(job: Job, units: UnitTable, found: Scan) -> bool:
+    """Whether labels have one spelling, values are finite, and the rows left out are known."""
+    arms = {group.arm for group in found.units}
+    labels = {(None, arm) for arm in arms} | {pair for g in found.units for pair in g.place}
+    return (
+        len(labels) == len({(dimension, folded(label)) for dimension, label in labels})
+        and all(map(arm_text, arms))
+        and not any(found.infinite.values())
+        and not any(found.missing[column] for column in units.layout.covariates)
+        and (len(found.dropped) == 1 or min(found.dropped) == 0 or job.spec.missing is None)
+    )
+
+
+def _suits_caps(job: Job, found: Scan, caps: Mapping[Metric, Caps]) -> bool:
+    """A cap was set on every row, before any was known to be fit for it."""
+    tops = (bounds.cap for each in caps.values() for bounds in each.values())
+    return not any(asked.cap for asked in job.recipe.metrics) or not (
+        found.no_arm
+        or 1 in collapse(found.units, (), sum).values()
+        or any(found.dropped)
+        or any(abs(top) > limits.EXACT_INTEGERS for top in tops)
+    )
+
+
+def _suits_ranks(units: UnitTable, found: Scan) -> bool:
+    """Ranks need every row as it stands, and would round a huge integer."""
+    ranked = [names[0] for m, names in units.layout.metrics.items() if m.kind == "quantile"]
+    sizes = (abs(c.origin + c.mean[:, 0]).max() for block in found.cells for c in block.values())
+    return not ranked or not (
+        found.no_arm
+        or any(found.missing[column] for column in ranked)
+        or max(sizes, default=0) > limits.EXACT_INTEGERS
+    )
