@@ -45,7 +45,8 @@ def column(value: object, option: str) -> str:
 
 def range_text(value: object, spell: Callable[[object], str] = str) -> str:
     """One value as text, or a pair of them as ``LOW..HIGH``."""
-    return "..".join(map(spell, value)) if isinstance(value, list | tuple) else spell(value)
+    is_pair = isinstance(value, list | tuple) and len(value) == 2
+    return "..".join(map(spell, as_list(value))) if is_pair else spell(value)
 
 
 def switch(value: object, option: str) -> bool:
