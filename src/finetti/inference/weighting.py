@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -202,7 +202,7 @@ class Weighting:
         found = []
         for arm in self._arms:
             kept = is_heavy[arm.stratum]
-            cells = Cells(*(getattr(arm.cells, field.name)[kept] for field in fields(Cells)))
+            cells = arm.cells.taken(kept)
             found.append(own.influences(cells, arm.stratum[kept], weights, stretches, offsets))
         return found
 

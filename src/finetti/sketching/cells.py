@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from finetti.stats.arrays import Floats
 
@@ -110,6 +110,10 @@ class Cells:
     def moments_only(self) -> bool:
         """Whether the shape of the values is unknown."""
         return bool(np.isnan(self.low).any())
+
+    def taken(self, kept: NDArray[np.bool_]) -> Cells:
+        """The bins that are ``kept``."""
+        return Cells(*(getattr(self, field.name)[kept] for field in fields(self)))
 
     def combine(self, weights: ArrayLike) -> Cells:
         """The cells of linear combinations of the columns, one for each row of ``weights``.

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import numpy as np
 
 from finetti.inference.evidence import Evidence
 from finetti.inference.posterior import is_gaussian, prior_atoms
 from finetti.inference.sample import Sample
-from finetti.sketching.cells import Cells
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.dirichlet.atoms import Atoms
 from finetti.stats.distributions.distribution import Affine, CdfTable, Distribution
@@ -117,8 +116,7 @@ def _unbinned(sample: Sample, units: float) -> Atoms:
     if rest.all():
         return sample.atoms
     if rest.any():
-        others = Cells(*(getattr(cells, field.name)[rest] for field in fields(cells)))
-        parts.append(replace(sample, residuals=others, offset=sample.offset[rest]).atoms)
+        parts.append(replace(sample, residuals=cells.taken(rest), offset=sample.offset[rest]).atoms)
     return sum(parts[1:], parts[0])
 
 
