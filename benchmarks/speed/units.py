@@ -44,6 +44,7 @@ def cases(rows: int = 100_000_000) -> Iterator[Case]:
                 python(f"import polars as pl; pl.scan_parquet({folder!r}).{totals}"),
                 "Polars' totals alone",
                 target=2,
+                repeats=2,
             )
 
 

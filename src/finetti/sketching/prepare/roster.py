@@ -58,7 +58,7 @@ class Roster:
     """A hash table that holds the ids themselves, and not just their hashes."""
 
     def __init__(self, expected: int) -> None:
-        self.size, self._expected = 0, expected
+        self.size, self._rows, self._expected = 0, 0, expected
         self._slots: Words = np.zeros((1, 1), np.uint64)
 
     @property
@@ -70,7 +70,9 @@ class Roster:
         """Each id's number, which is the next one if the id is new."""
         needed, width = self.size + len(ids), max(self.width, ids.shape[1])
         if needed * _SLOTS_PER_ID > len(self._slots) or width > self.width:
-            room = self._expected if needed <= self._expected else 2 * needed
+            # Spare slots would miss the cache, so ids that repeat get room only as they come.
+            room = self._expected if 0 < self.size == self._rows else 2 * needed
+            room = min(room, self._expected) if needed <= self._expected else 2 * needed
             slots = np.zeros((room * _SLOTS_PER_ID + 2, width + 1), np.uint64)
             if self.size:
                 loops.move(self._slots, (0,) * self.width, slots)
@@ -78,7 +80,7 @@ class Roster:
         if ids.shape[1] < width:
             ids = np.pad(ids, ((0, 0), (0, width - ids.shape[1])))
             ids.flags.writeable = False
-        numbers = np.empty(len(ids), np.int32)
+        numbers, self._rows = np.empty(len(ids), np.int32), self._rows + len(ids)
         self.size = loops.look_up(ids, (0,) * width, self._slots, self.size, True, numbers)
         return numbers
 

@@ -52,7 +52,8 @@ class Tally:
         values = np.empty((len(self._totals), batch.height), self._store.dtype)
         for row, total, blank in zip(values, self._totals.values(), self._blanks, strict=True):
             column = batch[total.column].to_physical()
-            row[:] = (column.fill_null(0) if column.has_nulls() else column).to_numpy()
+            chunks = (column.fill_null(0) if column.has_nulls() else column).get_chunks()
+            np.concatenate([chunk.to_numpy() for chunk in chunks], out=row, casting="unsafe")
             if blank and column.has_nulls():
                 row[column.is_null().to_numpy()] = blank
         return values

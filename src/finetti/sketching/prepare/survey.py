@@ -30,6 +30,8 @@ from finetti.sketching.scan.tally import check_groups, labels_of
 from finetti.spec.expression import MAIN, Call, Column, Constant, Node, rewritten, tables_of
 
 _LEAST_RELATIVE_RANGE = 1e-9
+LARGE_ROWS = 1_000_000
+_ROWS_TO_GUESS_FROM, _FEW_LABELS = 10_000, 6
 
 
 @dataclass(frozen=True)
@@ -205,10 +207,37 @@ def _counts(table: Table, roles: bins.Roles, flags: Mapping[str, nw.Expr]) -> pl
     rows = table.frame.select(**columns) if columns else table.frame
     sums = [nw.len().alias("rows"), *(nw.col(name).sum() for name in flags)]
     counted = rows.group_by(*keys).agg(*sums) if keys else rows.select(*sums)
-    found = fetch_streamed(counted.head(limits.GROUPS.most + 1))
+    found = _if_regular(table, rows, list(keys), list(flags)) if keys else None
+    if found is None:
+        found = fetch_streamed(counted.head(limits.GROUPS.most + 1))
     limits.GROUPS.check(found.height, "The analysis")
     check_groups(list(set(query.result_labels(found, roles))), roles)
     return found.with_columns(pl.col("rows", *flags).cast(pl.Int64).fill_null(0))
+
+
+def _if_regular(
+    table: Table, rows: Frame, keys: list[str], flags: list[str]
+) -> pl.DataFrame | None:
+    """As `_counts`, if no row is flagged and the first rows have all of a few labels.
+
+    Comparing with those is several times quicker than grouping. Text files are too slow to risk
+    reading again.
+    """
+    if not table.local or table.samplers or (table.size or 0) < LARGE_ROWS:
+        return None
+    native: pl.LazyFrame = rows.to_native()
+    seen = native.select(keys).head(_ROWS_TO_GUESS_FROM).unique().collect()
+    if seen.height > _FEW_LABELS or not all(t == pl.String or t.is_integer() for t in seen.dtypes):
+        return None
+    counts = [
+        pl.all_horizontal(pl.col(key) == pl.lit(label[key]) for key in keys).sum().alias(str(at))
+        for at, label in enumerate(seen.iter_rows(named=True))
+    ]
+    found = native.select(pl.len(), *counts, pl.col(flags).sum()).collect(engine="streaming")
+    total, *sums = found.row(0)
+    if sum(sums[: seen.height]) != total or any(sums[seen.height :]):
+        return None
+    return seen.with_columns(rows=pl.Series(sums[: seen.height]), **dict.fromkeys(flags, 0))
 
 
 def _with_an_arm(

@@ -20,6 +20,8 @@ from finetti.stats.arrays import Floats, Ints, run_starts
 
 # A variance below this share of the raw sum of squares is rounding error.
 _ROUNDING = 1e-13
+# So few labels are quicker to read one by one than to gather.
+_FEW_ROWS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,8 +111,14 @@ def labels_of(
     def read(name: str | None) -> list[object]:
         if name is None:
             return [None] * (frame.height if rows is None else len(rows))
-        column = frame.get_column(name) if rows is None else frame.get_column(name).gather(rows)
-        return (column.fill_nan(None) if column.dtype.is_float() else column).to_list()
+        column = frame.get_column(name)
+        if rows is not None and len(rows) <= _FEW_ROWS:
+            values = list(map(column.item, rows.tolist()))
+        else:
+            values = (column if rows is None else column.gather(rows)).to_list()
+        return (
+            [None if raw != raw else raw for raw in values] if column.dtype.is_float() else values
+        )
 
     return list(zip(*map(read, columns), strict=True))
 

@@ -23,6 +23,8 @@ _SHORT_NUMBERS = 2**16
 _CELLS_PER_GROUP = 256
 _KEYS_AT_ONCE = 2**15
 _SAMPLE = 256
+# Setting zeros aside would cost a shorter batch more than it saves.
+_WORTH_SAMPLING = 8192
 # With more rows than this to copy, setting zeros aside saves no time.
 _MOST_NON_ZERO = 0.35
 _IN_ORDER = 0.8
@@ -119,6 +121,8 @@ class _Adder:
 
 
 def _mostly_zeros(columns: tuple[Floats, ...]) -> bool:
+    if len(columns[0]) < _WORTH_SAMPLING:
+        return False
     sample = np.array([column[:: len(column) // _SAMPLE + 1] for column in columns])
     return bool(sample.any(axis=0).sum() < _MOST_NON_ZERO * sample.shape[1])
 
