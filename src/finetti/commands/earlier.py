@@ -83,7 +83,7 @@ def uncapped_effects(
         return recentred(e, found[()][e.metric][e.arm]) if place or levels else informed(e)
 
     return [
-        (m.uncapped or m, [*map(counted, found[place][m.metric.name].values())])
+        (m.uncapped or m, [*map(counted, found[place][m.name].values())])
         for m in result.experiment.sketch.metrics
     ]
 

@@ -78,7 +78,7 @@ def portfolio(data: Any, spec: PortfolioSpec) -> Portfolio:
     members = members_of(sketch, VerdictSpec.of(spec))
     first = next(member for member in members if member.control is not None)
     inference = experiment_of(first.sketch, spec.replace(control=first.control)).spec
-    outcomes, by_metric = [], {m.metric.name: list[PortfolioEffect]() for m in sketch.metrics}
+    outcomes, by_metric = [], {m.name: list[PortfolioEffect]() for m in sketch.metrics}
     for outcome, found in analyse(members, sketch, inference):
         outcomes.append(outcome)
         for effect in found:

@@ -95,7 +95,7 @@ class Result:
     def meanings(self) -> dict[str, str]:
         """What each metric is, in words."""
         metrics = self.sketched.metrics if self.sketched else ()
-        return {each.metric.name: each.words for each in metrics if each.words}
+        return {each.name: each.words for each in metrics if each.words}
 
     def _repr_html_(self) -> str:
         return self._rendered("notebook")

@@ -17,7 +17,7 @@ from finetti.sketching import model
 from finetti.sketching.build import build_sketch
 from finetti.sketching.fingerprints import shards_of
 from finetti.sketching.groups import label_in
-from finetti.sketching.merge import check_mergeable, named
+from finetti.sketching.merge import check_saveable, named
 from finetti.sketching.store import VERSION, to_bytes
 from finetti.spec.commands import SketchSpec
 
@@ -49,7 +49,7 @@ class Sketch(model.Sketch, Result):
         """A record for each metric and arm."""
         return tuple(
             Holding(
-                metric=each.metric.name,
+                metric=each.name,
                 arm=arm,
                 n=round(cells.n),
                 segments=sum(
@@ -93,7 +93,7 @@ def sketch(data: Any, spec: SketchSpec) -> Sketch:
     if output is not None:
         check_output(output, "sketch", inputs)
     built = named(build_sketch(data, spec, joint=True, mergeable=True), name)
-    check_mergeable(each.metric for each in built.metrics if each.is_ratio)
+    check_saveable(built)
     built = replace(built, shards=shards_of(built, _file_names(data)))
     if output is not None:
         write_whole(output, to_bytes(built), "sketch", inputs)

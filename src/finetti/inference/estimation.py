@@ -46,7 +46,7 @@ def estimate_effects(
 def _blank(metric: MetricSketch, arm: str, control: str, place: Place, spec: VerdictSpec) -> Effect:
     """An effect that only says what it is of."""
     return Effect(
-        metric.metric.name,
+        metric.name,
         arm,
         control,
         by=segment_column(place),
@@ -55,7 +55,7 @@ def _blank(metric: MetricSketch, arm: str, control: str, place: Place, spec: Ver
         n_control=0,
         observed=None,
         observed_control=None,
-        lower_is_better=metric.metric.name in spec.lower_is_better,
+        lower_is_better=metric.name in spec.lower_is_better,
         place=place,
     )
 

@@ -78,14 +78,14 @@ def experiment_of(sketch: Sketch, asked: Spec) -> Experiment:
     """Find the control, and the metrics for which a fall is the win. A lone arm is the control."""
     arms, spec = sketch.arms, VerdictSpec.of(asked)
     # A later metric that is only held below a ceiling is one where a fall is the win.
-    held = {g.metric for g in spec.guardrails if g.upper} - {sketch.metrics[0].metric.name}
+    held = {g.metric for g in spec.guardrails if g.upper} - {sketch.metrics[0].name}
     held -= {g.metric for g in spec.guardrails if not g.upper}
     falling = _named_metrics(spec.lower_is_better, sketch) | held
-    falling |= {each.metric.name for each in sketch.metrics if each.metric.lower_is_better}
+    falling |= {each.name for each in sketch.metrics if each.metric.lower_is_better}
     for label in spec.prior if isinstance(spec.prior, ArmPriors) else ():
         find_arm(label, arms, "--prior")
     control = arms[0] if len(arms) == 1 else find_control(spec.control, arms)
-    past = Past.read(PastSpec.of(asked).past, [each.metric.name for each in sketch.metrics])
+    past = Past.read(PastSpec.of(asked).past, [each.name for each in sketch.metrics])
     return Experiment(sketch, control, spec.replace(lower_is_better=sorted(falling)), past)
 
 

@@ -104,7 +104,7 @@ def summarise(
     """
     (arm, place), cells = group, metric.compared_cells(*group)
     summary = ArmSummary(
-        metric.metric.name,
+        metric.name,
         arm,
         label_in(place, "segment"),
         0,

@@ -62,8 +62,8 @@ def _causes(column: str) -> str:
 def _hangs_on(experiment: Experiment, verdict: Verdict, column: Dimension) -> bool:
     """Whether the verdict would be another, were the column's segments strata."""
     arms, control, spec = experiment.treatments, experiment.control, experiment.spec
-    judged = {experiment.sketch.metrics[0].metric.name, *(g.metric for g in spec.guardrails)}
-    metrics = [each for each in experiment.sketch.metrics if each.metric.name in judged]
+    judged = {experiment.sketch.metrics[0].name, *(g.metric for g in spec.guardrails)}
+    metrics = [each for each in experiment.sketch.metrics if each.name in judged]
     effects = (estimate_effects(_within(m, column), arms, control, [()], spec) for m in metrics)
     other = judge([effect for each in effects for effect in each], spec)
     return (other.decision, other.arm) != (verdict.decision, verdict.arm)

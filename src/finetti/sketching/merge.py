@@ -45,7 +45,7 @@ def merge_sketches(sketches: Sequence[Sketch], names: Sequence[str]) -> Sketch:
         return sketches[0]
     check_distinct(sketches, names)
     for sketch, name in zip(sketches, names, strict=True):
-        check_mergeable(each.metric for each in sketch.metrics if each.is_ratio)
+        check_saveable(sketch)
         _check_alike(sketches[0], sketch, f"{names[0]} and {name}")
     experiments = sorted({name for sketch in sketches for name in sketch.experiments})
     parts = _with_shared_labels(_all_with_days(sketches), apart=len(experiments) > 1)
@@ -67,6 +67,11 @@ def merge_sketches(sketches: Sequence[Sketch], names: Sequence[str]) -> Sketch:
         mixed_units=_mixed_units(sketches) if len(experiments) > 1 else {},
         id_samples=merged_samples(sketches, names),
     )
+
+
+def check_saveable(sketch: Sketch) -> None:
+    """Refuse a sketch whose bins alone would not answer for all its metrics."""
+    check_mergeable(each.metric for each in sketch.metrics if each.is_ratio)
 
 
 def check_mergeable(clustered: Iterable[Metric]) -> None:

@@ -70,6 +70,10 @@ class MetricSketch:
     below: MetricSketch | None = None
 
     @property
+    def name(self) -> str:
+        return self.metric.name
+
+    @property
     def words(self) -> str:
         """What the metric is, as in "revenue per user, capped at 480"; empty if that is unknown."""
         words = self.metric.words

@@ -96,7 +96,7 @@ def take_loan(
     metric: MetricSketch, roles: Roles, spec: VerdictSpec, pooling: PoolSpec, *, is_first: bool
 ) -> Loan:
     """Borrow for one metric. Only the first must have groups to borrow from."""
-    name, (treatment, own, named), alone = metric.metric.name, roles, None
+    name, (treatment, own, named), alone = metric.name, roles, None
     strata = None
     if treatment is not None and own is not None:
         randomized = metric.regrouped(among(own, treatment))

@@ -100,7 +100,7 @@ def own_actions(
         if not (means := _means_by_arm(metric, effects)):
             raise nothing_to_value(effects)
         for arm, arm_mean in means.items():
-            arms.setdefault(arm, {})[metric.metric.name] = arm_mean
+            arms.setdefault(arm, {})[metric.name] = arm_mean
     choices = list(arms if actions is None else actions)
     if isinstance(actions, str) or not 0 < len(set(map(str, choices))) == len(choices):
         raise OptionError("actions= must be a list of actions, each with a name of its own.")

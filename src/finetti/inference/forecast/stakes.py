@@ -26,10 +26,10 @@ class Stakes:
         first = experiment.sketch.metrics[0]
         if kind_of(first).no_total and spec.given(*StakeSpec.options()):
             raise OptionError(
-                f"{first.metric.name} is a quantile, with no total to put a value on. "
+                f"{first.name} is a quantile, with no total to put a value on. "
                 "Name a mean or a ratio first, and keep the quantile as a --guardrail."
             )
-        falls = first.metric.name in experiment.spec.lower_is_better
+        falls = first.name in experiment.spec.lower_is_better
         return cls(
             units,
             -abs(spec.value) if falls else spec.value,

@@ -32,19 +32,17 @@ def joint_draws(
     """
     count = draw_count(spec.draws, sum(map(len, arm_means.values())))
     strata = (np.arange(count) + 0.5) / count
-    shared = {
-        m.metric.name: _shared(m.uncapped or m, count, spec) for m in experiment.sketch.metrics
-    }
+    shared = {m.name: _shared(m.uncapped or m, count, spec) for m in experiment.sketch.metrics}
     draws = {}
     for arm, own in arm_means.items():
-        metrics = [metric for metric in experiment.sketch.metrics if metric.metric.name in own]
+        metrics = [metric for metric in experiment.sketch.metrics if metric.name in own]
         scores = spec.rng_for("joint", arm).multivariate_normal(
             np.zeros(len(metrics)), _correlation(experiment, arm, metrics), count, method="eigh"
         )
         ranks = scores.argsort(axis=0).argsort(axis=0).T
         draws[arm] = {
             name: own[name].centred().tabulated.quantile(strata)[rank] + shared[name]
-            for name, rank in zip((m.metric.name for m in metrics), ranks, strict=True)
+            for name, rank in zip((m.name for m in metrics), ranks, strict=True)
         }
     return draws
 
@@ -75,7 +73,7 @@ def _shared(metric: MetricSketch, count: int, spec: VerdictSpec) -> Floats | flo
     is_shared = strata.places if strata else metric.covariates
     if kind_of(metric).no_total or not (arms and is_shared):
         return 0.0
-    noise: Floats = spec.rng_for("shared", metric.metric.name).standard_normal(count)
+    noise: Floats = spec.rng_for("shared", metric.name).standard_normal(count)
     return evidence_in(metric, arms, ()).level_error * (noise - float(noise.mean()))
 
 
@@ -94,7 +92,7 @@ def _correlation(experiment: Experiment, arm: str, metrics: Sequence[MetricSketc
     mean, comoment = arms[Group(arm)].moments()
     weights = np.zeros((len(tied), len(mean)))
     for row, metric in zip(weights, (metrics[i] for i in tied), strict=True):
-        first, *others = joint.columns[metric.metric.name]
+        first, *others = joint.columns[metric.name]
         row[first] = 1
         if metric.is_ratio and mean[below := others.pop(0)]:
             row[below] -= mean[first] / mean[below]

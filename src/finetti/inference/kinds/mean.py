@@ -76,7 +76,7 @@ class Mean(Kind):
         ]
 
     def rivals(self, arms: Sequence[str], place: Place, spec: VerdictSpec) -> list[Distribution]:
-        rng = spec.rng_for(self.sketched.metric.name, label_in(place, "segment"))
+        rng = spec.rng_for(self.sketched.name, label_in(place, "segment"))
         evidence = evidence_in(self.sketched, arms, place)
         return posteriors([evidence], spec, [rng.spawn(len(arms))])[0]
 

@@ -76,7 +76,7 @@ def _figures(rates: Rates, counts: Floats, spec: VerdictSpec) -> list[list[float
 
 def _effect(question: Question, counts: list[list[float]], figures: list[float]) -> Effect:
     (zeros, ones), (zeros_control, ones_control) = counts
-    name, (lower, below, above) = question.metric.metric.name, figures[6:]
+    name, (lower, below, above) = question.metric.name, figures[6:]
     falls = name in question.spec.lower_is_better
     n, n_control = round(zeros + ones), round(zeros_control + ones_control)
     labels = question.arm, question.control

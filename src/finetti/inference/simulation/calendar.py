@@ -115,7 +115,7 @@ def calendar_for(
     """The calendar of a metric, which also waits for the windows of its guardrails."""
     if pilot is None:
         return Calendar(goal.units_per_day)
-    metrics, timing = {m.metric.name: m for m in pilot.sketch.metrics}, pilot.sketch.timing
+    metrics, timing = {m.name: m for m in pilot.sketch.metrics}, pilot.sketch.timing
     metric, pace = metrics[name], pace_of(pilot, goal)
     waits = [metrics[rail.metric].metric.closes or 0 for rail in spec.guardrails]
     calendar = Calendar(

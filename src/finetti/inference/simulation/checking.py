@@ -87,7 +87,7 @@ def method_checks(pilot: Experiment, metric: MetricSketch, spec: CheckSpec) -> l
     baseline = kind_of(metric).baseline(list(units), pilot.spec)
     if isinstance(baseline, Note) or not baseline.has_shape:
         notes = (baseline if isinstance(baseline, Note) else _NO_SHAPE,)
-        return [MethodCheck(metric.metric.name, name, notes=notes) for name in MeanBaseline.methods]
+        return [MethodCheck(metric.name, name, notes=notes) for name in MeanBaseline.methods]
     total = sum(units.values())
     split = Split.of(pilot.spec if spec.split else pilot.spec.replace(split=None), pilot)
     if not spec.split and len(units) > 1 and pilot.control in units:

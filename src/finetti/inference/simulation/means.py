@@ -187,7 +187,7 @@ def rate_baseline(rate: float, *, lower_is_better: bool) -> Baseline:
 
 def mean_baseline(metric: MetricSketch, arms: Sequence[str], spec: VerdictSpec) -> Baseline | Note:
     """The units of ``arms`` together, or the reason that they cannot be simulated."""
-    name = metric.metric.name
+    name = metric.name
     cells = [found for arm in arms if (found := metric.cells(arm))]
     units, whole = _within_strata(metric, arms) or (cells, list(metric.by(()).values()))
     evidence = gather_evidence(metric, Cells.merge(units), whole=whole) if cells else None

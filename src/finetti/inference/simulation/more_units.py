@@ -133,7 +133,7 @@ class _Running:
         return np.hstack([each.sides(bound, simulated_prior(spec)) for each in drawn])
 
     def _metric(self, name: str) -> MetricSketch:
-        return next(each for each in self.experiment.sketch.metrics if each.metric.name == name)
+        return next(each for each in self.experiment.sketch.metrics if each.name == name)
 
     def _value(self, growth: float, p_allowed: float) -> float | None:
         """E[max] - max E of the utilities, as they will be reckoned after the new units.

@@ -127,7 +127,7 @@ def quantile_baseline(
     metric: MetricSketch, labels: Sequence[str], spec: VerdictSpec
 ) -> Baseline | Note:
     """The rows of these arms together, or the reason that they cannot be simulated."""
-    name, probability = metric.metric.name, metric.metric.probability or 0.0
+    name, probability = metric.name, metric.metric.probability or 0.0
     arms = compared_ranks(metric, labels, ()) if labels else None
     if not arms or min(a.low.min() for a in arms) == max(a.high.max() for a in arms):
         return NO_VARIATION

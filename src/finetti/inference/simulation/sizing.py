@@ -85,7 +85,7 @@ def sizes_for(pilot: Experiment | None, spec: PlanSpec, past: Past) -> list[Size
     demands = pilot.spec if pilot else VerdictSpec.of(spec)
     baselines: dict[str, Baseline | Note]
     if pilot:
-        kinds = {metric.metric.name: kind_of(metric) for metric in pilot.sketch.metrics}
+        kinds = {metric.name: kind_of(metric) for metric in pilot.sketch.metrics}
         baselines = {name: kind.baseline([pilot.control], demands) for name, kind in kinds.items()}
     else:
         falls = bool(spec.lower_is_better)

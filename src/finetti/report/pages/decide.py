@@ -74,7 +74,7 @@ def _lead(result: Decision, level: str) -> Lead:
 
 
 def _stakes(result: Decision) -> str:
-    settings, metric = result.settings, result.experiment.sketch.metrics[0].metric.name
+    settings, metric = result.settings, result.experiment.sketch.metrics[0].name
     if "population" not in settings:
         return "Gains are in the units of your own utility."
     value, periods = float(settings.get("value", 1)), float(settings.get("periods", 1))
@@ -95,7 +95,7 @@ def _evidence(result: Decision) -> str:
         return f"Stakes aside, no arm is shown to be fit to ship. {verdict.reason}"
     if verdict.arm == result.best:
         return f"Stakes aside, the evidence agrees: {verdict.reason}"
-    metric = result.experiment.sketch.metrics[0].metric.name
+    metric = result.experiment.sketch.metrics[0].name
     return f"{verdict.arm} does beat {control} on {metric}, but is worth less at these stakes."
 
 

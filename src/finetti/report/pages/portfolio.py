@@ -51,7 +51,7 @@ _METHOD = (
 def page(result: Portfolio) -> Document:
     """The verdicts and what they gained, each metric's ideas, then what could not be judged."""
     level, records = result.settings["level"], {each.metric: each for each in result.metrics}
-    first = records.get(result.sketch.metrics[0].metric.name)
+    first = records.get(result.sketch.metrics[0].name)
     details = [*_mostly_withheld(result), *(_worth(first, level) if first else ()), *_harm(result)]
     blocks: list[Block] = [Lead(_tally(result), details)]
     for place, (metric, effects) in enumerate(grouped(result.effects, lambda e: e.metric).items()):
