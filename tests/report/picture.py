@@ -25,5 +25,5 @@ if __name__ == "__main__":
         clip = {"x": 0, "y": top, "width": _WIDTH, "height": bottom - top, "scale": 1}
         request = {"clip": clip, "captureBeyondViewport": True}
         shot = window.execute_cdp_cmd("Page.captureScreenshot", request)["data"]
-    picture = Image.open(io.BytesIO(base64.b64decode(shot))).convert("RGB").quantize(256)
+    picture = Image.open(io.BytesIO(base64.b64decode(shot))).convert("RGB")
     picture.save(Path(__file__).parents[2] / "docs" / "readout.png", optimize=True)

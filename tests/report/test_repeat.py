@@ -5,7 +5,7 @@ import json
 import re
 import shutil
 import subprocess
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -109,7 +109,9 @@ def test_events_repeat(private, repeated, is_named):
         private / f"raw_{n}.parquet" for n in ("exposures", "orders", "users")
     )
     options = {"events": {"orders": orders, "users": users}, "metrics": "orders.amount"}
+    options |= {} if is_named else {"window": timedelta(hours=12), "lookback": "30d"}
     if is_named:
+        options |= {"daily": True, "where": ["user > 5", "user <> 9"]}
         options["events"]["orders"] = {"data": orders, "where": "status = 'paid'"}
         options["metrics"] = {"spend": {"value": "amount", "window": "2d"}, "b": "any(orders)"}
     result = finetti.compare(exposures, by="country", until=date(2026, 3, 9), **options, **EVENTS)

@@ -178,3 +178,15 @@ def test_a_portfolio_names_shipped_arms_that_do_harm():
     table = pl.DataFrame({"test": test, "arm": arm, "gain": gain, "other": other})
     result = finetti.portfolio(table, experiment="test", metrics=["gain", "other"])
     assert "loses on another metric in 1 experiment: y (other)." in flowed(result)
+
+
+def test_a_verdict_says_why_its_chance_is_not_the_tables_where_there_are_ties():
+    rng = np.random.default_rng(0)
+    arms = {name: rng.lognormal(4, 0.5, 3000).round() for name in ("control", "new")}
+    result = finetti.compare(arms, metrics="p50(x)")
+    (effect,) = result.effects
+    assert f"chance {effect.p_better - effect.p_equal / 2:.1%} without ties" in flowed(result)
+
+
+def test_borrowing_does_not_count_two_arms_as_all_its_units():
+    assert "20,000" not in cases.ten_controls().to_markdown()

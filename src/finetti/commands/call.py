@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import PurePath
 from typing import Any
 
@@ -86,7 +87,8 @@ class Call:
         saved = "data.sketch" if isinstance(data, Sketch) else "data.parquet"
         self.options["data"] = self._named(data, saved, folders)
         if isinstance(data, Mapping) and self.tables and not spec.given("arm"):
-            self.lacks.append("the arms' values, which were given in Python")
+            self.lacks.append("the values given in Python")
+            del self.options["data"], self.tables[:]
         tables = {}
         for name, source in events.items():
             # Beside a database, a name with no file is one of its tables.
@@ -132,7 +134,9 @@ def _public(name: str, value: Any, spec: Spec) -> Any:
         return recorded_metrics(getattr(spec, name))
     if spec.options()[name].record == "parsed" and not isinstance(value, str | int | float):
         value = getattr(spec, name)  # Such as a timedelta, which only Python would read back.
-    return public_name(value) if name == "output" else as_json(value)
+    if name == "output":
+        return public_name(value)
+    return spec.recorded()[name] if isinstance(value, timedelta) else as_json(value)
 
 
 def _paths(source: Any) -> list[Any]:

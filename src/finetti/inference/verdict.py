@@ -91,17 +91,18 @@ def _case(standing: Standing) -> str:
     against = f"{standing.effect.control} on {standing.effect.metric}"
     least = goal.hurdle.lift
     wins = f"{against} by more than {abs(100 * least):.10g}%" if least else against
+    sure = _certainty(goal, standing.effect)
     if broken := _broken(standing):
         also = f", and also {_bounds(broken[1:])}" if broken[1:] else ""
         return f"{arm} breaks the guardrail {broken[0].hurdle.bound} {_certainty(broken[0])}{also}"
     if goal.status == "broken":
         verb = "does not beat" if least and not goal.is_uncapped else "is worse than"
-        return f"{arm} {verb} {against if goal.is_uncapped else wins} {_certainty(goal)}"
+        return f"{arm} {verb} {against if goal.is_uncapped else wins} {sure}"
     if goal.p_kept is None:
         return f"Lift over {against} is undefined, so it cannot be held to --min-lift"
     if goal.status == "open":
-        return f"The data do not show whether {arm} beats {wins} {_certainty(goal)}"
-    beats = f"{arm} beats {wins} {_certainty(goal)}"
+        return f"The data do not show whether {arm} beats {wins} {sure}"
+    beats = f"{arm} beats {wins} {sure}"
     for rail in standing.guardrails:
         if rail.status == "open":
             doubt = "has no lift to test" if rail.p_kept is None else "is not shown to be kept"
@@ -136,10 +137,12 @@ def losses_of(effects: Sequence[Effect], arm: str | None) -> dict[str, str]:
     return losses
 
 
-def _certainty(finding: Finding) -> str:
+def _certainty(finding: Finding, effect: Effect | None = None) -> str:
+    """The chance found and the chance needed. An ``effect``'s own chance counts half of a tie."""
+    is_tied = effect and (effect.p_equal or 0.0) >= 0.001 and not finding.hurdle.bound.bound
     chance = finding.p_broken if finding.status == "broken" else finding.p_kept
     uncapped = "once the cap is taken off " if finding.is_uncapped else ""
-    found = chance_beside(chance or 0.0, 1 - finding.tail)
+    found = chance_beside(chance or 0.0, 1 - finding.tail) + " without ties" * bool(is_tied)
     return f"{uncapped}(chance {found}; a verdict needs {threshold_text(1 - finding.tail)})"
 
 

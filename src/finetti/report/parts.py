@@ -128,7 +128,7 @@ def checks(result: Result) -> list[Block]:
     notes = Notes([note for note in getattr(result, "notes", ()) if note.code != "rows_left_out"])
     if rows is None:
         return [notes]
-    account = row_account(rows, result.sketched)
+    account = row_account(rows, all_units(result))
     if ratio is None:
         return [Facts({"Rows": account}), notes]
     if ratio.p_value is None or ratio.p_value < _UNUSUAL or not ratio.passed or ratio.phases:
@@ -171,8 +171,15 @@ def _phases(check: SampleRatio) -> list[Grid]:
     return [Grid(["Phase from", "Units", *check.phases[0].units], rows)]
 
 
-def row_account(rows: RowCount, sketch: Sketch | None = None) -> str:
-    """The rows that were read, used and left out, and the units if they are not as many.
+def all_units(result: Result) -> tuple[int, str] | None:
+    """How many things were randomized, and what they are. Borrowing sketches only two arms."""
+    if (sketch := result.sketched) is None or "pool" in getattr(result, "settings", ()):
+        return None
+    return sum(sketch.units.values()), "cluster" if sketch.settings.get("cluster") else "unit"
+
+
+def row_account(rows: RowCount, units: tuple[int, str] | None = None) -> str:
+    """The rows that were read, used and left out, and `all_units` if they are not as many.
 
     >>> row_account(RowCount(1200, 1190, {"no arm": 10}))
     '1,200 read, 1,190 used. Left out: 10 (no arm).'
@@ -180,7 +187,6 @@ def row_account(rows: RowCount, sketch: Sketch | None = None) -> str:
     left_out = ", ".join(f"{numbers.count(n)} ({why})" for why, n in rows.left_out.items() if n)
     used = "all" if rows.used == rows.read else numbers.count(rows.used)
     account = f"{numbers.count(rows.read)} read, {used} used"
-    if sketch and (units := sum(sketch.units.values())) != rows.used:
-        noun = "cluster" if sketch.settings.get("cluster") else "unit"
-        account += f", for {numbers.many(units, noun)}"
+    if units and units[0] != rows.used:
+        account += f", for {numbers.many(*units)}"
     return f"{account}. Left out: {left_out}." if left_out else f"{account}."

@@ -9,6 +9,7 @@ from pathlib import PurePath
 from finetti.commands.result import Result
 from finetti.report import numbers
 from finetti.report.document import Block, Document, Lead, Notes
+from finetti.report.parts import all_units
 from finetti.report.repeat import repeat_blocks
 from finetti.words import joined
 
@@ -50,8 +51,8 @@ def _about(result: Result) -> dict[str, str]:
     about |= {"Until": days[-1]} if sketch.exposed and days else {}
     for name in ("until", "where"):
         about |= {name.capitalize(): sketch.settings[name]} if name in sketch.settings else {}
-    noun = "Clusters" if sketch.settings.get("cluster") else "Units"
-    about[noun] = numbers.count(sum(sketch.units.values()))
+    if units := all_units(result):
+        about[f"{units[1].capitalize()}s"] = numbers.count(units[0])
     return about
 
 
