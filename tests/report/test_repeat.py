@@ -89,6 +89,7 @@ def figures(result):
         ("compare", {"sequential": True, "strata": "country", "prior": "dp:2:0,50"}),
         ("compare", {"prior": {"old": "dp:2:0,50", "new": "none"}, "details": True}),
         ("compare", {"metrics": {"a b": {"value": "revenue", "cap": 90, "lower_is_better": True}}}),
+        ("compare", {"cap": "-5..p95", "adjust": ["country", "number(revenue_before)"]}),
         ("describe", {"control": None, "by": ["country"], "missing": "zero"}),
         ("predict", {"population": np.int64(5000), "periods": 1.5}),
         ("decide", {"population": 1e4, "value": -2, "cost": {"new": 0.1}, "fixed_cost": 30}),
@@ -109,7 +110,9 @@ def test_events_repeat(private, repeated, is_named):
         private / f"raw_{n}.parquet" for n in ("exposures", "orders", "users")
     )
     options = {"events": {"orders": orders, "users": users}, "metrics": "orders.amount"}
-    options |= {} if is_named else {"window": timedelta(hours=12), "lookback": "30d"}
+    options |= (
+        {} if is_named else {"window": (timedelta(0), timedelta(hours=12)), "lookback": "30d"}
+    )
     if is_named:
         options |= {"daily": True, "where": ["user > 5", "user <> 9"]}
         options["events"]["orders"] = {"data": orders, "where": "status = 'paid'"}

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import timedelta
 from pathlib import PurePath
 from typing import Any
 
@@ -136,7 +135,8 @@ def _public(name: str, value: Any, spec: Spec) -> Any:
         value = getattr(spec, name)  # Such as a timedelta, which only Python would read back.
     if name == "output":
         return public_name(value)
-    return spec.recorded()[name] if isinstance(value, timedelta) else as_json(value)
+    # Python may give these in forms that no text has, such as a pair of timedeltas.
+    return as_json(getattr(spec, name) if spec.options()[name].record == "parsed" else value)
 
 
 def _paths(source: Any) -> list[Any]:
