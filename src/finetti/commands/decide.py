@@ -145,6 +145,7 @@ def decide(data: Any, spec: DecideSpec) -> Decision:
 def _chosen(
     actions: Sequence[Action], verdict: Verdict
 ) -> tuple[str | None, Verdict, tuple[Action, ...]]:
+    """The best action, the verdict and the actions. None is best if the verdict is withheld."""
     if verdict.decision == "withheld":
         return None, verdict, tuple(replace(a, notes=(_FACE_VALUE, *a.notes)) for a in actions)
     best = best_of(actions)

@@ -91,7 +91,14 @@ def plan(data: Any, spec: PlanSpec) -> Plan:
     settings |= StakeSpec.of(spec).recorded() | {"seed": spec.seed}
     rows, notes = (pilot.sketch.rows, pilot.sketch.notes) if pilot else (None, ())
     result = Plan(
-        (), None, (), {}, rows, (*notes, *_on_units(settings, pilot, spec)), settings, pilot
+        sizes=(),
+        verdict=None,
+        extensions=(),
+        units_to_settle={},
+        rows=rows,
+        notes=(*notes, *_on_units(settings, pilot, spec)),
+        settings=settings,
+        experiment=pilot,
     )
     if pilot and not spec.goals:
         return _running(result, pilot, spec)

@@ -19,7 +19,7 @@ from finetti.words import listed
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
-# A metric's effects with and without its cap, each after what their labels end in.
+# A metric's effects with and without its cap, each with a suffix for its rows' labels.
 _Versions = Sequence[tuple[str, Sequence[Effect]]]
 
 _NOTES_OF_A_KIND = 3

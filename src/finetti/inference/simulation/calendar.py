@@ -26,8 +26,7 @@ _GROWING = Note(
 _STILL_GROWING = Note(
     "still_growing",
     "This metric has no window, so it changes as units are watched for longer, which the plan "
-    "cannot allow for here. For a firm plan, "
-    "give the metric a --window.",
+    "cannot allow for here. For a firm plan, give the metric a --window.",
 )
 
 

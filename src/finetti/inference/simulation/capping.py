@@ -56,12 +56,12 @@ class Capping:
         second = first**2 + self.variances * (self.means < cap)
         if cap > 0:
             spread = (self.means > 1e-9 * cap) & (self.variances > 1e-12 * self.means**2)
-            means, normal = self.means[spread], STANDARD_NORMAL
+            means, cdf = self.means[spread], STANDARD_NORMAL.cdf
             sigma = np.sqrt(np.log1p(self.variances[spread] / means**2))
             score = np.log(cap / means) / sigma + sigma / 2
-            over, squares = normal.cdf(-score), means**2 + self.variances[spread]
-            first[spread] = means * normal.cdf(score - sigma) + cap * over
-            second[spread] = squares * normal.cdf(score - 2 * sigma) + cap**2 * over
+            over, squares = cdf(-score), means**2 + self.variances[spread]
+            first[spread] = means * cdf(score - sigma) + cap * over
+            second[spread] = squares * cdf(score - 2 * sigma) + cap**2 * over
         second, first = np.where(first < floor, floor * floor, second), np.maximum(first, floor)
         mean, square = np.average([first, second], axis=1, weights=self.counts).tolist()
         return mean, math.sqrt(max(square - mean**2, 0.0))

@@ -198,8 +198,8 @@ def clustered_quantile_posterior(
         masses[..., :-2], masses[..., -2:] = own.masses[step[at], None], end_masses
         return np.asarray((1 - np.tanh(log_odds_positive(-values, masses) / 2)) / 2)
 
-    progress = np.append(0, ranks.count.cumsum())[step] + most + least
-    lower, upper = _rising_curve(chance, progress).reshape(2, -1)
+    advance = np.append(0, ranks.count.cumsum())[step] + most + least
+    lower, upper = _rising_curve(chance, advance).reshape(2, -1)
     return _between(points, lower, np.maximum(lower, upper), ranks.observed(probability))
 
 
@@ -237,12 +237,12 @@ def _between(points: Floats, lower: Floats, upper: Floats, centre: float) -> Qua
     )
 
 
-def _rising_curve(chance: Callable[[Ints], Floats], progress: Floats) -> Floats:
+def _rising_curve(chance: Callable[[Ints], Floats], advance: Floats) -> Floats:
     """``chance`` at every index: computed by bisection until steps are small, then interpolated.
 
-    It depends on an index only through ``progress``, which never falls.
+    It depends on an index only through ``advance``, which never falls.
     """
-    places, first = np.unique(progress, return_index=True)
+    places, first = np.unique(advance, return_index=True)
     angles = np.full(len(places), np.nan)
     wanted = np.unique(np.linspace(0, len(places) - 1, 17).astype(np.int64))
     while wanted.size:
@@ -250,4 +250,4 @@ def _rising_curve(chance: Callable[[Ints], Floats], progress: Floats) -> Floats:
         known = np.flatnonzero(~np.isnan(angles))
         steep = (np.diff(angles[known]) > _CLUSTER_STEP) & (np.diff(known) > 1)
         wanted = (known[:-1] + known[1:])[steep] // 2
-    return np.asarray(np.sin(np.interp(progress, places[known], angles[known])) ** 2)
+    return np.asarray(np.sin(np.interp(advance, places[known], angles[known])) ** 2)

@@ -34,7 +34,7 @@ class Rates:
 
     @cached_property
     def means(self) -> Floats:
-        """(2, R)"""
+        """(2, R): the mean of each arm and of its control."""
         means: Floats = (self.ones / (self.ones + self.zeros)).mean(axis=2)
         return means
 
