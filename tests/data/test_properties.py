@@ -126,6 +126,8 @@ def reason_to_refuse(rows, options):
     arms = {arm for arm, *_ in rows} - {None}
     if "adjust" in options and options["metrics"] == "x/y":
         return "A covariate must be measured before"
+    if "adjust" in options and options["metrics"] == "p50(x)":
+        return "--adjust has no effect"
     reads_y = "adjust" in options or options["metrics"] == "x/y"
     if any(max(abs(x), y * reads_y) > 1e60 for arm, _, x, y in rows if arm):
         return "infinite or past"

@@ -51,6 +51,7 @@ def messy_rows(draw):
     roster_rows=st.sampled_from([0, totals.ROSTER_ROWS]),
 )
 def test_sketch_matches_loops_over_rows(rows, metric, unit, cluster, by, cap, missing, roster_rows):
+    cap = None if metric == "any(x)" else cap
     design = {"unit": unit, "cluster": cluster, "cap": cap, "missing": missing}
     expected, used = randomized_units(rows, metric, **design)
     options = {"arm": "arm", "metrics": metric, "by": by, **design, "unit": unit or "none"}
