@@ -1,7 +1,7 @@
 """What a command asks of its input, and the clean lazy rows that it gets."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -138,6 +138,10 @@ class Table:
     def local(self) -> bool:
         """Whether Polars runs the frame, in this process."""
         return bool(self.frame.implementation.is_polars())
+
+    def holding(self, rows: pl.DataFrame) -> "Table":
+        """The table with these ``rows``, which were made from its own, in their place."""
+        return replace(self, frame=nw.from_native(rows.lazy()), size=rows.height)
 
     def locate(self, column: str, where: nw.Expr) -> str:
         """Words for the first cell of ``column`` where the condition on that column holds.

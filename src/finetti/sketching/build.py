@@ -19,12 +19,13 @@ from finetti.sketching.model import Sketch
 from finetti.sketching.options import check_for_days, check_for_rows
 from finetti.sketching.overlap import with_id_sample
 from finetti.sketching.phases import with_phases
+from finetti.sketching.prepare.clean import surveyed_rows
 from finetti.sketching.prepare.clock import Clock, with_times
 from finetti.sketching.prepare.ids import on_one_id
 from finetti.sketching.prepare.job import Job
-from finetti.sketching.prepare.plain import NeedsSurveyError
+from finetti.sketching.prepare.plain import NeedsSurveyError, plain_units
 from finetti.sketching.prepare.restrict import restricted
-from finetti.sketching.prepare.units import plain_units, surveyed_rows, units_of
+from finetti.sketching.prepare.units import units_of
 from finetti.sketching.recipe import SUMMARY_FORM, Keeping, Recipe
 from finetti.sketching.reuse import given_sketch, reused
 from finetti.sketching.sharpening import sharpened

@@ -23,10 +23,11 @@ from finetti.sketching.ledger import Ledger
 from finetti.sketching.model import Age, Sketch
 from finetti.sketching.prepare import totals
 from finetti.sketching.prepare.calendar import AGES, Calendar
+from finetti.sketching.prepare.clean import SurveyedRows
 from finetti.sketching.prepare.events import CleanRows
 from finetti.sketching.prepare.job import Job, sums_of
 from finetti.sketching.prepare.measures import Layout, Part
-from finetti.sketching.prepare.units import SurveyedRows, UnitTable, units_of
+from finetti.sketching.prepare.units import UnitTable, units_of
 from finetti.spec.events import DAY, Window
 from finetti.spec.expression import MAIN, Column
 from finetti.spec.metric import Metric

@@ -152,12 +152,12 @@ class Diary:
             return None
         units, kept = final.units, slice(final.units.height)
         if self.day == len(self.calendar.sizes) - 1:
-            return _Replayed(_holding(rows, units), ["unit"], diary=self, kept=kept)
+            return _Replayed(rows.holding(units), ["unit"], diary=self, kept=kept)
         is_exposed = final.days <= self.day
         held, exposed = units.filter(is_exposed), np.flatnonzero(is_exposed)
         if book := self.books.get(MAIN):
             held = held.with_columns(book.columns(book.up_to(self.day, units.height), exposed))
-        return _Replayed(_holding(rows, held), ["unit"], diary=self, kept=exposed)
+        return _Replayed(rows.holding(held), ["unit"], diary=self, kept=exposed)
 
     def _filed(self, rows: Table, totals: Mapping[str, Total]) -> Totals:
         book = self.book(MAIN, totals)
@@ -216,8 +216,4 @@ class _Replayed(Totals):
             book.between(diary.ages, units) if diary.ages else book.up_to(diary.day or 0, units)
         )
         frame = self.table.frame.to_native().with_columns(book.columns(tallies, self.kept))
-        return replace(self, table=replace(self.table, frame=nw.from_native(frame))), {}, []
-
-
-def _holding(source: Table, units: pl.DataFrame) -> Table:
-    return replace(source, frame=nw.from_native(units.lazy()), size=units.height)
+        return self.with_frame(nw.from_native(frame)), {}, []

@@ -100,7 +100,7 @@ def with_events(job: Job, units: Totals, events: CleanRows) -> Totals:
     flags = {n: as_number(nw.col(n) > 0) for m, n in events.measures.items() if m.how == "any"}
     rows = ROWS + nw.col("event_rows").cast(nw.Int64) if is_counted else ROWS
     frame = joined.table.frame.with_columns(rows=rows, **flags).drop("event_rows", strict=False)
-    return replace(joined, table=replace(joined.table, frame=frame))
+    return joined.with_frame(frame)
 
 
 def _may_be_left_out(job: Job, units: Totals) -> bool:

@@ -64,7 +64,7 @@ class Job:
             rows = fetch(frame.sort(*order) if order else frame)
         else:
             rows = fetch_streamed(frame)
-        return replace(source, frame=nw.from_native(rows.lazy()), size=rows.height)
+        return source.holding(rows)
 
 
 def sums_of(frame: Frame, **columns: nw.Expr) -> dict[str, int]:

@@ -3,22 +3,50 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
+
+import narwhals.stable.v2 as nw
 
 from finetti import limits
 from finetti.data.labels import arm_text
-from finetti.sketching.groups import collapse
+from finetti.data.table import Table
+from finetti.sketching.groups import EXPERIMENT, collapse
 from finetti.sketching.ledger import NO_ARM, NO_VALUE
 from finetti.sketching.prepare.caps import Caps
+from finetti.sketching.prepare.categories import categorical
 from finetti.sketching.prepare.job import Job
+from finetti.sketching.prepare.measures import Layout, non_zero
 from finetti.sketching.prepare.survey import settle_missing
 from finetti.sketching.prepare.units import UnitTable
 from finetti.sketching.scan.scanner import Scan
+from finetti.spec.expression import MAIN, Column
 from finetti.spec.metric import Metric
 from finetti.words import folded
 
 
 class NeedsSurveyError(Exception):
     """Rows that were scanned as they stand have turned out to need a survey first."""
+
+
+def plain_units(job: Job, table: Table) -> UnitTable | None:
+    """The rows as they stand, if the scan alone may be able to account for them."""
+    if _needs_survey(job, table):
+        return None
+    layout = Layout.of(job.recipe, {})
+    columns = {m: m.value.name for m in layout.measures if isinstance(m.value, Column)}
+    if layout.parts or len(columns) < len(layout.measures):
+        return None
+    flagged = {layout.measures[m]: c for m, c in columns.items() if m.how == "any"}
+    own = {name: name if name in flagged else columns[m] for m, name in layout.measures.items()}
+    layout = replace(
+        layout,
+        measures={measure: own[name] for measure, name in layout.measures.items()},
+        metrics={metric: tuple(map(own.__getitem__, n)) for metric, n in layout.metrics.items()},
+        covariates={own[name]: text for name, text in layout.covariates.items()},
+    )
+    flags = {name: non_zero(nw.col(column).cast(nw.Float64)) for name, column in flagged.items()}
+    units = UnitTable(table, layout, job.spec.arm, job.recipe.dimensions, job.spec.count)
+    return units.with_columns(flags, layout)
 
 
 def check_plain_scan(job: Job, units: UnitTable, found: Scan, caps: Mapping[Metric, Caps]) -> None:
@@ -39,6 +67,19 @@ def account_for_plain_rows(job: Job, units: UnitTable, found: Scan) -> None:
     job.ledger.leave_out(NO_ARM, found.no_arm)
     job.ledger.leave_out(NO_VALUE, min(found.dropped))
     job.ledger.check_rows_remain(units.table.name)
+
+
+def _needs_survey(job: Job, table: Table) -> bool:
+    """Whether the options alone rule the short road out."""
+    spec, metrics = job.spec, job.recipe.metrics
+    is_timed = MAIN in job.recipe.times
+    if spec.unit or spec.cluster or is_timed or (spec.adjust and job.recipe.keeping.mergeable):
+        return True
+    coded = ("share",) if table.local and not spec.strata else ("share", "quantile")
+    if any(m.formula.kind in coded or m.missing != spec.missing for m in metrics):
+        return True
+    has_caps_apart = EXPERIMENT in job.recipe.dimensions and any(m.cap for m in metrics)
+    return has_caps_apart or bool(categorical(job, table.frame))
 
 
 def _is_regular(job: Job, units: UnitTable, found: Scan) -> bool:

@@ -104,6 +104,10 @@ class Totals:
         kept = replace(held, frame=held.frame.drop(*events.overall))
         return Totals(kept, self.keys), sums, []
 
+    def with_frame(self, frame: Frame) -> Totals:
+        """The same units in the same order, with other columns."""
+        return replace(self, table=replace(self.table, frame=frame))
+
     def strangers(self, events: Table) -> list[str]:
         """The ids of some events that meet no unit."""
         lost = events.frame.select("unit").join(self.table.frame.select("unit"), "unit", "anti")

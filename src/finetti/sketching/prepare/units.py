@@ -1,4 +1,4 @@
-"""Rows to units, by one road: survey, clean, total, join, screen. A plain table skips them all."""
+"""Clean rows to units: totalled, joined to their events, and screened."""
 
 from __future__ import annotations
 
@@ -8,21 +8,14 @@ from dataclasses import dataclass, field, replace
 import narwhals.stable.v2 as nw
 
 from finetti.data.table import Table
-from finetti.sketching.groups import (
-    EXPERIMENT,
-    NULL_SEGMENT,
-    SEVERAL_SEGMENTS,
-    Dimension,
-    Group,
-)
-from finetti.sketching.ledger import NO_VALUE
-from finetti.sketching.prepare.categories import categorical
-from finetti.sketching.prepare.clock import TIME, Clock, exposure_day, untimely
+from finetti.sketching.groups import EXPERIMENT, NULL_SEGMENT, Dimension, Group
+from finetti.sketching.prepare.clean import FOUND, SurveyedRows
+from finetti.sketching.prepare.clock import Clock
 from finetti.sketching.prepare.coding import Coding
-from finetti.sketching.prepare.events import ROWS, CleanRows, note_times, with_events
+from finetti.sketching.prepare.events import ROWS, CleanRows, with_events
 from finetti.sketching.prepare.growth import timing_of
 from finetti.sketching.prepare.job import Job, rows_in, sums_of
-from finetti.sketching.prepare.measures import Layout, Measure, Part, non_zero
+from finetti.sketching.prepare.measures import Layout, Part
 from finetti.sketching.prepare.periods import with_periods
 from finetti.sketching.prepare.screen import (
     check_strata,
@@ -30,18 +23,15 @@ from finetti.sketching.prepare.screen import (
     count_open_windows,
     in_one_place,
 )
-from finetti.sketching.prepare.survey import Survey, doubted_unit, survey
+from finetti.sketching.prepare.survey import Survey
 from finetti.sketching.prepare.totals import Total, Totals
-from finetti.sketching.prepare.translate import Translator, as_number, is_absent
+from finetti.sketching.prepare.translate import Translator, as_number
 from finetti.sketching.scan.query import Frame
 from finetti.sketching.scan.ranks import Coded
 from finetti.sketching.scan.tally import rows_changed
 from finetti.sketching.timing import Timing
 from finetti.spec.expression import MAIN, Column, walk
 from finetti.spec.metric import Metric
-
-# How many of its labels another engine found for a row. The total must be the survey's.
-FOUND = "labels_found"
 
 
 @dataclass(frozen=True)
@@ -95,71 +85,14 @@ class UnitTable:
                 frame = frame.with_columns(nw.col(name).fill_null(places[texts[None]]))
             labels[name] = tuple(places)
         arm, *others = labels
-        table, dimensions = (
-            replace(self.table, frame=frame),
-            zip(self.dimensions, others, strict=True),
-        )
-        return replace(self, table=table, arm=arm, dimensions=dict(dimensions), labels=labels)
+        dimensions = dict(zip(self.dimensions, others, strict=True))
+        table = replace(self.table, frame=frame)
+        return replace(self, table=table, arm=arm, dimensions=dimensions, labels=labels)
 
     def with_columns(self, columns: Mapping[str, nw.Expr], layout: Layout) -> UnitTable:
         """The same units with more columns, and the layout that says what they are."""
         frame = self.table.frame.with_columns(**columns) if columns else self.table.frame
         return replace(self, table=replace(self.table, frame=frame), layout=layout)
-
-
-def plain_units(job: Job, table: Table) -> UnitTable | None:
-    """The rows as they stand, if the scan alone may be able to account for them."""
-    spec, metrics = job.spec, job.recipe.metrics
-    is_timed = MAIN in job.recipe.times
-    if spec.unit or spec.cluster or is_timed or (spec.adjust and job.recipe.keeping.mergeable):
-        return None
-    coded = ("share",) if table.local and not spec.strata else ("share", "quantile")
-    if any(m.formula.kind in coded or m.missing != spec.missing for m in metrics):
-        return None
-    has_caps_apart = EXPERIMENT in job.recipe.dimensions and any(m.cap for m in metrics)
-    if has_caps_apart or categorical(job, table.frame):
-        return None
-    layout = Layout.of(job.recipe, {})
-    columns = {m: m.value.name for m in layout.measures if isinstance(m.value, Column)}
-    if layout.parts or len(columns) < len(layout.measures):
-        return None
-    flagged = {layout.measures[m]: c for m, c in columns.items() if m.how == "any"}
-    own = {name: name if name in flagged else columns[m] for m, name in layout.measures.items()}
-    layout = replace(
-        layout,
-        measures={measure: own[name] for measure, name in layout.measures.items()},
-        metrics={metric: tuple(map(own.__getitem__, n)) for metric, n in layout.metrics.items()},
-        covariates={own[name]: text for name, text in layout.covariates.items()},
-    )
-    flags = {name: non_zero(nw.col(column).cast(nw.Float64)) for name, column in flagged.items()}
-    units = UnitTable(table, layout, spec.arm, job.recipe.dimensions, spec.count)
-    return units.with_columns(flags, layout)
-
-
-@dataclass(frozen=True)
-class SurveyedRows:
-    """Each table's clean rows, the names of what they hold, and the ``main`` table's survey."""
-
-    rows: Mapping[str, CleanRows]
-    layout: Layout
-    labels: Mapping[Dimension, Coded]
-    main: Survey
-
-
-def surveyed_rows(job: Job, tables: Mapping[str, Table], clock: Clock) -> SurveyedRows:
-    """The rows of every table that can be used, with the others accounted for."""
-    note_times(job)
-    found = {n: survey(job, n, t, _unusable(job, n, t, clock)) for n, t in tables.items()}
-    categories = {c: coding.labels for s in found.values() for c, coding in s.categories.items()}
-    layout, main = Layout.of(job.recipe, categories), found[MAIN]
-    labels = {
-        dimension: Coded(
-            f"label{at}", tuple(dict.fromkeys([*c.labels, NULL_SEGMENT, SEVERAL_SEGMENTS]))
-        )
-        for at, (dimension, c) in enumerate(main.labels.items())
-    }
-    rows = {name: _clean(job, name, each, layout, labels, clock) for name, each in found.items()}
-    return SurveyedRows(rows, layout, labels, main)
 
 
 def units_of(job: Job, surveyed: SurveyedRows) -> UnitTable:
@@ -197,63 +130,13 @@ def units_of(job: Job, surveyed: SurveyedRows) -> UnitTable:
     return replace(units, timing=timing, ranked=ranked)
 
 
-def _confirm(job: Job, table: Table, first: Survey) -> None:
+def _confirm(job: Job, table: Table, surveyed: Survey) -> None:
     """Hold the rows that another engine finds, and the labels that it looks up, to the survey's."""
-    labelled = (first.table.size or 0) + sum(coding.rows for coding in first.labels.values())
     if table.local or job.is_replay:
         return
+    labelled = (surveyed.table.size or 0) + sum(coding.rows for coding in surveyed.labels.values())
     if sums_of(table.frame, found=nw.col(FOUND))["found"] != labelled:
         raise rows_changed()
-
-
-def _unusable(job: Job, name: str, table: Table, clock: Clock) -> dict[str, nw.Expr]:
-    frame, unit = table.frame, doubted_unit(job, name, table)
-    ids = {"no unit id": unit, "no cluster id": name == MAIN and job.recipe.cluster}
-    absent = {reason: is_absent(frame, column) for reason, column in ids.items() if column}
-    return absent | untimely(job, frame, clock)
-
-
-def _clean(
-    job: Job,
-    name: str,
-    found: Survey,
-    layout: Layout,
-    labels: Mapping[Dimension, Coded],
-    clock: Clock,
-) -> CleanRows:
-    """The surveyed rows under working names. ``rows`` is 0 for one that is in no metric."""
-    frame, spec, measures = found.table.frame, job.spec, layout.of_table(name)
-    kept = {"unit": spec.unit, "time": TIME if TIME in frame.collect_schema() else None}
-    columns = {working: found.values(measure) for measure, working in measures.items()}
-    if name != MAIN:
-        columns = {working: value.cast(nw.Float64) for working, value in columns.items()}
-    if name == MAIN:
-        kept |= {"cluster": job.recipe.cluster, "count": spec.count}
-        columns["arm"] = found.arms.numbered(frame)
-        columns |= {"day": exposure_day(job, frame)} if clock.dated else {}
-        for dimension, (column, names) in labels.items():
-            frame = found.labels[dimension].with_numbers(frame, f"finetti_{column}")
-            code = nw.col(f"finetti_{column}")
-            is_key = dimension == EXPERIMENT
-            columns[column] = code.fill_null(names.index(NULL_SEGMENT)) if is_key else code
-        if not found.table.local:
-            codes = [
-                columns["arm"],
-                *(nw.col(f"finetti_{column}") for column, _ in labels.values()),
-            ]
-            columns[FOUND] = nw.sum_horizontal((~code.is_null()).cast(nw.Int32) for code in codes)
-    columns |= {working: nw.col(column) for working, column in kept.items() if column}
-    frame, rows = frame.select(**columns, rows=nw.lit(1, nw.Int64)), found.table.size or 0
-    numbers = {m: working for m, working in measures.items() if m.how != "covariate"}
-    may_lack = all(m.missing == "drop" and any(map(found.missing.get, m.needs)) for m in numbers)
-    # Such rows stay in the frame, since their units were randomized all the same.
-    if numbers and may_lack and not (name == MAIN and job.recipe.events):
-        filled = (~nw.col(working).is_null() for working in numbers.values())
-        valued = nw.any_horizontal(filled, ignore_nulls=True)
-        frame = frame.with_columns(rows=valued.cast(nw.Int32).cast(nw.Int64))
-        job.ledger.leave_out(NO_VALUE, empty := rows_in(frame.filter(ROWS == 0)))
-        rows -= empty
-    return CleanRows(name, replace(found.table, frame=frame), rows, measures, clock)
 
 
 def _totalled(
@@ -262,17 +145,17 @@ def _totalled(
     keys: Sequence[str],
     labels: Mapping[Dimension, Coded],
     layout: Layout,
-    first: Survey,
+    surveyed: Survey,
 ) -> tuple[Table, Layout]:
     """One row for each unit that has one arm, and the layout less any needless ranking of rows."""
     changing = [coded.column for coded in labels.values() if coded.column not in keys]
     units = _own_totals(job, rows[MAIN], keys, [*changing, *layout.levels])
-    _confirm(job, units.table, first)
+    _confirm(job, units.table, surveyed)
     repeats = rows[MAIN].rows - rows_in(units.table.frame.filter(ROWS > 0))
     if job.recipe.events:
         job.ledger.leave_out("repeated exposure", repeats)
         once = units.table.frame.with_columns(rows=nw.lit(1, nw.Int64))
-        units = replace(units, table=replace(units.table, frame=once))
+        units = units.with_frame(once)
     for name in job.recipe.events:
         units = with_events(job, units, rows[name])
     if not repeats:
@@ -315,7 +198,7 @@ def _own_totals(job: Job, main: CleanRows, keys: Sequence[str], labels: Sequence
         totals |= {f"least_{name}": Total(name, "min"), f"most_{name}": Total(name, "max")}
     rows = replace(main.table, frame=main.table.frame.with_columns(ROWS, **before))
     units = Totals.of(job, rows, keys, totals)
-    return replace(units, table=replace(units.table, frame=units.table.frame.with_columns(**after)))
+    return units.with_frame(units.table.frame.with_columns(**after))
 
 
 def _mean(name: str) -> nw.Expr:
@@ -335,15 +218,13 @@ def _ranked_rows(
     job: Job, units: UnitTable, metric: Metric, source: CleanRows, apart: Sequence[str]
 ) -> Table:
     """The rows behind a quantile, from the units that are in it."""
-    measure: Measure = units.layout.ranked[metric]
+    measure = units.layout.ranked[metric]
     kept = units.table.frame.filter(~nw.col(units.layout.metrics[metric][0]).is_null())
     if job.spec.cluster is None:
-        is_local = units.table.local
-        kept = (
-            nw.from_native(kept.to_native().with_row_index("cluster"))
-            if is_local
-            else kept.with_columns(cluster=nw.col("unit"))
-        )
+        if units.table.local:
+            kept = nw.from_native(kept.to_native().with_row_index("cluster"))
+        else:
+            kept = kept.with_columns(cluster=nw.col("unit"))
     is_timed = bool(source.starts)
     kept = kept.select("unit", "cluster", "arm", *units.dimensions.values(), *source.starts)
     keys = [*(apart if measure.table == MAIN else ()), "unit"]
