@@ -52,6 +52,7 @@ def messy_rows(draw):
 )
 def test_sketch_matches_loops_over_rows(rows, metric, unit, cluster, by, cap, missing, roster_rows):
     cap = None if metric == "any(x)" else cap
+    cap = None if metric == "any(x)" else cap  # A share takes none.
     design = {"unit": unit, "cluster": cluster, "cap": cap, "missing": missing}
     expected, used = randomized_units(rows, metric, **design)
     options = {"arm": "arm", "metrics": metric, "by": by, **design, "unit": unit or "none"}
