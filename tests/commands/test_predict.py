@@ -267,7 +267,7 @@ def buyers(values):
     before = rng.lognormal(0, 1, 4000)
     spend = (rng.random(4000) < 0.08 * before) * rng.choice(values, 4000)
     rows = np.arange(4000)
-    return pl.DataFrame({"arm": rows % 2, "user": rows % 400, "before": before, "value": spend})
+    return pl.DataFrame({"arm": rows % 2, "who": rows % 400, "before": before, "value": spend})
 
 
 @pytest.mark.parametrize("values", [[1.0], [4.99, 12.5, 199]])
@@ -285,7 +285,7 @@ def test_adjusted_totals_of_zero_still_tie(values):
 @pytest.mark.parametrize("values", [[1.0], [4.99, 12.5, 199]])
 def test_part_of_a_cluster_is_not_negative_and_keeps_its_ties(values, units):
     options = {"arm": "arm", "metrics": "value", "population": units}
-    raw, found = total(buyers(values), **options), total(buyers(values), **options, cluster="user")
+    raw, found = total(buyers(values), **options), total(buyers(values), **options, cluster="who")
     assert found.total.quantile(0.0) >= 0
     assert found.p_better == pytest.approx(raw.p_better, abs=0.02)
 

@@ -73,7 +73,7 @@ CONTROL, NEW = "1,control,1\n2,control,2\n", "3,new,3\n4,new,4\n"
     ids=range(7),
 )
 def test_a_line_of_totals_is_told_from_a_label_by_its_value(tmp_path, form, rows, expected):
-    path = saved(tmp_path, "user,arm,x\n" + rows)
+    path = saved(tmp_path, "who,arm,x\n" + rows)
     if form == "xlsx":
         pl.read_csv(path, infer_schema=False).write_excel(path := tmp_path / "rows.xlsx")
     assert means(path) == pytest.approx(expected)

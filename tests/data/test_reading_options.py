@@ -44,7 +44,7 @@ def test_each_option_with_each_input(inputs, form, option):
 
 
 def test_one_input_that_uses_an_option_is_enough(inputs, tmp_path):
-    both = finetti.sketch([inputs["parquet"], inputs["csv"]], encoding="cp1252")
+    both = finetti.sketch([inputs["parquet"], inputs["csv"]], encoding="cp1252", unit="none")
     assert both.units["new"] == 4
     events = saved(tmp_path, "user,payé\n1,7\n".encode("cp1252"))
     joined = finetti.compare(FRAME, events=events, unit="user", metrics="payé", encoding="cp1252")
