@@ -5,14 +5,15 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
+MIDNIGHT = " 00:00:00"
 _LISTED = 20
 _WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+")
 
 
 @lru_cache(maxsize=4096)
 def folded(text: str) -> str:
-    """What is left of a name or label without case, spacing, or a whole number's ".0"."""
-    text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    """What is left of a name or label without case, spacing, a midnight or a final ".0"."""
+    text = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(MIDNIGHT)
     whole = _WHOLE_FLOAT.fullmatch(text)
     return whole[1] if whole else text
 

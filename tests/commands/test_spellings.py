@@ -147,3 +147,26 @@ def test_no_output_replaces_an_input_of_an_earlier_result(tmp_path):
         for path in (past, config):
             with pytest.raises(finetti.OptionError, match="an input"):
                 result.to_csv(path)
+
+
+@pytest.mark.parametrize("as_files", [False, True])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"by": "exposure_date"},
+        {"strata": "exposure_date"},
+        {"adjust": "category(exposure_date)"},
+        {"metrics": ["amount", "any(ordered_at < '2026-03-09')"]},
+        {"where": "user < 100"},
+    ],
+)
+def test_a_column_keeps_its_role_when_it_has_another_use(options, as_files, tmp_path):
+    users = pl.DataFrame(USERS).drop("time").with_columns(exposure_date=date(2026, 3, 2))
+    orders = ORDERS.rename({"time": "ordered_at"})
+    if as_files:
+        users.write_csv(users := tmp_path / "users.csv")
+        orders.write_csv(orders := tmp_path / "orders.csv")
+    result = finetti.compare(users, unit="user", events=orders, **{"metrics": "amount"} | options)
+    assert (result["amount"].observed_control, result["amount"].observed) == (1.5, 54)
+    if "by" in options:
+        assert result["amount", "new", "2026-03-02"].observed == 54

@@ -2,10 +2,11 @@
 
 import unicodedata
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from decimal import Decimal
 
 from finetti.notes import Note
-from finetti.words import folded
+from finetti.words import MIDNIGHT, folded
 
 # What exporters write for a null. "NA" is not here, since it is also a country and a region.
 _NULL_LABELS = frozenset({"", "#N/A", "NaN", "nan", "<NA>", "NULL", "\\N"})
@@ -31,6 +32,9 @@ def label_text(raw: object) -> str | None:
         return str(raw).lower()
     if isinstance(raw, float | Decimal) and abs(float(raw)) < 1e16 and raw == int(raw):
         return str(int(raw))
+    if isinstance(raw, datetime):
+        # pandas has no type for dates, and a column of times is read as timestamps.
+        raw = str(raw).removesuffix(MIDNIGHT)
     text = raw.decode(errors="backslashreplace") if isinstance(raw, bytes) else str(raw)
     text = unicodedata.normalize("NFC", text.strip())
     return None if text in _NULL_LABELS else text

@@ -105,7 +105,10 @@ class Recipe:
         metrics = tuple(_asked(each, spec, scope, events) for each in spec.metrics)
         taken = described + [c for m in metrics for c in _columns(*m.formula.parts)]
         timed = {name: header for name, header in headers.items() if name not in attributes}
-        times = time_columns(spec, timed, {folded(column.name) for column in taken})
+        parts = [part for each in metrics for part in each.formula.parts]
+        amounts = [c.name for part in parts for c, r in readings(part, "numbers") if r == "numbers"]
+        amounts += [scope.attribute(each.column).name for each in spec.covariates]
+        times = time_columns(spec, timed, [column.name for column in taken], amounts)
         return cls(spec, keeping, scope, metrics, conditions, attributes, times)
 
     @property

@@ -19,18 +19,29 @@ _GENERIC_TIME = re.compile(rf"{_CLOCK}|(created|event)[\w ]*?[_ ](at|{_CLOCK})")
 
 
 def time_columns(
-    spec: MeasureSpec, headers: Mapping[str, Sequence[str]], taken: set[str]
+    spec: MeasureSpec,
+    headers: Mapping[str, Sequence[str]],
+    used: Sequence[str],
+    amounts: Sequence[str],
 ) -> dict[str, str]:
-    """The time column of each table that has a use for one. The ``taken`` have other uses."""
+    """The time column of each table that has a use for one.
+
+    One that is ``used`` in another way comes last, but still comes, or --by exposure_date would
+    let earlier events count. Among ``amounts``, one such as load_time is a duration.
+    """
+    taken = set(map(folded, used))
+    durations = {folded(name) for name in amounts if re.search("(?<!date)time$", _words(name))}
     first, second = _given(spec.time, headers[MAIN])
     if second and not spec.events:
         raise OptionError("--time names two columns, but there are no --events. Name one.")
     if folded(first) == "none":
         return {}
-    found = {MAIN: [first] if first else _exposure_times(headers[MAIN], taken)}
+    guesses = _exposure_times(headers[MAIN], taken) or _exposure_times(headers[MAIN], durations)
+    found = {MAIN: [first] if first else guesses}
     for name in headers.keys() - {MAIN}:
         named = spec.events[name].time or second or (first if fitting(first, headers[name]) else "")
         guesses = _matching(_EVENT_TIME, headers[name], taken)
+        guesses = guesses or _matching(_EVENT_TIME, headers[name], durations)
         found[name] = [named] if named else guesses or ([first] if first else [])
     found = {name: found[name] for name in headers if found[name] not in ([], ["none"])}
     if MAIN not in found:

@@ -145,6 +145,9 @@ class Translator:
         if any(each.is_temporal() for each in types):
             return [self._moment(side, node) for side in sides]
         if any(map(self._is_text, sides)):
+            if node.function in _ORDERS and _reading_within(node) == "numbers":
+                # Ids that were read as numbers are text once they must meet another table's.
+                return [self.number(side) for side in sides]
             if node.function in _ORDERS:
                 raise OptionError(f"In {node}, only numbers and dates are in order, and not text.")
             return [self._text(side, node) for side in sides]
