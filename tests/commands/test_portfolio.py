@@ -227,3 +227,54 @@ def test_running_totals_and_too_many_experiments_are_refused():
     ids = pl.DataFrame({"test": range(100_001), "arm": "a", "n": 9, "successes": 1})
     with pytest.raises(finetti.LimitError, match="100,000 experiments"):
         finetti.portfolio(ids, experiment="test")
+
+
+def two_tests(**spoilt):
+    """Rows of experiments a and b, with these columns changed in b."""
+    table = pl.DataFrame(
+        {"test": ["a"] * 8 + ["b"] * 8, "arm": ["control", "new"] * 8, "user": range(16)}
+        | {"x": [1.0, 2, 3, 6] * 4, "orders": [1.0, 2] * 8}
+    )
+    changed = {k: pl.when(test="b").then(v).otherwise(pl.col(k)) for k, v in spoilt.items()}
+    return table.with_columns(**changed)
+
+
+@pytest.mark.parametrize(
+    ("spoilt", "options", "reason"),
+    [
+        ({"orders": -1.0}, {}, "negative for some units"),
+        ({"arm": None}, {}, "All its rows were left out"),
+        ({"user": 99}, {}, "All its rows were left out"),
+        (
+            {"arm": pl.col("arm").replace("new", "other")},
+            {"prior": {"control": "none", "new": "none"}},
+            "but not 'other'",
+        ),
+    ],
+)
+def test_one_experiments_trouble_is_said_and_stops_no_other(spoilt, options, reason):
+    result = finetti.portfolio(two_tests(**spoilt), metrics="x/orders", **ROWS, **options)
+    sound, failed = result.experiments
+    assert (sound.control, result["x/orders", "a"].observed) == ("control", 2.0)
+    assert (failed.experiment, failed.verdict.decision) == ("b", "withheld")
+    assert reason in failed.verdict.reason
+    assert reason in " ".join(str(result).split())
+
+
+def test_a_prior_may_name_the_arms_of_any_experiment():
+    table = two_tests(arm=pl.col("arm").replace("new", "other"))
+    prior = {"control": "none", "new": "none", "other": "dp:4:0"}
+    result = finetti.portfolio(table, metrics="x", prior=prior, **ROWS)
+    assert [result["x", test].posterior.mean for test in "ab"] == pytest.approx([4, 2], rel=1e-3)
+    with pytest.raises(finetti.OptionError, match="'nwe' is not an arm"):
+        finetti.portfolio(table, metrics="x", prior=prior | {"nwe": "none"}, **ROWS)
+
+
+def test_a_repeated_summary_row_spoils_only_its_experiment():
+    table = rates([0.0, 0.1], np.random.default_rng(0))
+    result = finetti.portfolio(pl.concat([table, table[-1:]]), experiment="test")
+    assert result["rate", "0"].observed == table["successes"][1] / 20_000
+    assert "appears twice" in result.experiments[1].verdict.reason
+    assert (result.rows.read, result.rows.used) == (5, 2)
+    with pytest.raises(finetti.DataError, match="--time"):
+        finetti.portfolio(pl.concat([table, table]), experiment="test")

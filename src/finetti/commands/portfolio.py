@@ -77,7 +77,9 @@ def portfolio(data: Any, spec: PortfolioSpec) -> Portfolio:
     sketch = _sketch(data, spec)
     members = members_of(sketch, VerdictSpec.of(spec))
     first = next(member for member in members if member.control is not None)
-    inference = experiment_of(first.sketch, spec.replace(control=first.control)).spec
+    # A prior for each arm may name other experiments' arms too.
+    own = spec.replace(control=first.control, prior=None)
+    inference = experiment_of(first.sketch, own).spec.replace(prior=spec.typed.get("prior"))
     outcomes, by_metric = [], {m.name: list[PortfolioEffect]() for m in sketch.metrics}
     for outcome, found in analyse(members, sketch, inference):
         outcomes.append(outcome)

@@ -67,7 +67,7 @@ def open_experiment(data: Any, spec: CompareSpec, *, joint: bool = False) -> Exp
         remedy = "Name the column that holds each row's arm with --arm."
         raise DataError(
             f"A comparison needs two arms, but the data have {listed(arms) or 'none'}. "
-            + (lost[0] if lost and spec.arm else remedy)
+            + (lost[0] if lost and "arm" in sketch.settings else remedy)
         )
     cells = len(sketch.metrics) * (len(arms) - 1) * (len(sketch.segments) + 1)
     limits.RESULT_CELLS.check(cells, "The comparison")

@@ -36,7 +36,8 @@ def refuse_explicit(prior: Prior) -> None:
     if not isinstance(prior, str):
         raise OptionError(
             "An explicit --prior describes one value for each unit, so it cannot be used with a "
-            "ratio or with --cluster. Use --prior default or --prior none."
+            "ratio, --cluster, or a quantile of several rows to a unit. Use --prior default or "
+            "--prior none."
         )
 
 

@@ -50,13 +50,7 @@ class _Scanned:
         )
 
     def metric(self, metric: Metric, block: Block, terms: Mapping[str, Term]) -> MetricSketch:
-        groups = self.groups[block]
-        if metric.kind == "ratio" and any((c.mean[:, 1] < 0).any() for c in groups.values()):
-            raise DataError(
-                f"Column {metric.denominator!r} is negative for some units, so {metric.name!r} is "
-                "not a ratio of totals. Correct those rows, or compare the two columns apart."
-            )
-        return MetricSketch(metric, groups, block.is_ratio, terms=tuple(terms.values()))
+        return MetricSketch(metric, self.groups[block], block.is_ratio, terms=tuple(terms.values()))
 
     def joint(self, blocks: Mapping[Metric, Block], joint: Block | None) -> Joint | None:
         """The cross-products of the metrics' columns, if ``joint`` was scanned for them."""
@@ -87,6 +81,8 @@ def sketch_units(job: Job, units: UnitTable) -> Sketch:
     metrics = []
     for metric, block in plain.items():
         sketched = scanned.metric(metric, block, layout.terms.get(metric, {}))
+        if metric.kind == "ratio":
+            _check_denominator(job, sketched)
         if metric in caps:
             limited = scanned.metric(metric, capped[metric], layout.capped_terms[metric])
             sketched = under_caps(limited, sketched, caps[metric])
@@ -106,6 +102,17 @@ def sketch_units(job: Job, units: UnitTable) -> Sketch:
         exposed=tuple(job.exposed),
         timed=tuple(sorted(job.recipe.times.keys() & job.recipe.events)),
     )
+
+
+def _check_denominator(job: Job, sketched: MetricSketch) -> None:
+    metric = sketched.metric
+    error = DataError(
+        f"Column {metric.denominator!r} is negative for some units, so {metric.name!r} is "
+        "not a ratio of totals. Correct those rows, or compare the two columns apart."
+    )
+    for group, cells in sketched.groups.items():
+        if (cells.mean[:, 1] < 0).any():
+            job.ledger.fail(group, error)
 
 
 def _blocks(

@@ -14,6 +14,8 @@ from finetti.data.urls import is_database, is_url
 from finetti.errors import DataError, OptionError
 from finetti.notes import Note
 from finetti.sketching.blocks import sketch_units
+from finetti.sketching.finish import with_emptied_experiments
+from finetti.sketching.groups import EXPERIMENT
 from finetti.sketching.meaning import check_rows_are_units, with_clues
 from finetti.sketching.model import Sketch
 from finetti.sketching.options import check_for_days, check_for_rows
@@ -128,6 +130,8 @@ def _sketch_rows(recipe: Recipe, read: Sequence[Table], data: Any) -> Sketch:
         tables = restricted(job, tables)
         check_rows_are_units(recipe, read[0], tables[MAIN], data)
         sketch = _by_the_shortest_road(job, tables, clock)
+        column = recipe.dimensions.get(EXPERIMENT)
+        sketch = with_emptied_experiments(sketch, tables[MAIN].frame, column)
         if recipe.keeping.mergeable and (ids := recipe.cluster or recipe.spec.unit):
             sketch = with_id_sample(sketch, tables[MAIN].frame, ids)
     if recipe.keeping.levers and (sharper := sharpened(recipe, sketch)):

@@ -10,6 +10,7 @@ from typing import NoReturn
 from finetti.data.table import Table
 from finetti.errors import DataError
 from finetti.notes import Note
+from finetti.sketching.groups import Group, label_in
 from finetti.sketching.model import RowCount
 
 NO_ARM = "no arm"
@@ -26,6 +27,7 @@ class Ledger:
     notes: list[Note] = field(default_factory=list)
     units_in_two_arms: int = 0
     mixed_units: Counter[str] = field(default_factory=Counter)
+    failures: dict[str, str] = field(default_factory=dict)
 
     def enter(self, table: Table, rows: int) -> None:
         """Count the ``rows`` of a table as read, with what its reader left out and noted."""
@@ -37,6 +39,12 @@ class Ledger:
         """Count ``rows`` as left out; ``reason`` is a few words such as "no arm"."""
         if rows:
             self.left_out[reason] += int(rows)
+
+    def fail(self, group: Group, error: DataError) -> None:
+        """Raise ``error``, unless ``group`` is in one experiment of many, which must go on."""
+        if (experiment := label_in(group.place, "experiment")) is None:
+            raise error
+        self.failures.setdefault(experiment, str(error))
 
     def note(self, code: str, message: str) -> None:
         """Add a note."""

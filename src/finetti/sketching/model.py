@@ -217,6 +217,8 @@ class Sketch:
     days, ages
         For a timeline, the sketch as it stood at the end of each day, and that of the events in
         each span after exposure. Neither is merged or saved.
+    failures
+        For a portfolio, why the rows of some experiments cannot be analysed.
     pooled_ramps
         The experiments whose split changed while their running totals built up. None has no name.
     id_samples
@@ -238,6 +240,7 @@ class Sketch:
     mixed_units: Mapping[str, int] = field(default_factory=dict)
     days: Mapping[str, Sketch] = field(default_factory=dict)
     ages: Mapping[Age, Sketch] = field(default_factory=dict)
+    failures: Mapping[str, str] = field(default_factory=dict)
     pooled_ramps: frozenset[str | None] = frozenset()
     id_samples: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     timing: Timing | None = None

@@ -18,7 +18,7 @@ from finetti.data.table import ARM, Table, Wanted
 from finetti.data.totals import is_total
 from finetti.errors import DataError, OptionError
 from finetti.sketching.cells import Cells
-from finetti.sketching.finish import finished
+from finetti.sketching.finish import finished, with_emptied_experiments
 from finetti.sketching.groups import (
     DAY,
     EXPERIMENT,
@@ -29,6 +29,7 @@ from finetti.sketching.groups import (
     across,
     collapse,
     dimension_of,
+    label_in,
 )
 from finetti.sketching.ledger import NO_ARM, NO_VALUE, TOTAL_LINE, Ledger
 from finetti.sketching.model import MetricSketch, Sketch
@@ -113,10 +114,25 @@ def sketch_summary(table: Table, spec: MeasureSpec) -> Sketch:
     if (column := column_of_days(table.header, spec)) and column not in dimensions.values():
         dimensions[DAY] = column
     lines = list(_lines(frame, arm, dimensions, ledger, table.name))
+    lines = _without_repeats(lines, ledger) if spec.has_experiments else lines
     dated = over_time(lines, spec.replace(arm=arm), column, ledger)
     sketch = _sketch(dated.final, dated.spec, ledger, table.name)
     days = {day: _sketch(own, dated.spec, Ledger(), table.name, sketch) for day, own in dated.days}
+    sketch = with_emptied_experiments(sketch, table.frame, dimensions.get(EXPERIMENT))
     return replace(sketch, days=days)
+
+
+def _without_repeats(lines: list[Line], ledger: Ledger) -> list[Line]:
+    """Without the experiments that have a row twice. If all do, a later step gives the remedy."""
+    copies = Counter((line.metric, line.group) for line in lines)
+    repeats = [line for line in lines if copies[line.metric, line.group] > 1]
+    spoilt = {label_in(line.group.place, "experiment") for line in repeats}
+    if not (kept := [x for x in lines if label_in(x.group.place, "experiment") not in spoilt]):
+        return lines
+    for line in repeats:
+        ledger.fail(line.group, line.error("appears twice. Keep one row"))
+    ledger.leave_out("in an experiment with a repeated row", len(lines) - len(kept))
+    return kept
 
 
 def _sketch(

@@ -77,9 +77,10 @@ def _questions(member: Member, spec: VerdictSpec) -> list[list[Question]]:
 def _failed(member: Member) -> tuple[Outcome, list[PortfolioEffect]]:
     """Its arms keep a row each, so that it is not missing from a table of effects."""
     verdict = Verdict("withheld", member.health.withheld or "")
-    name, notes = member.sketch.metrics[0].name, member.health.notes
+    notes = member.health.notes
     effects = [
         PortfolioEffect(name, arm, "", None, n, 0, None, None, notes=notes, experiment=member.name)
+        for name in [metric.name for metric in member.sketch.metrics[:1]]
         for arm, n in member.sketch.units.items()
     ]
     return Outcome(member.name, None, verdict, None), effects

@@ -8,12 +8,13 @@ from typing import TypeVar
 
 from finetti.data.labels import match_label
 from finetti.errors import DataError, OptionError
-from finetti.inference.experiment import counting_order, find_control
+from finetti.inference.experiment import counting_order, find_arm, find_control
 from finetti.inference.health import Health, check_health
 from finetti.notes import Note
 from finetti.sketching.groups import EXPERIMENT, NULL_SEGMENT, Group, label_in
 from finetti.sketching.model import MetricSketch, Sketch
 from finetti.spec.inference import UNKNOWN_SPLIT, Shares, VerdictSpec
+from finetti.spec.prior import ArmPriors, prior_for
 from finetti.words import listed
 
 T = TypeVar("T")
@@ -40,11 +41,11 @@ def members_of(sketch: Sketch, spec: VerdictSpec) -> list[Member]:
     metrics = [_metric_apart(metric, sketch) for metric in sketch.metrics]
     mixed = sketch.mixed_units if len(sizes) > 1 else dict.fromkeys(sizes, sketch.units_in_two_arms)
     members = []
-    for name in sorted(sizes, key=counting_order):
+    for name in sorted({*sizes, *sketch.failures}, key=counting_order):
         own = replace(
             sketch,
-            metrics=tuple(each[name] for each in metrics),
-            sizes=sizes[name],
+            metrics=tuple(each[name] for each in metrics if name in sizes),
+            sizes=sizes.get(name, {}),
             joint=None,
             experiments=(name,),
             units_in_two_arms=mixed.get(name, 0),
@@ -87,6 +88,10 @@ def _member(name: str, sketch: Sketch, spec: VerdictSpec) -> Member:
     try:
         if name == NULL_SEGMENT:
             raise DataError("These rows name no experiment.")
+        if name in sketch.failures:
+            raise DataError(sketch.failures[name])
+        for arm in arms:
+            prior_for(spec.prior, arm)
         if len(arms) < 2:
             raise DataError(f"A comparison needs two arms, but it has {listed(arms) or 'none'}.")
         control = match_label(spec.control, arms) or find_control(None, arms)
@@ -110,6 +115,8 @@ def _refuse_unused(members: list[Member], spec: VerdictSpec) -> None:
     ):
         if wanted is not None and not any(fits(member.sketch.arms) for member in members):
             raise OptionError(f"{option} fits no experiment's arms. The arms are {listed(arms)}.")
+    for label in spec.prior if isinstance(spec.prior, ArmPriors) else ():
+        find_arm(label, arms, "--prior")
     if all(member.control is None for member in members):
         first = members[0]
         raise OptionError(
