@@ -5,20 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 
 from finetti import limits
+from finetti.data.backends import backend_of, computed_once
 from finetti.errors import DataError
 from finetti.sketching.groups import DAY, PHASE, Dimension
 from finetti.sketching.prepare.clock import EPOCH, unix_second
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.scan.dialects import with_looked_up
 from finetti.sketching.scan.query import Frame, fetch_streamed
-from finetti.sketching.scan.ranks import Coded, is_local
+from finetti.sketching.scan.ranks import Coded
 from finetti.stats.phases import phase_starts
 
 _FIRST = "first_exposed"
@@ -75,16 +77,28 @@ class _Ruler:
         return float(grain * self.second)
 
 
-def _unix_time(frame: Frame, column: str) -> tuple[nw.Expr, _Ruler]:
-    """Timestamps as numbers. Other engines share no function for that, or for their hours."""
-    moment = nw.col(column).dt
-    if is_local(frame):
-        return moment.timestamp("us"), _Ruler(10**6)
+def _with_unix_time(frame: Frame, column: str) -> tuple[Frame, _Ruler]:
+    """Add timestamps as numbers. Engines share no function for that, and parts are slow to add."""
+    moment, native = nw.col(column).dt, frame.to_native()
+    if frame.implementation.is_polars():
+        return frame.with_columns(moment.timestamp("us").alias(_FIRST)), _Ruler(10**6)
+    if frame.implementation.is_duckdb():
+        seconds = native.project(f'*, floor(epoch("{column}")) AS {_FIRST}')
+        return nw.from_native(seconds), _Ruler()
+    if backend_of(frame) == "postgres":
+        import ibis
+
+        def date_part(part: Any, time: Any) -> None: ...
+
+        part = ibis.udf.scalar.builtin(date_part, signature=((str, datetime), float))
+        seconds = part("epoch", native[column]).floor().cast(float)
+        return nw.from_native(native.mutate(**{_FIRST: seconds})), _Ruler()
     parts = moment.year(), moment.ordinal_day(), moment.hour(), moment.minute(), moment.second()
     year, day, hour, minute, second = (part.cast(nw.Float64) for part in parts)
     leaps = ((year - 1969) / 4).floor() - ((year - 1901) / 100).floor()
     days = (year - 1970) * 365 + leaps + ((year - 1601) / 400).floor() + day - 1
-    return days * _DAY + hour * _HOUR + minute * _MINUTE + second, _Ruler()
+    seconds = days * _DAY + hour * _HOUR + minute * _MINUTE + second
+    return frame.with_columns(seconds.alias(_FIRST)), _Ruler()
 
 
 def with_periods(
@@ -99,9 +113,10 @@ def with_periods(
     if time not in frame.collect_schema():
         return frame, {}
     apart = [experiments.column] if experiments else []
-    is_stamped = frame.collect_schema()[time].is_temporal()
-    moment, ruler = _unix_time(frame, time) if is_stamped else (nw.col(time), None)
-    randomized = timed = frame.with_columns(moment.alias(_FIRST))
+    timed, ruler = frame.with_columns(nw.col(time).alias(_FIRST)), None
+    if frame.collect_schema()[time].is_temporal():
+        timed, ruler = _with_unix_time(frame, time)
+    randomized = timed
     if job.spec.cluster:
         randomized = timed.group_by(*apart, "cluster", "arm").agg(_MOMENT.min())
         timed = frame.join(randomized.drop("arm"), on=[*apart, "cluster"], how="left")
@@ -129,7 +144,8 @@ class _Arrivals:
         """The units in each slot and arm, with their first and last times."""
         if (key := (grain, apart)) in self.known:
             return self.known[key]
-        slotted = self.randomized.with_columns(slot=self.ruler.slot(grain))
+        # PostgreSQL would expect as many slots as times, and sort the units to count them.
+        slotted = computed_once(self.randomized.with_columns(slot=self.ruler.slot(grain)))
         ends = {"first": _MOMENT.min(), "last": _MOMENT.max()}
         counted = slotted.group_by(*apart, "slot", "arm").agg(units=self.weight, **ends)
         found = fetch_streamed(counted.head(limits.GROUPS.most + 1))
