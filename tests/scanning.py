@@ -7,10 +7,12 @@ import numpy as np
 import polars as pl
 
 from finetti.data.table import Table
-from finetti.sketching.groups import ONLY_ARM, Dimension, Group, Role
+from finetti.sketching.groups import ONLY_ARM, Dimension, Group
 from finetti.sketching.scan import query
+from finetti.sketching.scan.bins import Block
 from finetti.sketching.scan.kernel import runner, threads
-from finetti.sketching.scan.scanner import Block, scan
+from finetti.sketching.scan.scanner import scan
+from finetti.spec.measuring import Role
 
 X, RATIO, ADJUSTED = Block(("x",)), Block(("x", "y"), is_ratio=True), Block(("x", "z"))
 ALL = Group(ONLY_ARM)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from finetti.data.backends import computed_once, held
+from finetti.data.backends import computed_once, fetch, held
 from finetti.sketching.scan import bins, query
 from finetti.sketching.scan.bins import Block, Roles
 from finetti.sketching.scan.dialects import with_looked_up
@@ -72,7 +72,7 @@ def test_tables_of_any_length_are_looked_up(engine, key_of, length):
     }
     frame = nw.from_native(engine.load(rows))
     frame = with_looked_up(frame, nw.col("key"), tables, nw.col("other"), nw.Float64)
-    found = query.fetch(frame).sort("row")
+    found = fetch(frame).sort("row")
     assert found.columns == [*rows.columns, *tables]
     for name, table in tables.items():
         assert found[name].to_list() == [table.get(key, -1.0) for key in keys]
@@ -82,8 +82,8 @@ def test_held_rows_are_the_same_and_leave_nothing_behind(engine):
     rows = nw.from_native(engine.load(pl.DataFrame({"id": [1, 1, 2], "x": [1.0, 2.0, 4.0]})))
     before = engine.tables()
     with held(rows.group_by("id").agg(nw.col("x").sum())) as totals:
-        assert query.fetch(totals).sort("id").rows() == [(1, 3.0), (2, 4.0)]
-        assert query.fetch(totals.join(rows, "id").select(nw.col("x").sum())).item() == 10
+        assert fetch(totals).sort("id").rows() == [(1, 3.0), (2, 4.0)]
+        assert fetch(totals.join(rows, "id").select(nw.col("x").sum())).item() == 10
     assert engine.tables() == before
 
 
@@ -100,5 +100,5 @@ def test_postgres_can_share_out_a_query_whose_columns_are_computed_once(postgres
         for setting in free:
             execute(f"SET LOCAL {setting} = 0")
         postgres.connection.con.add_notice_handler(lambda n: plans.append(n.message_primary))
-        assert query.fetch(total).item() == 499_500
+        assert fetch(total).item() == 499_500
     assert "Partial Aggregate" in "".join(plans)

@@ -15,8 +15,8 @@ from finetti.errors import DataError, LimitError
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import NULL_SEGMENT, ONLY_ARM, Dimension, Group, segment_place
 from finetti.sketching.scan import query
+from finetti.sketching.scan.bins import Block
 from finetti.sketching.scan.kernel import threads
-from finetti.sketching.scan.scanner import Block
 from finetti.stats.dirichlet.contour import log_odds_positive
 from tests.scanning import ADJUSTED, ALL, RATIO, SCANNERS, X, scanned, use
 from tests.sketches import build_sketch

@@ -1,4 +1,4 @@
-"""Running a query in another engine, with what each of Ibis's backends needs to get it right."""
+"""Running a query in any engine, with what each of Ibis's backends needs to get it right."""
 
 from __future__ import annotations
 
@@ -13,6 +13,11 @@ import polars as pl
 Frame = nw.LazyFrame[Any]
 
 _EVERY_ROW = 2**62
+
+
+def is_local(frame: Frame) -> bool:
+    """Whether Polars runs the frame, in this process."""
+    return frame.implementation.is_polars()
 
 
 def backend_of(frame: Frame) -> str | None:
@@ -35,6 +40,29 @@ def fetch(frame: Frame) -> pl.DataFrame:
     if isinstance(native, pl.LazyFrame):
         return native.collect(engine="in-memory")
     return pl.DataFrame(collected(frame))
+
+
+def fetch_streamed(frame: Frame) -> pl.DataFrame:
+    """Run a query whose answer does not depend on the order of its sums, in bounded memory."""
+    native = frame.to_native()
+    return native.collect(engine="streaming") if isinstance(native, pl.LazyFrame) else fetch(frame)
+
+
+def sums_of(frame: Frame, **columns: nw.Expr) -> dict[str, int]:
+    """The total of each column of whole numbers or flags, from one query."""
+    if not columns:
+        return {}
+    whole = frame.select(**columns)
+    flags = [name for name, dtype in whole.collect_schema().items() if dtype == nw.Boolean]
+    if flags and not is_local(frame):
+        whole = whole.with_columns(nw.col(*flags).cast(nw.Int32))
+    found = fetch_streamed(whole.select(nw.all().sum())).row(0, named=True)
+    return {name: int(total or 0) for name, total in found.items()}
+
+
+def rows_in(frame: Frame) -> int:
+    """The number of rows."""
+    return int(fetch_streamed(frame.select(nw.len())).item())
 
 
 def collected(frame: Frame) -> Any:

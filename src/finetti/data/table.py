@@ -7,7 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import polars as pl
 
-from finetti.data.backends import fetch
+from finetti.data.backends import fetch, is_local
 from finetti.notes import Note
 from finetti.words import spell_cell
 
@@ -137,7 +137,7 @@ class Table:
     @property
     def local(self) -> bool:
         """Whether Polars runs the frame, in this process."""
-        return bool(self.frame.implementation.is_polars())
+        return is_local(self.frame)
 
     def holding(self, rows: pl.DataFrame) -> "Table":
         """The table with these ``rows``, which were made from its own, in their place."""

@@ -21,8 +21,9 @@ from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.plain import account_for_plain_rows, check_plain_scan
 from finetti.sketching.prepare.survey import is_binary
 from finetti.sketching.prepare.units import UnitTable
+from finetti.sketching.scan.bins import Block
 from finetti.sketching.scan.ranks import Rows, rank_groups
-from finetti.sketching.scan.scanner import Block, Scan, scan
+from finetti.sketching.scan.scanner import Scan, scan
 from finetti.sketching.scan.tally import rows_changed
 from finetti.sketching.terms import Term
 from finetti.sketching.weighted_ranks import with_weighted_ranks

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import narwhals.stable.v2 as nw
 
+from finetti.data.backends import Frame, fetch_streamed
 from finetti.data.labels import label_text
 from finetti.data.totals import is_total
 from finetti.sketching.groups import EXPERIMENT, Group, label_in
 from finetti.sketching.ledger import Ledger
 from finetti.sketching.model import Joint, MetricSketch, Sketch
 from finetti.sketching.options import settings_of
-from finetti.sketching.scan.query import Frame, fetch_streamed
 from finetti.spec.measuring import MeasureSpec
 from finetti.words import folded
 

@@ -7,7 +7,7 @@ dimensions: by country and by platform, say, or by segment and whole where clust
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
-from finetti.spec.measuring import Role as Role
+from finetti.spec.measuring import Role
 
 T = TypeVar("T")
 

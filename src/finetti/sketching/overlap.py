@@ -15,10 +15,10 @@ from dataclasses import replace
 
 import narwhals.stable.v2 as nw
 
+from finetti.data.backends import Frame, fetch_streamed
 from finetti.errors import DataError
 from finetti.sketching.model import Sketch
 from finetti.sketching.prepare.ids import as_text
-from finetti.sketching.scan.query import Frame, fetch_streamed
 
 # Saved sketches rely on these three, and on `_mark`.
 SAMPLE_SIZE = 512

@@ -12,6 +12,7 @@ from typing import Any
 import polars as pl
 
 from finetti import limits
+from finetti.data.backends import fetch_streamed
 from finetti.data.header import fitting
 from finetti.data.labels import arm_text, label_text
 from finetti.data.table import ARM, Table, Wanted
@@ -37,7 +38,6 @@ from finetti.sketching.prepare.coding import Coding
 from finetti.sketching.prepare.restrict import filtered
 from finetti.sketching.prepare.translate import readings
 from finetti.sketching.reuse import selected
-from finetti.sketching.scan.query import fetch_streamed
 from finetti.sketching.summary_days import Lines, column_of_days, over_time
 from finetti.sketching.summary_line import Line
 from finetti.spec.expression import MAIN, Node, Scope
@@ -147,11 +147,10 @@ def _sketch(
     sizes: dict[str, dict[Group, int]] = {}
     for line in chosen.lines:
         if line.group in sizes.setdefault(line.metric, {}):
+            or_by = ", or of segments with --by" if "by" in spec.options() else ""
             raise line.error(
                 "appears twice. Rows may be running totals, so they are not added: keep one, as "
-                "with --where, or name their column of days with --time"
-                + ", or of segments with --by"
-                * ("by" in spec.options())
+                f"with --where, or name their column of days with --time{or_by}"
             )
         cells = _cells(line, ledger, may_fail=spec.has_experiments or final is not None)
         sizes[line.metric][line.group] = int(line.n) if line.has_size else 0

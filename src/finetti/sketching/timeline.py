@@ -15,6 +15,7 @@ from itertools import pairwise
 import narwhals.stable.v2 as nw
 
 from finetti import progress
+from finetti.data.backends import sums_of
 from finetti.data.scratch import scratch_files
 from finetti.errors import DataError
 from finetti.notes import Note
@@ -25,10 +26,10 @@ from finetti.sketching.prepare import totals
 from finetti.sketching.prepare.calendar import AGES, Calendar
 from finetti.sketching.prepare.clean import SurveyedRows
 from finetti.sketching.prepare.events import CleanRows
-from finetti.sketching.prepare.job import Job, sums_of
+from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.measures import Layout, Part
 from finetti.sketching.prepare.units import UnitTable, units_of
-from finetti.spec.events import DAY, Window
+from finetti.spec.events import DAY_SECONDS, Window
 from finetti.spec.expression import MAIN, Column
 from finetti.spec.metric import Metric
 
@@ -92,7 +93,7 @@ def _replayed(
     diary = job.diary and replace(job.diary, day=day, ages=age and (age.first, age.last))
     # A unit that was left out for being in two places still counted before its second.
     is_settled = not job.ledger.units_in_two_arms and not (job.spec.cluster and job.spec.unit)
-    end = (calendar.first + day + 1) * DAY
+    end = (calendar.first + day + 1) * DAY_SECONDS
     arrivals = {
         (grain, apart): counts.filter(counts["slot"] * grain < end)
         for (grain, apart), counts in job.arrivals.items()
@@ -127,7 +128,7 @@ class _RowsInSpan(CleanRows):
 
 
 def _aged(surveyed: SurveyedRows, age: Age, metrics: list[Metric]) -> SurveyedRows:
-    span = Window(age.first * DAY, age.last * DAY)
+    span = Window(age.first * DAY_SECONDS, age.last * DAY_SECONDS)
     rows = {
         n: r if n == MAIN else _RowsInSpan(**vars(r), span=span) for n, r in surveyed.rows.items()
     }
@@ -139,7 +140,7 @@ def _followed(layout: Layout, metrics: list[Metric], days: int) -> Layout:
     parts, formulas = dict(layout.parts), {name: part for part, name in layout.parts.items()}
 
     def followed(name: str) -> str:
-        part = formulas.get(name, Part(Column(name)))._replace(window=Window(0, days * DAY))
+        part = formulas.get(name, Part(Column(name)))._replace(window=Window(0, days * DAY_SECONDS))
         return parts.setdefault(part, f"{name}_followed")
 
     return replace(
@@ -156,7 +157,7 @@ def _ages(job: Job, units: UnitTable, surveyed: SurveyedRows) -> dict[Age, list[
     if not job.recipe.events:
         return {}
     clock, start = surveyed.rows[MAIN].clock, nw.col("start")
-    flags = {f"at{days}": clock.has_closed(Window(0, days * DAY), start) for days in AGES}
+    flags = {f"at{days}": clock.has_closed(Window(0, days * DAY_SECONDS), start) for days in AGES}
     followed = dict(zip(AGES, sums_of(units.table.frame, **flags).values(), strict=True))
     found: dict[Age, list[Metric]] = {}
     for metric, asked in surveyed.layout.asked.items():
@@ -167,7 +168,9 @@ def _ages(job: Job, units: UnitTable, surveyed: SurveyedRows) -> dict[Age, list[
 
 
 def _ages_within(window: Window | None, followed: Mapping[int, int]) -> Iterator[Age]:
-    opens, closes = (window.opens / DAY, window.closes / DAY) if window else (0, AGES[-1])
+    opens, closes = (
+        (window.opens / DAY_SECONDS, window.closes / DAY_SECONDS) if window else (0, AGES[-1])
+    )
     spans = [(a, b) for a, b in pairwise(AGES) if opens <= a and b <= closes and followed[b] > 1]
     if len(spans) > 1:
         yield from (Age(first, last, last) for first, last in spans)

@@ -9,15 +9,16 @@ from functools import cached_property
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from finetti.data.backends import Frame
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import Dimension, Group
 from finetti.sketching.model import MetricSketch
 from finetti.sketching.prepare.translate import as_number
 from finetti.sketching.prepare.units import UnitTable
+from finetti.sketching.scan.bins import Block
 from finetti.sketching.scan.dialects import with_looked_up
-from finetti.sketching.scan.query import Frame
 from finetti.sketching.scan.ranks import Rows, rank_groups
-from finetti.sketching.scan.scanner import Block, scan
+from finetti.sketching.scan.scanner import scan
 from finetti.sketching.strata import outside_strata
 from finetti.spec.metric import Metric
 from finetti.stats.dirichlet.quantile import Ranks

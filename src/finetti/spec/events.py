@@ -17,13 +17,18 @@ from finetti.spec.expression import MAIN, UNNAMED
 from finetti.spec.values import as_list, column, range_text
 from finetti.words import folded
 
-DAY = 86_400
+DAY_SECONDS = 86_400
 # The lookback that notes suggest, and that a plan tries.
 TRIED_LOOKBACK = "90d"
-_SPANS = {"w": (7 * DAY, "week"), "d": (DAY, "day"), "h": (3_600, "hour"), "m": (60, "minute")}
+_SPANS = {
+    "w": (7 * DAY_SECONDS, "week"),
+    "d": (DAY_SECONDS, "day"),
+    "h": (3_600, "hour"),
+    "m": (60, "minute"),
+}
 _SPAN = r"\s*([0-9]{1,6})\s*(w(?:eeks?)?|d(?:ays?)?|h(?:ours?)?|m(?:in(?:ute)?s?)?|)\s*"
 _WINDOW = re.compile(rf"(?:{_SPAN}\.\.)?{_SPAN}", re.IGNORECASE)
-_LONGEST = 36_500 * DAY
+_LONGEST = 36_500 * DAY_SECONDS
 _NAME = re.compile(r"[^\W\d]\w*")
 
 

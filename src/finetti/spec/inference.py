@@ -19,6 +19,7 @@ from finetti.spec.values import (
     Label,
     Switch,
     Texts,
+    by_arm,
     each,
     one_of,
     parse_fraction,
@@ -55,14 +56,12 @@ def _seed(value: object, option: str) -> int:
 def _split(value: str | Mapping[str, float], option: str) -> Shares:
     if isinstance(value, str) and value.strip().lower() == "unknown":
         return UNKNOWN_SPLIT
-    pairs = value.items() if isinstance(value, Mapping) else _PLANNED_SHARE.findall(str(value))
     try:
-        shares = tuple((arm, float(share)) for arm, share in pairs)
+        shares = tuple((arm, float(share)) for arm, share in by_arm(value, _PLANNED_SHARE))
     except (TypeError, ValueError):
         shares = ()
-    unread = isinstance(value, str) and _PLANNED_SHARE.sub("", value).strip()
     above_zero = sum(share > 0 for _, share in shares)
-    if unread or above_zero < 2 or not all(0 <= share < math.inf for _, share in shares):
+    if above_zero < 2 or not all(0 <= share < math.inf for _, share in shares):
         raise OptionError(
             f"{option} {value!r} must give each arm one share, and two of them above 0, as in "
             "old=90,new=10, or else be unknown."

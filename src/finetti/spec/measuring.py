@@ -19,7 +19,7 @@ from finetti.spec.events import (
 )
 from finetti.spec.metric import Definition, Missing, parse_cap, parse_metrics
 from finetti.spec.reading import ReadSpec
-from finetti.spec.values import Text, Texts, column, each, one_of, whole
+from finetti.spec.values import Text, Texts, by_arm, column, each, one_of, whole
 
 Role = Literal["segment", "stratum", "day", "experiment"]
 TotalsForm = Literal["running", "daily"]
@@ -52,11 +52,10 @@ def _condition(value: object, option: str) -> str:
 
 
 def _visitors(value: object, option: str) -> dict[object, int]:
-    pairs = list(value.items()) if isinstance(value, Mapping) else _ARM_SIZE.findall(str(value))
-    is_unread = isinstance(value, str) and _ARM_SIZE.sub("", value).strip()
+    pairs = by_arm(value, _ARM_SIZE)
     # 5,000 would otherwise be read as 5, before an arm called 000.
     is_grouped = isinstance(value, str) and re.search(r"[0-9],[0-9]{3}\s*(,|$)", value)
-    if is_unread or is_grouped or not pairs or len(dict(pairs)) < len(pairs):
+    if is_grouped or not pairs or len(dict(pairs)) < len(pairs):
         raise OptionError(
             f"{option} {value!r} must give each arm one number, as in old=52000,new=51800."
         )

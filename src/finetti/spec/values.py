@@ -67,6 +67,14 @@ def one_or_more(value: Any) -> Iterable[Any]:
     return value if is_several else [value]
 
 
+def by_arm(value: object, pair: re.Pattern[str]) -> list[tuple[Any, Any]]:
+    """A mapping's items, or the pairs in text such as old=90,new=10; none if it has other text."""
+    if isinstance(value, Mapping):
+        return list(value.items())
+    is_unread = isinstance(value, str) and pair.sub("", value).strip()
+    return [] if is_unread else pair.findall(str(value))
+
+
 def each(parse: Parser[T]) -> Parser[tuple[T, ...]]:
     """The parser of a repeatable option, which takes one value or several and keeps each once."""
 

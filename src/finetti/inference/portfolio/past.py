@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from finetti import limits
+from finetti.data.backends import fetch_streamed
 from finetti.data.header import fitting
 from finetti.data.labels import label_text, match_label
 from finetti.data.paths import is_path
@@ -20,7 +21,6 @@ from finetti.errors import DataError, OptionError
 from finetti.inference.effect import Effect, Shrunk
 from finetti.inference.portfolio.lifts import PastLifts, few_experiments
 from finetti.notes import Note
-from finetti.sketching.scan.query import fetch_streamed
 from finetti.spec.reading import ReadSpec
 from finetti.words import listed
 

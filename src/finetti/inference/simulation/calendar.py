@@ -12,7 +12,7 @@ from finetti.inference.experiment import Experiment
 from finetti.inference.kinds import kind_of
 from finetti.notes import Note
 from finetti.sketching.timing import Growth
-from finetti.spec.events import DAY
+from finetti.spec.events import DAY_SECONDS
 from finetti.spec.inference import VerdictSpec
 from finetti.spec.simulation import GoalSpec
 from finetti.spec.values import MOST_UNITS
@@ -58,7 +58,7 @@ class Calendar:
         """How long until so many units have entered, and the last one's window has closed."""
         if self.pace is None:
             return None
-        return math.ceil(units / self.pace + self.wait / DAY - 1e-9)
+        return math.ceil(units / self.pace + self.wait / DAY_SECONDS - 1e-9)
 
     def to_pilot_units(self, units: float) -> float:
         """How many of the pilot's units say as much as these will, once all have entered."""
@@ -97,7 +97,8 @@ class Calendar:
         """What the days allow for, or the units cannot."""
         notes = [_GROWING if self.growth and self.pace else _STILL_GROWING] * self.is_open
         if self.wait and self.pace:
-            message = f"The days include {self.wait / DAY:.3g} for the last unit's window to close."
+            days = self.wait / DAY_SECONDS
+            message = f"The days include {days:.3g} for the last unit's window to close."
             notes.append(Note("window_wait", message))
         return tuple(notes)
 

@@ -12,10 +12,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from finetti import limits
+from finetti.data.backends import fetch_streamed
 from finetti.sketching.prepare.clock import EPOCH, Clock
 from finetti.sketching.prepare.events import ROWS, CleanRows
-from finetti.sketching.scan.query import fetch_streamed
-from finetti.spec.events import DAY
+from finetti.spec.events import DAY_SECONDS
 
 # The days after exposure at which one span ends and the next begins. From 7 on, whole weeks.
 AGES = (0, 1, 2, 4, 7, 14, 28, 56, 112, 224, 448)
@@ -38,11 +38,19 @@ class Calendar:
     def of(cls, main: CleanRows, until: date | None) -> Calendar:
         """The calendar of the main table's rows."""
         clock, moment = main.clock, nw.col("time")
-        day = moment.dt.truncate("1d") if clock.second is None else moment // (clock.second * DAY)
+        day = (
+            moment.dt.truncate("1d")
+            if clock.second is None
+            else moment // (clock.second * DAY_SECONDS)
+        )
         days = main.table.frame.with_columns(day=day).group_by("day")
         found = fetch_streamed(days.agg(ROWS.sum(), size=nw.len()).head(limits.DAYS.most + 1))
         numbers = np.array([_day(each, 1) for each in found["day"]])
-        last = (until - EPOCH.date()).days if until else _day(clock.end, (clock.second or 1) * DAY)
+        last = (
+            (until - EPOCH.date()).days
+            if until
+            else _day(clock.end, (clock.second or 1) * DAY_SECONDS)
+        )
         first = int(numbers.min())
         subject = f"The timeline from {_date(first)} to {_date(last)}"
         limits.DAYS.check(last - first + 1, subject)
@@ -70,7 +78,7 @@ class Calendar:
 
     @property
     def _ticks_in_a_day(self) -> int:
-        return (self.clock.second or _MICROSECONDS) * DAY
+        return (self.clock.second or _MICROSECONDS) * DAY_SECONDS
 
 
 def _ticks(times: pl.Series) -> NDArray[Any]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import narwhals.stable.v2 as nw
 
 from finetti import limits
+from finetti.data.backends import Frame, fetch_streamed
 from finetti.errors import OptionError
 from finetti.sketching.groups import EXPERIMENT
 from finetti.sketching.model import Bounds, MetricSketch
@@ -17,7 +18,6 @@ from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.survey import is_binary
 from finetti.sketching.prepare.units import UnitTable
 from finetti.sketching.scan.dialects import with_looked_up
-from finetti.sketching.scan.query import Frame, fetch_streamed
 from finetti.sketching.scan.ranks import Coded, Rows, percentiles
 from finetti.sketching.terms import CAPPED, Term
 from finetti.spec.metric import Metric, cap_ends, percentile

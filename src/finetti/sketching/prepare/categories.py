@@ -5,13 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-import narwhals.stable.v2 as nw
-
 from finetti import limits
-from finetti.sketching.prepare.coding import Coding
+from finetti.data.backends import Frame
+from finetti.sketching.prepare.coding import Coding, count_labels, rows_of
 from finetti.sketching.prepare.job import Job
-from finetti.sketching.scan.query import Frame, fetch_streamed
-from finetti.sketching.scan.tally import labels_of
 from finetti.spec.expression import Column, Node
 
 
@@ -26,11 +23,9 @@ def commonest_categories(job: Job, frame: Frame, columns: Sequence[Column]) -> d
     """For each column, a coding of those of its categories that are the commonest of all."""
     codings, sizes = {}, Counter[tuple[str, int]]()
     for column in columns:
-        counted = frame.select(label=nw.col(column.name)).group_by("label").agg(rows=nw.len())
-        found = fetch_streamed(counted.head(limits.COVARIATE_CATEGORIES.most + 1))
+        found = count_labels(frame, column.name, limits.COVARIATE_CATEGORIES.most + 1)
         limits.COVARIATE_CATEGORIES.check(found.height, f"The covariate {column.name!r}")
-        raws = (raw for (raw,) in labels_of(found, ["label"]))
-        rows = dict(zip(raws, map(int, found["rows"]), strict=True))
+        rows = rows_of(found, "label")
         codings[column.name] = coding = Coding.of(column.name, rows, job.ledger)
         for raw, at in coding.codes.items():
             sizes[column.name, at] += rows[raw]

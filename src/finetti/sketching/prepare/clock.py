@@ -9,12 +9,12 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 
+from finetti.data.backends import Frame, fetch_streamed, sums_of
 from finetti.data.table import Table, day_column
 from finetti.errors import DataError
-from finetti.sketching.prepare.job import Job, sums_of
+from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.translate import is_absent
-from finetti.sketching.scan.query import Frame, fetch_streamed
-from finetti.spec.events import DAY, Window
+from finetti.spec.events import DAY_SECONDS, Window
 from finetti.spec.expression import MAIN
 
 TIME = "finetti_time"
@@ -81,7 +81,9 @@ class Clock:
     def until(self, day: date) -> Clock:
         """The same clock, for data that end with this day."""
         end, second = datetime.combine(day, time()) + timedelta(days=1), self.second
-        return replace(self, end=end if second is None else (end - EPOCH).days * DAY * second)
+        return replace(
+            self, end=end if second is None else (end - EPOCH).days * DAY_SECONDS * second
+        )
 
     @property
     def end_time(self) -> datetime:

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import narwhals.stable.v2 as nw
+import polars as pl
 
+from finetti.data.backends import Frame, fetch_streamed
 from finetti.data.labels import fold_spellings, label_text
 from finetti.sketching.ledger import Ledger
 from finetti.sketching.scan.dialects import looked_up, with_looked_up
-from finetti.sketching.scan.query import Frame
+from finetti.sketching.scan.tally import labels_of
 
 _NO_NUMBER = nw.lit(None, nw.Int32)
 
@@ -64,3 +66,17 @@ class Coding:
     def _key(self, column: str) -> nw.Expr:
         is_text = isinstance(next(iter(self.codes)), str)
         return nw.col(column).cast(nw.String) if is_text else nw.col(column)
+
+
+def rows_of(found: pl.DataFrame, label: str) -> dict[Any, int]:
+    """The sum of the column ``rows`` for each raw value in the column ``label``."""
+    rows: dict[Any, int] = {}
+    for (raw,), n in zip(labels_of(found, [label]), found["rows"], strict=True):
+        rows[raw] = rows.get(raw, 0) + int(n)
+    return rows
+
+
+def count_labels(frame: Frame, column: str, most: int) -> pl.DataFrame:
+    """The ``rows`` with each ``label`` in a column, for ``most`` labels or fewer."""
+    counted = frame.select(label=nw.col(column)).group_by("label").agg(rows=nw.len())
+    return fetch_streamed(counted.head(most))

@@ -68,7 +68,7 @@ class _Book:
     types: Mapping[str, pl.DataType] = field(default_factory=dict)
     batches: list[tuple[NDArray[np.int64], list[NDArray[Any] | Path]]] = field(default_factory=list)
     bytes_held: int = 0
-    running: Sequence[streaming.Tally] = ()
+    running: Sequence[streaming.Accumulator] = ()
     days_added: int = 0
 
     def write(self, pages: _Pages, numbers: Numbers, batch: pl.DataFrame, values: _Values) -> None:
@@ -89,32 +89,38 @@ class _Book:
         np.save(path := self.new_path().with_suffix(".npy"), rows)
         return path
 
-    def up_to(self, day: int, units: int) -> Sequence[streaming.Tally]:
+    def up_to(self, day: int, units: int) -> Sequence[streaming.Accumulator]:
         """The totals to the end of a day, which is not before the last one asked for."""
-        self.running = self.running or streaming.tallies_for(self.totals, self.types, units)
+        self.running = self.running or streaming.accumulators_for(self.totals, self.types, units)
         self._add(self.running, [(self.days_added * _PAGES_A_DAY, (day + 1) * _PAGES_A_DAY)], units)
         self.days_added = day + 1
         return self.running
 
-    def between(self, ages: tuple[int, int], units: int) -> Sequence[streaming.Tally]:
+    def between(self, ages: tuple[int, int], units: int) -> Sequence[streaming.Accumulator]:
         """The totals of the rows between two ages, and of those before exposure."""
         first, last = (AGES.index(age) + 1 for age in ages)
         days = range(0, self.days * _PAGES_A_DAY, _PAGES_A_DAY)
         runs = [(day + a, day + b) for day in days for a, b in ((0, 1), (first, last))]
-        tallies = streaming.tallies_for(self.totals, self.types, units)
-        self._add(tallies, runs, units)
-        return tallies
+        accumulators = streaming.accumulators_for(self.totals, self.types, units)
+        self._add(accumulators, runs, units)
+        return accumulators
 
-    def _add(self, tallies: Sequence[streaming.Tally], runs: _Runs, units: int) -> None:
+    def _add(self, accumulators: Sequence[streaming.Accumulator], runs: _Runs, units: int) -> None:
         for starts, fields in self.batches:
             pieces = [(a, b) for a, b in starts[np.array(runs)].tolist() if a < b] or [(0, 0)]
             opened = (np.load(f, mmap_mode="r") if isinstance(f, Path) else f for f in fields)
             numbers, *values = (np.hstack([rows[:, a:b] for a, b in pieces]) for rows in opened)
-            for tally, each in zip(tallies, values, strict=True):
-                tally.add(numbers[0], each, units)
+            for accumulator, each in zip(accumulators, values, strict=True):
+                accumulator.add(numbers[0], each, units)
 
-    def columns(self, tallies: Sequence[streaming.Tally], kept: _Kept) -> list[pl.Series]:
-        return [column for tally in tallies for column in tally.columns(kept, self.types)]
+    def columns(
+        self, accumulators: Sequence[streaming.Accumulator], kept: _Kept
+    ) -> list[pl.Series]:
+        return [
+            column
+            for accumulator in accumulators
+            for column in accumulator.columns(kept, self.types)
+        ]
 
 
 class _Final(NamedTuple):
@@ -212,8 +218,8 @@ class _Replayed(Totals):
         diary, units = self.diary, self.diary.final[MAIN].units.height
         if (book := diary.books.get(events.name)) is None or not book.batches:
             return super().with_events(job, events)
-        tallies = (
+        accumulators = (
             book.between(diary.ages, units) if diary.ages else book.up_to(diary.day or 0, units)
         )
-        frame = self.table.frame.to_native().with_columns(book.columns(tallies, self.kept))
+        frame = self.table.frame.to_native().with_columns(book.columns(accumulators, self.kept))
         return self.with_frame(nw.from_native(frame)), {}, []

@@ -9,15 +9,15 @@ from operator import or_
 
 import narwhals.stable.v2 as nw
 
+from finetti.data.backends import Frame, sums_of
 from finetti.data.table import Table
 from finetti.sketching.prepare.clock import Clock
 from finetti.sketching.prepare.history import note_history
 from finetti.sketching.prepare.ids import refuse_near_misses
-from finetti.sketching.prepare.job import Job, sums_of
+from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.measures import Measure
 from finetti.sketching.prepare.totals import Events, Total, Totals
 from finetti.sketching.prepare.translate import as_number
-from finetti.sketching.scan.query import Frame
 from finetti.spec.events import Window
 from finetti.spec.expression import MAIN
 

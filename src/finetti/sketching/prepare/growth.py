@@ -10,14 +10,14 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from finetti.data.backends import Frame, fetch_streamed
 from finetti.sketching.prepare.clock import EPOCH, unix_second
 from finetti.sketching.prepare.events import CleanRows
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.measures import Layout
 from finetti.sketching.prepare.translate import as_number
-from finetti.sketching.scan.query import Frame, fetch_streamed
 from finetti.sketching.timing import Growth, Timing
-from finetti.spec.events import DAY, Window
+from finetti.spec.events import DAY_SECONDS, Window
 from finetti.stats.arrays import Floats
 
 _WEEK = 7
@@ -92,12 +92,12 @@ def _growth(units: Frame, events: CleanRows, name: str, arrivals: _HourlyArrival
     end, starts = _days(latest, arrivals.second), (arrivals.first + arrivals.last) / 2
     if is_dated := events.name in clock.dated:
         end, starts = np.floor(end) + 1, np.floor(starts)
-    ages = (end - starts).clip(1 / DAY)
+    ages = (end - starts).clip(1 / DAY_SECONDS)
     early = 2 / 3 * float(np.average(ages, weights=arrivals.units))
     early = max(round(early), 1) if is_dated else early
     joined = rows.join(units.select("unit", *events.starts), on="unit").filter(events.counts(None))
     value = nw.col(name).fill_null(0.0)
-    is_early = as_number(events.counts(Window(0, max(round(early * DAY), 1))))
+    is_early = as_number(events.counts(Window(0, max(round(early * DAY_SECONDS), 1))))
     terms = joined.select(total=value, square=value * value, early=value * is_early)
     total, square, soon = fetch_streamed(terms.select(nw.all().sum())).row(0)
     if not total:
@@ -108,5 +108,5 @@ def _growth(units: Frame, events: CleanRows, name: str, arrivals: _HourlyArrival
 
 def _days(moment: Any, second: int | None) -> float:
     if isinstance(moment, datetime):
-        return (moment.replace(tzinfo=None) - EPOCH).total_seconds() / DAY
-    return float(moment) / (second or 1) / DAY
+        return (moment.replace(tzinfo=None) - EPOCH).total_seconds() / DAY_SECONDS
+    return float(moment) / (second or 1) / DAY_SECONDS

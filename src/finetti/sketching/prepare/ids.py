@@ -11,10 +11,10 @@ from decimal import Decimal
 import narwhals.stable.v2 as nw
 import polars as pl
 
+from finetti.data.backends import Frame, fetch_streamed
 from finetti.data.table import Table
 from finetti.errors import DataError
 from finetti.sketching.prepare.job import Job
-from finetti.sketching.scan.query import Frame, fetch_streamed
 from finetti.spec.expression import MAIN
 
 # How many ids that matched no unit are tried in other spellings.

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING
 import narwhals.stable.v2 as nw
 import polars as pl
 
-from finetti.data.backends import held
+from finetti.data.backends import Frame, fetch, fetch_streamed, held
 from finetti.data.table import Table
 from finetti.sketching.ledger import Ledger
 from finetti.sketching.recipe import Recipe
-from finetti.sketching.scan.query import Frame, fetch, fetch_streamed
 from finetti.spec.measuring import MeasureSpec
 
 if TYPE_CHECKING:
@@ -65,20 +64,3 @@ class Job:
         else:
             rows = fetch_streamed(frame)
         return source.holding(rows)
-
-
-def sums_of(frame: Frame, **columns: nw.Expr) -> dict[str, int]:
-    """The total of each column of whole numbers or flags, from one query."""
-    if not columns:
-        return {}
-    whole = frame.select(**columns)
-    flags = [name for name, dtype in whole.collect_schema().items() if dtype == nw.Boolean]
-    if flags and not frame.implementation.is_polars():
-        whole = whole.with_columns(nw.col(*flags).cast(nw.Int32))
-    found = fetch_streamed(whole.select(nw.all().sum())).row(0, named=True)
-    return {name: int(total or 0) for name, total in found.items()}
-
-
-def rows_in(frame: Frame) -> int:
-    """The number of rows."""
-    return int(fetch_streamed(frame.select(nw.len())).item())

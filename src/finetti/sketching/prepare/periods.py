@@ -13,13 +13,12 @@ import numpy as np
 import polars as pl
 
 from finetti import limits
-from finetti.data.backends import backend_of, computed_once
+from finetti.data.backends import Frame, backend_of, computed_once, fetch_streamed
 from finetti.errors import DataError
 from finetti.sketching.groups import DAY, PHASE, Dimension
 from finetti.sketching.prepare.clock import EPOCH, unix_second
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.scan.dialects import with_looked_up
-from finetti.sketching.scan.query import Frame, fetch_streamed
 from finetti.sketching.scan.ranks import Coded
 from finetti.stats.phases import phase_starts
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import narwhals.stable.v2 as nw
 
+from finetti.data.backends import fetch, rows_in, sums_of
 from finetti.data.table import Table
 from finetti.errors import DataError
 from finetti.sketching.ledger import Ledger
-from finetti.sketching.prepare.job import Job, rows_in, sums_of
+from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.translate import Translator, is_absent
 from finetti.sketching.recipe import name_in_main
-from finetti.sketching.scan.query import fetch
 from finetti.spec.expression import MAIN, Column, Node, walk
 from finetti.words import listed
 

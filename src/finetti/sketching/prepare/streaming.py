@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -28,7 +27,7 @@ from finetti.sketching.scan.kernel.threads import in_threads
 
 # A batch, with its rows' numbers and how many units there are by then.
 _Numbered = tuple[Numbers, pl.DataFrame, int]
-# Is shown each batch in order, with its rows' numbers and their values for each tally.
+# Is shown each batch in order, with its rows' numbers and their values for each accumulator.
 _Witness = Callable[[Numbers, pl.DataFrame, list[NDArray[Any]]], None]
 
 BATCH_ROWS = 2**19
@@ -37,7 +36,7 @@ _HOWS = {"sum": loops.SUM, "min": loops.MIN, "max": loops.MAX}
 _EXPECTED_UNITS = 2**25
 
 
-class Tally:
+class Accumulator:
     """Totals of one type, side by side, so that a unit's are fetched from memory together."""
 
     def __init__(self, totals: Mapping[str, Total], kind: type[Any], room: int) -> None:
@@ -80,15 +79,15 @@ class Tally:
             yield column if types[total.column] == pl.Boolean else column.cast(types[total.column])
 
 
-def tallies_for(
+def accumulators_for(
     totals: Mapping[str, Total], types: Mapping[str, pl.DataType], room: int
-) -> list[Tally]:
+) -> list[Accumulator]:
     """Times stay whole numbers, of which a float would not keep every digit."""
     kinds: dict[type[Any], dict[str, Total]] = {}
     for name, total in totals.items():
         is_float = total.how == "sum" or types[total.column] not in (pl.Int64, pl.Datetime)
         kinds.setdefault(np.float64 if is_float else np.int64, {})[name] = total
-    return [Tally(each, kind, room) for kind, each in kinds.items()]
+    return [Accumulator(each, kind, room) for kind, each in kinds.items()]
 
 
 def by_unit(
@@ -97,7 +96,7 @@ def by_unit(
     """The keys and totals of each unit, in the order of the roster. Clusters become numbers."""
     room = min(rows.size or 0, _EXPECTED_UNITS)
     types = {**rows.frame.to_native().collect_schema(), "cluster": pl.Int32()}
-    roster, tallies = Roster(room), tallies_for(totals, types, room)
+    roster, accumulators = Roster(room), accumulators_for(totals, types, room)
     firsts: list[pl.DataFrame] = []
     waiting: list[_Numbered] = []
 
@@ -108,16 +107,16 @@ def by_unit(
             named, are_new = batch.select(keys), units - known == batch.height
             firsts.append(named if are_new else named[loops.first_rows(numbers, known, units)])
             if witness:
-                witness(numbers, batch, [tally.values(batch) for tally in tallies])
+                witness(numbers, batch, [accumulator.values(batch) for accumulator in accumulators])
             waiting.append((numbers, batch, units))
             known, seen = units, seen + batch.height
             if seen > units:
                 yield from waiting
                 waiting.clear()
 
-    _add_up(tallies, to_add())
+    _add_up(accumulators, to_add())
     if not waiting:
-        return _table(rows, pl.concat(firsts), tallies, types), roster
+        return _table(rows, pl.concat(firsts), accumulators, types), roster
     lone = pl.concat(batch for _, batch, _ in waiting)
     held = lone.select(*keys, **{name: _of_one_row(total, types) for name, total in totals.items()})
     return _table(rows, held, [], types), roster
@@ -163,28 +162,34 @@ def with_events(
             numbers, batch = numbers[is_known], batch.filter(is_known)
         batch = placed(batch.hstack(beside[numbers.view(np.uint32)]) if beside.width else batch)
         sums = {name: int(batch[name].sum()) for name in events.overall}
-        return numbers, batch, [tally.values(batch) for tally in tallies], sums, strangers
+        return (
+            numbers,
+            batch,
+            [accumulator.values(batch) for accumulator in accumulators],
+            sums,
+            strangers,
+        )
 
     schema = placed(events.table.frame.to_native().clear().collect().hstack(beside.clear())).schema
-    tallies = tallies_for(events.totals, schema, roster.size)
+    accumulators = accumulators_for(events.totals, schema, roster.size)
     overall: Counter[str] = Counter(dict.fromkeys(events.overall, 0))
     lost: list[str] = []
     for numbers, batch, values, sums, strangers in in_threads(prepared, _batches(events.table)):
-        for tally, each in zip(tallies, values, strict=True):
-            tally.add(numbers, each, roster.size)
+        for accumulator, each in zip(accumulators, values, strict=True):
+            accumulator.add(numbers, each, roster.size)
         if witness:
             witness(numbers, batch, values)
         overall.update(sums)
         lost = lost or strangers
-    return _table(units, held, tallies, schema), overall, lost
+    return _table(units, held, accumulators, schema), overall, lost
 
 
-def _add_up(tallies: Sequence[Tally], batches: Iterable[_Numbered]) -> None:
+def _add_up(accumulators: Sequence[Accumulator], batches: Iterable[_Numbered]) -> None:
     """Add each batch in a thread, while the next is being numbered."""
 
     def add(numbers: Numbers, batch: pl.DataFrame, units: int) -> None:
-        for tally in tallies:
-            tally.add(numbers, tally.values(batch), units)
+        for accumulator in accumulators:
+            accumulator.add(numbers, accumulator.values(batch), units)
 
     with ThreadPoolExecutor(1) as adder:
         adding: Future[None] = adder.submit(lambda: None)
@@ -195,11 +200,16 @@ def _add_up(tallies: Sequence[Tally], batches: Iterable[_Numbered]) -> None:
 
 
 def _table(
-    source: Table, units: pl.DataFrame, tallies: Sequence[Tally], types: Mapping[str, pl.DataType]
+    source: Table,
+    units: pl.DataFrame,
+    accumulators: Sequence[Accumulator],
+    types: Mapping[str, pl.DataType],
 ) -> Table:
     every = slice(units.height)
-    held = units.hstack([each for tally in tallies for each in tally.columns(every, types)])
-    return replace(source, frame=nw.from_native(held.lazy()), size=held.height)
+    held = units.hstack(
+        [each for accumulator in accumulators for each in accumulator.columns(every, types)]
+    )
+    return source.holding(held)
 
 
 def _batches(table: Table) -> Iterator[pl.DataFrame]:

@@ -6,25 +6,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
-from typing import Any
 
 import narwhals.stable.v2 as nw
 import polars as pl
 
 from finetti import limits
+from finetti.data.backends import Frame, fetch_streamed
 from finetti.data.labels import ROUNDED_ID, arm_text
 from finetti.data.table import Table
 from finetti.errors import DataError
 from finetti.sketching.groups import ONLY_ARM, Dimension
 from finetti.sketching.ledger import NO_ARM
 from finetti.sketching.prepare.categories import categorical, commonest_categories
-from finetti.sketching.prepare.coding import Coding
+from finetti.sketching.prepare.coding import Coding, count_labels, rows_of
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.measures import Measure, needed, non_zero
 from finetti.sketching.prepare.translate import Translator, as_number, is_absent, readings
 from finetti.sketching.recipe import Asked
 from finetti.sketching.scan import bins, query
-from finetti.sketching.scan.query import Frame, fetch_streamed
 from finetti.sketching.scan.scanner import bad_counts
 from finetti.sketching.scan.tally import check_groups, labels_of
 from finetti.spec.expression import MAIN, Call, Column, Constant, Node, rewritten, tables_of
@@ -103,7 +102,7 @@ def survey(job: Job, name: str, table: Table, unusable: Mapping[str, nw.Expr]) -
         codings[column], missing[column] = _categories(frame, column, job)
     settle_missing(job, table, missing)
     labels = {
-        dimension: Coding.of(column, _rows_of(found, f"label{at}"), ledger)
+        dimension: Coding.of(column, rows_of(found, f"label{at}"), ledger)
         for at, (dimension, column) in enumerate(roles.dimensions.items(), 1)
     }
     return Survey(usable, arms, labels, codings, missing)
@@ -246,7 +245,7 @@ def _with_an_arm(
     """The counts and the rows that have an arm, and the arms."""
     if roles.arm is None:
         return found, frame, Coding(None, (ONLY_ARM,), {})
-    arms = Coding.of(roles.arm, _rows_of(found, "arm"), job.ledger, arm_text)
+    arms = Coding.of(roles.arm, rows_of(found, "arm"), job.ledger, arm_text)
     has_arm = pl.Series(
         [raw in arms.codes for (raw,) in labels_of(found, ["arm"])], dtype=pl.Boolean
     )
@@ -260,19 +259,10 @@ def _with_an_arm(
 def _categories(frame: Frame, cell: Node, job: Job) -> tuple[Coding, int]:
     """A column's categories, and how many rows have none."""
     column = cell.name if isinstance(cell, Column) else ""
-    counted = frame.select(label=nw.col(column)).group_by("label").agg(rows=nw.len())
-    found = fetch_streamed(counted.head(limits.RESULT_CELLS.most))
-    rows = _rows_of(found, "label")
+    rows = rows_of(count_labels(frame, column, limits.RESULT_CELLS.most), "label")
     coding = Coding.of(column, rows, job.ledger)
     limits.CATEGORIES.check(len(coding.labels), f"Column {column!r}")
     return coding, sum(n for raw, n in rows.items() if raw not in coding.codes)
-
-
-def _rows_of(found: pl.DataFrame, label: str) -> dict[Any, int]:
-    rows: dict[Any, int] = {}
-    for (raw,), n in zip(labels_of(found, [label]), found["rows"], strict=True):
-        rows[raw] = rows.get(raw, 0) + int(n)
-    return rows
 
 
 def _refuse_rounded_ids(table: Table, found: pl.DataFrame) -> None:

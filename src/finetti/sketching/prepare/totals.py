@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import narwhals.stable.v2 as nw
 
+from finetti.data.backends import Frame, fetch_streamed, sums_of
 from finetti.data.table import Table
 from finetti.sketching.prepare.ids import STRANGERS_TO_TRY
-from finetti.sketching.prepare.job import Job, sums_of
-from finetti.sketching.scan.query import Frame, fetch_streamed
+from finetti.sketching.prepare.job import Job
 
 if TYPE_CHECKING:
     from finetti.sketching.prepare.roster import Roster

@@ -12,9 +12,9 @@ from typing import Any, Literal
 
 import narwhals.stable.v2 as nw
 
+from finetti.data.backends import Frame
 from finetti.data.labels import NULL_IDS
 from finetti.errors import OptionError
-from finetti.sketching.scan.query import Frame
 from finetti.spec.expression import (
     COMPARISONS,
     CONDITIONS,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import narwhals.stable.v2 as nw
 
+from finetti.data.backends import Frame, rows_in, sums_of
 from finetti.data.table import Table
 from finetti.sketching.groups import EXPERIMENT, NULL_SEGMENT, Dimension, Group
 from finetti.sketching.prepare.clean import FOUND, SurveyedRows
@@ -14,7 +15,7 @@ from finetti.sketching.prepare.clock import Clock
 from finetti.sketching.prepare.coding import Coding
 from finetti.sketching.prepare.events import ROWS, CleanRows, with_events
 from finetti.sketching.prepare.growth import timing_of
-from finetti.sketching.prepare.job import Job, rows_in, sums_of
+from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.measures import Layout, Part
 from finetti.sketching.prepare.periods import with_periods
 from finetti.sketching.prepare.screen import (
@@ -26,7 +27,6 @@ from finetti.sketching.prepare.screen import (
 from finetti.sketching.prepare.survey import Survey
 from finetti.sketching.prepare.totals import Total, Totals
 from finetti.sketching.prepare.translate import Translator, as_number
-from finetti.sketching.scan.query import Frame
 from finetti.sketching.scan.ranks import Coded
 from finetti.sketching.scan.tally import rows_changed
 from finetti.sketching.timing import Timing

@@ -13,11 +13,9 @@ import numpy as np
 import polars as pl
 
 from finetti import limits
-from finetti.data.backends import computed_once
-from finetti.data.backends import fetch as fetch
+from finetti.data.backends import Frame, computed_once, fetch
 from finetti.sketching.scan import bins
 from finetti.sketching.scan.bins import Block, Labels, Roles
-from finetti.sketching.scan.dialects import Frame as Frame
 from finetti.sketching.scan.dialects import log_steps, summable, with_looked_up
 from finetti.sketching.scan.tally import Binning, Tally, check_groups, labels_of, rows_changed
 from finetti.stats.arrays import Floats, Ints
@@ -57,12 +55,6 @@ def distinct(frame: Frame, block: Block, roles: Roles) -> Frame:
     units = nw.len() if roles.count is None else nw.col("weight").sum()
     values = [f"x{j}" for j in range(block.width)]
     return rows.group_by(*label_columns(roles), *values).agg(units.alias("count"))
-
-
-def fetch_streamed(frame: Frame) -> pl.DataFrame:
-    """Run a query whose answer does not depend on the order of its sums, in bounded memory."""
-    native = frame.to_native()
-    return native.collect(engine="streaming") if isinstance(native, pl.LazyFrame) else fetch(frame)
 
 
 def label_columns(roles: Roles) -> dict[str, nw.Expr]:

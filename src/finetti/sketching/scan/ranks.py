@@ -11,12 +11,12 @@ from typing import NamedTuple
 import narwhals.stable.v2 as nw
 
 from finetti import limits
+from finetti.data.backends import Frame, is_local
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import Dimension, Group
 from finetti.sketching.model import MetricSketch
 from finetti.sketching.scan import rank_query
 from finetti.sketching.scan.bins import Labels
-from finetti.sketching.scan.dialects import Frame
 from finetti.sketching.scan.kernel import ranking
 from finetti.sketching.scan.tally import rows_changed
 from finetti.stats.dirichlet.quantile import Ranks
@@ -126,8 +126,3 @@ def _ranked(
     if rows.cluster:
         return rank_query.ranked_in_clusters(frame, probability)
     return rank_query.ranked(frame, probability, known)
-
-
-def is_local(frame: Frame) -> bool:
-    """Whether the kernel can read the rows."""
-    return frame.implementation.is_polars()

@@ -12,6 +12,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from finetti import limits
+from finetti.data.backends import Frame, fetch_streamed
 from finetti.data.labels import arm_text, label_text
 from finetti.data.table import Table
 from finetti.errors import DataError
@@ -22,8 +23,6 @@ from finetti.sketching.scan.bins import Block, Labels, Roles
 from finetti.sketching.scan.kernel import threads
 from finetti.sketching.scan.tally import Binned, Binning, Tally, rows_changed
 from finetti.stats.arrays import run_starts
-
-__all__ = ["Block", "Scan", "bad_counts", "scan"]
 
 _Names = dict[Labels, Group | None]
 
@@ -114,11 +113,11 @@ class _Passes:
     roles: Roles
     first: Tally | None = None
 
-    def tally(self, frame: query.Frame, blocks: Sequence[Block], *, settle: bool) -> list[Tally]:
+    def tally(self, frame: Frame, blocks: Sequence[Block], *, settle: bool) -> list[Tally]:
         binnings, scanner = [Binning(block) for block in blocks], partial(self._once, frame)
         return pilot.settled(scanner, binnings, self.roles) if settle else scanner(binnings)
 
-    def _once(self, frame: query.Frame, binnings: Sequence[Binning]) -> list[Tally]:
+    def _once(self, frame: Frame, binnings: Sequence[Binning]) -> list[Tally]:
         if self.table.local:
             found = threads.tally(
                 frame.to_native(), binnings, roles=self.roles, size=self.table.size
@@ -131,7 +130,7 @@ class _Passes:
         return found
 
 
-def _integer_origin(frame: query.Frame, tally: Tally) -> int:
+def _integer_origin(frame: Frame, tally: Tally) -> int:
     """What to subtract from a column of integers that are all too large for floats, or zero."""
     block, cells = tally.binning.block, tally.binned.cells
     if block.is_ratio or not tally.binned.groups:
@@ -142,13 +141,13 @@ def _integer_origin(frame: query.Frame, tally: Tally) -> int:
     if not frame.collect_schema()[block.columns[0]].is_integer():
         return 0
     column = nw.col(block.columns[0])
-    ends = query.fetch_streamed(frame.select(low=column.min(), high=column.max())).row(0)
+    ends = fetch_streamed(frame.select(low=column.min(), high=column.max())).row(0)
     # Rounding toward zero gives an exact float, and no difference from it can overflow.
     nearest = min(ends, key=abs)
     return int(np.nextafter(float(nearest), 0)) if ends[0] * ends[1] > 0 else 0
 
 
-def _less_origin(frame: query.Frame, block: Block, origin: int) -> tuple[query.Frame, Block]:
+def _less_origin(frame: Frame, block: Block, origin: int) -> tuple[Frame, Block]:
     first, *others = block.columns
     name = f"{first} less {origin}"
     shifted = nw.col(first) - nw.lit(origin, frame.collect_schema()[first])
@@ -204,13 +203,13 @@ def bad_counts(table: Table, column: str, rows: int) -> DataError:
     )
 
 
-def _distinct_cells(frame: query.Frame, tally: Tally, roles: Roles) -> Binned:
+def _distinct_cells(frame: Frame, tally: Tally, roles: Roles) -> Binned:
     block = tally.binning.block
     tuples = query.distinct(frame, block, roles)
     if tally.sums[:, bins.ROWS].sum() > limits.DISTINCT_VALUES.most:
-        found = query.fetch_streamed(tuples.select(nw.len())).item()
+        found = fetch_streamed(tuples.select(nw.len())).item()
         limits.DISTINCT_VALUES.check(found, f"Column {block.columns[0]!r}")
-    result = query.fetch_streamed(tuples)
+    result = fetch_streamed(tuples)
     groups, number = query.number_groups(result, roles)
     values = result.select(f"x{j}" for j in range(block.width)).to_numpy()
     order = np.lexsort((*values.T[::-1], number))
