@@ -139,7 +139,7 @@ def losses_of(effects: Sequence[Effect], arm: str | None) -> dict[str, str]:
 
 def _certainty(finding: Finding, effect: Effect | None = None) -> str:
     """The chance found and the chance needed. An ``effect``'s own chance counts half of a tie."""
-    is_tied = effect and (effect.p_equal or 0.0) >= 0.001 and not finding.hurdle.bound.bound
+    is_tied = effect and (effect.p_equal or 0.0) >= 0.001 and not finding.hurdle.lift
     chance = finding.p_broken if finding.status == "broken" else finding.p_kept
     uncapped = "once the cap is taken off " if finding.is_uncapped else ""
     found = chance_beside(chance or 0.0, 1 - finding.tail) + " without ties" * bool(is_tied)

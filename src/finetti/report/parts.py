@@ -9,7 +9,7 @@ from typing import NamedTuple
 from finetti.commands.result import Result
 from finetti.inference.allocation import ALARM
 from finetti.inference.effect import GuardrailStatus, SampleRatio, Verdict
-from finetti.notes import chance_beside, threshold_text
+from finetti.notes import chance_beside, threshold_text, without
 from finetti.report import numbers
 from finetti.report.document import Block, Cell, Facts, Grid, Heading, Lead, Notes, Tone
 from finetti.sketching.model import MetricSketch, RowCount, Sketch
@@ -49,7 +49,7 @@ RATE = Notation(numbers.rate, numbers.points)
 
 def notations_of(sketch: Sketch) -> dict[str, Notation]:
     """Each metric's notation: percentages for a share or a column of zeros and ones."""
-    return {each.metric.name: _notation(each) for each in sketch.metrics}
+    return {each.name: _notation(each) for each in sketch.metrics}
 
 
 def _notation(metric: MetricSketch) -> Notation:
@@ -125,7 +125,7 @@ def checks(result: Result) -> list[Block]:
     rows: RowCount | None = getattr(result, "rows", None)
     ratio: SampleRatio | None = getattr(result, "sample_ratio", None)
     # The account of rows says all that their note does.
-    notes = Notes([note for note in getattr(result, "notes", ()) if note.code != "rows_left_out"])
+    notes = Notes(without(getattr(result, "notes", ()), "rows_left_out"))
     if rows is None:
         return [notes]
     account = row_account(rows, all_units(result))
