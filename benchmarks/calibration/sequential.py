@@ -10,7 +10,7 @@ from benchmarks.calibration.harness import (
     public_data,
     simulation_error,
 )
-from finetti.inference.verdict import judge
+from finetti.inference.judging.verdict import judge
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.dirichlet.atoms import Atoms
 from finetti.stats.dirichlet.trials import SimulatedArm, Trials

@@ -13,8 +13,8 @@ import polars as pl
 
 import finetti
 from benchmarks.calibration.harness import percent, print_table, simulation_error
-from finetti.inference.estimation import estimate_effects
-from finetti.inference.novelty import trend_of
+from finetti.inference.comparing.estimation import estimate_effects
+from finetti.inference.comparing.novelty import trend_of
 from finetti.sketching.model import Age
 
 RUNS, USERS, ARRIVAL_DAYS, DAYS = 400, 2_000, 10, 21

@@ -20,8 +20,8 @@ from benchmarks.calibration.harness import (
     simulation_error,
     welch_signs,
 )
-from finetti.inference.evidence import gather_evidence
-from finetti.inference.posterior import contrasts
+from finetti.inference.arms.evidence import gather_evidence
+from finetti.inference.arms.posterior import contrasts
 from finetti.spec.inference import VerdictSpec
 
 RUNS = 2000

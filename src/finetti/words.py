@@ -41,3 +41,8 @@ def spell_cell(value: object) -> str:
     if isinstance(value, str) and len(value) > 60:
         value = value[:57] + "..."
     return repr(value).removesuffix(".0")
+
+
+def counting_order(label: str) -> str:
+    """A key for labels that puts "week 2" before "week 10"."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), label)

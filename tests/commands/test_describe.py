@@ -11,7 +11,7 @@ from scipy import stats
 import finetti
 from finetti import DirichletProcess, compare, datasets, describe
 from finetti.cli import main
-from finetti.inference.shape import cdf_band
+from finetti.inference.arms.shape import cdf_band
 from finetti.sketching.cells import Cells
 from finetti.stats.distributions.distribution import Normal
 from finetti.teaching.central_limit import central_limit_table, gaussian_n

@@ -13,7 +13,7 @@ from scipy import special, stats
 from finetti import describe
 from finetti.commands.compare import compare
 from finetti.errors import OptionError
-from finetti.inference.quantiles import quantile_arms
+from finetti.inference.arms.quantiles import quantile_arms
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import Group
 from finetti.sketching.model import MetricSketch

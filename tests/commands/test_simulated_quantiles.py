@@ -9,7 +9,7 @@ from scipy import stats
 
 from finetti import check, compare, plan
 from finetti.errors import OptionError
-from finetti.inference.verdict import judge
+from finetti.inference.judging.verdict import judge
 from finetti.spec.inference import VerdictSpec
 
 RUNS = 200

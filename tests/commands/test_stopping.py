@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import finetti
-from finetti.inference.verdict import conclude
+from finetti.inference.judging.verdict import conclude
 from finetti.spec.inference import VerdictSpec
 from tests.commands.acting import conversions, squeezed_whales, summary
 from tests.commands.test_verdict import effect

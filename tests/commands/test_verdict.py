@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from finetti.errors import OptionError
 from finetti.inference.effect import Effect
 from finetti.inference.estimate import Estimate
-from finetti.inference.verdict import judge
+from finetti.inference.judging.verdict import judge
 from finetti.notes import Note
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.distributions.distribution import CdfTable, Normal

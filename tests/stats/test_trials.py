@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from finetti.inference.evidence import gather_evidence
-from finetti.inference.posterior import contrasts
+from finetti.inference.arms.evidence import gather_evidence
+from finetti.inference.arms.posterior import contrasts
 from finetti.sketching.cells import Cells
 from finetti.sketching.model import MetricSketch
 from finetti.spec.inference import VerdictSpec

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from finetti.commands.frame import command
+from finetti.commands.decorator import command
 from finetti.commands.result import Result
 from finetti.errors import OptionError
 from finetti.inference.borrowing.calibration import Calibration
@@ -15,9 +15,9 @@ from finetti.inference.borrowing.groups import Roles, check_metrics, find_roles
 from finetti.inference.borrowing.loan import Loan, Sensitivity, take_loan
 from finetti.inference.effect import Effect, SampleRatio, Verdict
 from finetti.inference.experiment import Experiment, experiment_of, sketch_for
-from finetti.inference.health import Health, check_health
-from finetti.inference.stopping import StoppingRule, units_seen
-from finetti.inference.verdict import conclude
+from finetti.inference.health.checks import Health, check_health
+from finetti.inference.judging.stopping import StoppingRule, units_seen
+from finetti.inference.judging.verdict import conclude
 from finetti.notes import Note
 from finetti.records import flat_rows
 from finetti.sketching.groups import among

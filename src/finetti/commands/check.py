@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from finetti.commands.decorator import command
 from finetti.commands.earlier import open_pilot
-from finetti.commands.frame import command
 from finetti.commands.result import Result
 from finetti.inference.experiment import Experiment
 from finetti.inference.simulation.checking import MethodCheck, method_checks

@@ -6,23 +6,23 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from finetti import progress
-from finetti.commands.frame import command
+from finetti.commands.decorator import command
 from finetti.commands.result import Result
-from finetti.inference.effect import Effect, Heterogeneity, SampleRatio, Verdict
-from finetti.inference.estimation import estimate_effects
-from finetti.inference.experiment import Experiment, open_experiment
-from finetti.inference.health import check_health
-from finetti.inference.novelty import Trend
-from finetti.inference.segments import with_segments_shrunk
-from finetti.inference.timeline import (
+from finetti.inference.comparing.estimation import estimate_effects
+from finetti.inference.comparing.novelty import Trend
+from finetti.inference.comparing.segments import with_segments_shrunk
+from finetti.inference.comparing.timeline import (
     AgedEffect,
     DailyEffect,
     aged_effects,
     daily_effects,
     last_day_notes,
 )
-from finetti.inference.unsound import with_segments_checked
-from finetti.inference.verdict import conclude
+from finetti.inference.effect import Effect, Heterogeneity, SampleRatio, Verdict
+from finetti.inference.experiment import Experiment, open_experiment
+from finetti.inference.health.checks import check_health
+from finetti.inference.health.unsound import with_segments_checked
+from finetti.inference.judging.verdict import conclude
 from finetti.notes import Note
 from finetti.records import flat_rows
 from finetti.sketching.model import RowCount

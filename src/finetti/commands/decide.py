@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from finetti.commands.decorator import command
 from finetti.commands.earlier import Analysed, analysed, notes_on_money, uncapped_effects
-from finetti.commands.frame import command
 from finetti.commands.result import Result
 from finetti.inference.effect import Verdict
 from finetti.inference.experiment import Experiment
@@ -20,8 +20,8 @@ from finetti.inference.forecast.actions import (
 )
 from finetti.inference.forecast.segments import SEGMENT_SHARES, units_in
 from finetti.inference.forecast.stakes import Stakes
+from finetti.inference.judging.verdict import losses_of
 from finetti.inference.kinds import kind_of
-from finetti.inference.verdict import losses_of
 from finetti.notes import Note
 from finetti.records import flat_rows
 from finetti.sketching.model import RowCount

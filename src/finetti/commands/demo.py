@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from finetti import datasets
 from finetti.commands.compare import Comparison, compare
-from finetti.commands.frame import command
+from finetti.commands.decorator import command
 from finetti.commands.result import Result
 from finetti.inference.effect import Effect
 from finetti.spec.commands import DemoSpec

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from finetti import limits
-from finetti.commands.frame import command
+from finetti.commands.decorator import command
 from finetti.commands.result import Result
+from finetti.inference.arms.summaries import ArmSummary
 from finetti.inference.experiment import find_arm
 from finetti.inference.kinds import kind_of
-from finetti.inference.summaries import ArmSummary
 from finetti.notes import Note
 from finetti.sketching.build import build_sketch
 from finetti.sketching.groups import Group

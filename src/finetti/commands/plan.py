@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from finetti.commands.compare import compare_experiment
+from finetti.commands.decorator import command
 from finetti.commands.earlier import notes_on_data, open_pilot
-from finetti.commands.frame import command
 from finetti.commands.result import Result
 from finetti.errors import DataError, OptionError
 from finetti.inference.effect import Verdict

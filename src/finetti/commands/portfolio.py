@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from finetti import limits
-from finetti.commands.frame import command
+from finetti.commands.decorator import command
 from finetti.commands.result import Result
 from finetti.errors import OptionError
 from finetti.inference.experiment import experiment_of, sketch_for

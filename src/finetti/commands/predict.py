@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from finetti.commands.decorator import command
 from finetti.commands.earlier import Analysed, analysed, notes_on_money, uncapped_effects
-from finetti.commands.frame import command
 from finetti.commands.result import Result
 from finetti.errors import OptionError
 from finetti.inference.effect import Verdict
 from finetti.inference.experiment import Experiment
 from finetti.inference.forecast.prediction import Total
 from finetti.inference.forecast.segments import SEGMENT_SHARES, units_in
+from finetti.inference.judging.stopping import Look, StoppingRule, units_seen
 from finetti.inference.kinds import kind_of
-from finetti.inference.stopping import Look, StoppingRule, units_seen
 from finetti.notes import Note
 from finetti.sketching.groups import Place
 from finetti.sketching.model import RowCount

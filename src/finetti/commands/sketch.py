@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from finetti.commands.frame import command
+from finetti.commands.decorator import command
 from finetti.commands.result import Result
 from finetti.data.output import check_output, write_whole
 from finetti.data.paths import is_path

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -106,11 +105,6 @@ def find_control(wanted: object, arms: Sequence[str]) -> str:
         if len(arms) == 2 and match_label(on, arms) and (control := match_label(off, arms)):
             return control
     raise OptionError(f"Name the control with --control. The arms are {listed(arms)}.")
-
-
-def counting_order(label: str) -> str:
-    """A key for labels that puts "week 2" before "week 10"."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), label)
 
 
 def _named_metrics(names: Sequence[str], sketch: Sketch) -> frozenset[str]:

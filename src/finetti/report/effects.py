@@ -8,14 +8,13 @@ from typing import TypeVar
 
 from finetti.inference.effect import Effect, Heterogeneity, Verdict
 from finetti.inference.estimate import Estimate
-from finetti.inference.experiment import counting_order
-from finetti.inference.unsound import UNSOUND
+from finetti.inference.health.unsound import UNSOUND
 from finetti.notes import Note
 from finetti.report import numbers, plots
 from finetti.report.document import Bar, Block, Cell, Figure, Grid, Heading, Notes, Text
 from finetti.report.parts import Notation, marked, shading
 from finetti.spec.guardrail import Guardrail
-from finetti.words import listed
+from finetti.words import counting_order, listed
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)

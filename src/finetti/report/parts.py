@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from finetti.commands.result import Result
-from finetti.inference.allocation import ALARM
 from finetti.inference.effect import GuardrailStatus, SampleRatio, Verdict
+from finetti.inference.health.allocation import ALARM
 from finetti.notes import chance_beside, threshold_text, without
 from finetti.report import numbers
 from finetti.report.document import Block, Cell, Facts, Grid, Heading, Lead, Notes, Tone

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from finetti.inference.effect import Effect, Heterogeneity
 from finetti.inference.estimate import Estimate
-from finetti.inference.unsound import UNSOUND
+from finetti.inference.health.unsound import UNSOUND
 from finetti.notes import Note
 from finetti.report import numbers
 from finetti.report.document import Bar, Block, Cell, Facts, Grid, Heading, Notes

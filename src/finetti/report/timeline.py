@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from finetti.commands.compare import Comparison
+from finetti.inference.comparing.novelty import Trend
 from finetti.inference.effect import Effect
-from finetti.inference.novelty import Trend
-from finetti.inference.stopping import StoppingRule
+from finetti.inference.judging.stopping import StoppingRule
 from finetti.report import numbers, plots
 from finetti.report.document import Block, Figure, Grid, Heading, Text
 from finetti.report.effects import bounds_on, grouped

@@ -47,3 +47,8 @@ def bisected(is_short: Callable[[float], bool], most: float, steps: int = 50) ->
         middle = (low + high) / 2
         low, high = (middle, high) if is_short(middle) else (low, middle)
     return high
+
+
+def quotient(above: Floats, below: Floats) -> Floats:
+    """The quotient, or 0 where there is nothing to divide by."""
+    return above / np.where(below == 0, np.inf, below)

@@ -11,10 +11,10 @@ import numpy as np
 
 from finetti.data.labels import match_label
 from finetti.errors import OptionError
-from finetti.inference.evidence import Evidence, evidence_in, gather_evidence
-from finetti.inference.posterior import is_gaussian, posteriors, prior_atoms
-from finetti.inference.sample import Sample
-from finetti.inference.weighting import Weighting
+from finetti.inference.arms.evidence import Evidence, evidence_in, gather_evidence
+from finetti.inference.arms.posterior import is_gaussian, posteriors, prior_atoms
+from finetti.inference.arms.sample import Sample
+from finetti.inference.arms.weighting import Weighting
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import among
 from finetti.sketching.model import MetricSketch

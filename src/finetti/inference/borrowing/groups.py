@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from finetti.data.labels import match_label
 from finetti.errors import OptionError
-from finetti.inference.experiment import counting_order, find_arm, find_control
+from finetti.inference.experiment import find_arm, find_control
 from finetti.inference.kinds import kind_of
 from finetti.sketching.model import Sketch
 from finetti.spec.commands import BorrowSpec
-from finetti.words import listed
+from finetti.words import counting_order, listed
 
 
 class Roles(NamedTuple):

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from finetti.errors import DataError
+from finetti.inference.arms.evidence import observed_value
+from finetti.inference.arms.weighting import Weighting
 from finetti.inference.borrowing.calibration import Calibration, calibrate_bound
 from finetti.inference.borrowing.controls import Controls
 from finetti.inference.borrowing.findings import (
@@ -15,15 +17,13 @@ from finetti.inference.borrowing.findings import (
 )
 from finetti.inference.borrowing.groups import Roles
 from finetti.inference.borrowing.models import BorrowingModel, fit_model
-from finetti.inference.contrasting import with_contrast
+from finetti.inference.comparing.contrasting import with_contrast
+from finetti.inference.comparing.estimation import estimate_effects
+from finetti.inference.comparing.remarks import FEWEST_UNITS
 from finetti.inference.effect import Effect
 from finetti.inference.estimate import Estimate
-from finetti.inference.estimation import estimate_effects
-from finetti.inference.evidence import observed_value
+from finetti.inference.judging.stopping import StoppingRule, units_seen
 from finetti.inference.kinds import kind_of
-from finetti.inference.remarks import FEWEST_UNITS
-from finetti.inference.stopping import StoppingRule, units_seen
-from finetti.inference.weighting import Weighting
 from finetti.notes import Note, without
 from finetti.sketching.groups import PHASE, among
 from finetti.sketching.model import MetricSketch

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from finetti.inference.arms.evidence import Evidence, evidence_in, raw_evidence
 from finetti.inference.effect import Effect
-from finetti.inference.evidence import Evidence, evidence_in, raw_evidence
 from finetti.sketching.model import MetricSketch
 from finetti.stats.distributions.distribution import Affine, Distribution
 

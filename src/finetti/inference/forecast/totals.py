@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from finetti.inference.evidence import Evidence
-from finetti.inference.posterior import is_gaussian, prior_atoms
-from finetti.inference.sample import Sample
+from finetti.inference.arms.evidence import Evidence
+from finetti.inference.arms.posterior import is_gaussian, prior_atoms
+from finetti.inference.arms.sample import Sample
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.dirichlet.atoms import Atoms
 from finetti.stats.distributions.distribution import Affine, CdfTable, Distribution

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from finetti.errors import OptionError
-from finetti.inference.evidence import evidence_in
+from finetti.inference.arms.evidence import evidence_in
 from finetti.inference.experiment import Experiment
 from finetti.inference.forecast.arm_means import ArmMean
 from finetti.inference.kinds import kind_of

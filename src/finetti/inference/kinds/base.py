@@ -7,11 +7,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from finetti.inference.arms.summaries import ArmSummary
 from finetti.inference.effect import Effect
 from finetti.inference.forecast.arm_means import ArmMean
 from finetti.inference.forecast.prediction import Total
 from finetti.inference.simulation.baseline import Baseline, Runs
-from finetti.inference.summaries import ArmSummary
 from finetti.notes import Note
 from finetti.sketching.groups import Group, Place
 from finetti.sketching.model import MetricSketch

@@ -9,24 +9,24 @@ from typing import ClassVar
 
 import numpy as np
 
-from finetti.inference import remarks
-from finetti.inference.contrasting import with_contrast
-from finetti.inference.effect import Effect
-from finetti.inference.estimate import Estimate
-from finetti.inference.evidence import Evidence, evidence_in, observed_value
-from finetti.inference.forecast.arm_means import ArmMean, arm_means, evidence_for
-from finetti.inference.forecast.prediction import Total, predicted_total
-from finetti.inference.kinds.base import Kind
-from finetti.inference.posterior import (
+from finetti.inference.arms.evidence import Evidence, evidence_in, observed_value
+from finetti.inference.arms.posterior import (
     contrasts,
     gaussian_contrast,
     is_gaussian,
     posteriors,
     prior_pulls,
 )
+from finetti.inference.arms.summaries import CONSTANT, ArmSummary, summarise
+from finetti.inference.comparing import remarks
+from finetti.inference.comparing.contrasting import with_contrast
+from finetti.inference.effect import Effect
+from finetti.inference.estimate import Estimate
+from finetti.inference.forecast.arm_means import ArmMean, arm_means, evidence_for
+from finetti.inference.forecast.prediction import Total, predicted_total
+from finetti.inference.kinds.base import Kind
 from finetti.inference.simulation.baseline import Baseline, Runs, simulated_prior
 from finetti.inference.simulation.means import extended_means, mean_baseline
-from finetti.inference.summaries import CONSTANT, ArmSummary, summarise
 from finetti.notes import Note
 from finetti.sketching.groups import Group, Place, label_in
 from finetti.sketching.model import MetricSketch

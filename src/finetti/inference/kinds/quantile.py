@@ -7,18 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from finetti.inference import remarks
-from finetti.inference.contrasting import with_contrast
+from finetti.inference.arms.evidence import evidence_in
+from finetti.inference.arms.quantiles import quantile_arms
+from finetti.inference.arms.summaries import ArmSummary, summarise
+from finetti.inference.comparing import remarks
+from finetti.inference.comparing.contrasting import with_contrast
 from finetti.inference.effect import Effect
 from finetti.inference.estimate import Estimate
-from finetti.inference.evidence import evidence_in
 from finetti.inference.forecast.arm_means import ArmMean
 from finetti.inference.kinds.base import Kind
 from finetti.inference.kinds.ratio import Ratio
-from finetti.inference.quantiles import quantile_arms
 from finetti.inference.simulation.baseline import Baseline, Runs
 from finetti.inference.simulation.quantiles import extended_quantiles, quantile_baseline
-from finetti.inference.summaries import ArmSummary, summarise
 from finetti.notes import Note
 from finetti.sketching.groups import Group, Place
 from finetti.spec.inference import VerdictSpec

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from finetti import progress
+from finetti.inference.comparing.estimation import estimate_effects
 from finetti.inference.effect import Effect, SampleRatio, Verdict
 from finetti.inference.estimate import Estimate
-from finetti.inference.estimation import estimate_effects
+from finetti.inference.judging.stopping import Look, StoppingRule, units_seen
+from finetti.inference.judging.verdict import conclude
 from finetti.inference.portfolio.deferred import Deferred, Question
 from finetti.inference.portfolio.members import Member
 from finetti.inference.portfolio.rates import rate_effects, suits
-from finetti.inference.stopping import Look, StoppingRule, units_seen
-from finetti.inference.verdict import conclude
 from finetti.notes import without
 from finetti.sketching.model import MetricSketch, Sketch
 from finetti.spec.inference import VerdictSpec

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
+from finetti.inference.comparing.estimation import estimate_effects
 from finetti.inference.effect import Effect
-from finetti.inference.estimation import estimate_effects
 from finetti.sketching.model import MetricSketch
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.distributions.distribution import Distribution, StandIn

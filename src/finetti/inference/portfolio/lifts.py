@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
+from finetti.inference.comparing.shrinkage import LiftFromLogRatio, Readings, ends_of, estimates_of
 from finetti.inference.estimate import Estimate
-from finetti.inference.shrinkage import LiftFromLogRatio, Readings, ends_of, estimates_of
 from finetti.notes import Note
 from finetti.stats.arrays import Floats, Ints
 from finetti.stats.distributions.distribution import Distribution, Normal

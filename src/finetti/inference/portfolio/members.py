@@ -8,14 +8,14 @@ from typing import TypeVar
 
 from finetti.data.labels import match_label
 from finetti.errors import DataError, OptionError
-from finetti.inference.experiment import counting_order, find_arm, find_control
-from finetti.inference.health import Health, check_health
+from finetti.inference.experiment import find_arm, find_control
+from finetti.inference.health.checks import Health, check_health
 from finetti.notes import Note
 from finetti.sketching.groups import EXPERIMENT, NULL_SEGMENT, Group, label_in
 from finetti.sketching.model import MetricSketch, Sketch
 from finetti.spec.inference import UNKNOWN_SPLIT, Shares, VerdictSpec
 from finetti.spec.prior import ArmPriors, prior_for
-from finetti.words import listed
+from finetti.words import counting_order, listed
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from finetti.inference import remarks
+from finetti.inference.comparing import remarks
 from finetti.inference.effect import Effect
 from finetti.inference.estimate import Estimate
 from finetti.inference.portfolio.deferred import Deferred, Question

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from finetti.inference.comparing.shrinkage import ends_of, estimates_of
 from finetti.inference.effect import Shrunk
 from finetti.inference.estimate import Estimate
 from finetti.inference.portfolio.analysis import PortfolioEffect
 from finetti.inference.portfolio.lifts import PastLifts
-from finetti.inference.shrinkage import ends_of, estimates_of
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 from finetti.errors import OptionError
-from finetti.inference.stopping import Look
+from finetti.inference.judging.stopping import Look
 from finetti.notes import Note
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.arrays import Floats

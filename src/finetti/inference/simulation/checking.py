@@ -11,11 +11,11 @@ import numpy as np
 
 from finetti import progress
 from finetti.inference.experiment import Experiment
+from finetti.inference.judging.stopping import Look, StoppingRule
 from finetti.inference.kinds import kind_of
 from finetti.inference.simulation.baseline import ANY_LOOKS, Baseline, batches, simulation_error
 from finetti.inference.simulation.means import MeanBaseline
 from finetti.inference.simulation.split import Split
-from finetti.inference.stopping import Look, StoppingRule
 from finetti.notes import Note
 from finetti.sketching.model import MetricSketch
 from finetti.spec.commands import CheckSpec

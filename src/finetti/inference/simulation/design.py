@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from finetti import progress
-from finetti.inference.hurdles import Hurdle
+from finetti.inference.judging.hurdles import Hurdle
+from finetti.inference.judging.stopping import Look, StoppingRule
 from finetti.inference.simulation.baseline import (
     ANY_LOOKS,
     BATCH,
@@ -22,7 +23,6 @@ from finetti.inference.simulation.baseline import (
 )
 from finetti.inference.simulation.calendar import Calendar
 from finetti.inference.simulation.split import Split
-from finetti.inference.stopping import Look, StoppingRule
 from finetti.spec.inference import VerdictSpec
 from finetti.spec.values import MOST_UNITS
 from finetti.stats.arrays import Floats

@@ -10,8 +10,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from finetti.inference.evidence import Evidence, gather_evidence
-from finetti.inference.posterior import prior_atoms
+from finetti.inference.arms.evidence import Evidence, gather_evidence
+from finetti.inference.arms.posterior import prior_atoms
+from finetti.inference.arms.weighting import Weighting
+from finetti.inference.judging.stopping import Look
 from finetti.inference.simulation.baseline import (
     LARGEST_LIFT,
     NO_LIFT,
@@ -23,8 +25,6 @@ from finetti.inference.simulation.baseline import (
     small_pilot,
 )
 from finetti.inference.simulation.capping import Capping
-from finetti.inference.stopping import Look
-from finetti.inference.weighting import Weighting
 from finetti.notes import Note
 from finetti.sketching.cells import Cells
 from finetti.sketching.compact import coarsened

@@ -9,17 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from finetti import progress
+from finetti.inference.arms.posterior import is_gaussian, prior_atoms
 from finetti.inference.effect import Effect
 from finetti.inference.experiment import Experiment
 from finetti.inference.forecast.arm_means import evidence_for
 from finetti.inference.forecast.stakes import Stakes
 from finetti.inference.forecast.totals import future_totals
-from finetti.inference.hurdles import Hurdle
+from finetti.inference.judging.hurdles import Hurdle
+from finetti.inference.judging.standing import Standing, standings_of
+from finetti.inference.judging.stopping import Look, StoppingRule, units_seen
 from finetti.inference.kinds import kind_of
-from finetti.inference.posterior import is_gaussian, prior_atoms
 from finetti.inference.simulation.baseline import simulated_prior, simulation_error
-from finetti.inference.standing import Standing, standings_of
-from finetti.inference.stopping import Look, StoppingRule, units_seen
 from finetti.sketching.model import MetricSketch
 from finetti.spec.commands import PlanSpec
 from finetti.spec.forecast import StakeSpec

@@ -9,8 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
+from finetti.inference.arms.quantiles import compared_ranks, fewest_rows
 from finetti.inference.effect import Effect
-from finetti.inference.quantiles import compared_ranks, fewest_rows
+from finetti.inference.judging.stopping import Look
 from finetti.inference.simulation.baseline import (
     LARGEST_LIFT,
     NO_LIFT,
@@ -21,7 +22,6 @@ from finetti.inference.simulation.baseline import (
     batches,
     small_pilot,
 )
-from finetti.inference.stopping import Look
 from finetti.notes import Note
 from finetti.sketching.cells import Cells
 from finetti.sketching.model import MetricSketch

@@ -8,7 +8,7 @@ from typing import Literal
 
 from finetti.errors import OptionError
 from finetti.inference.experiment import Experiment
-from finetti.inference.hurdles import goal_for, guardrail_hurdles
+from finetti.inference.judging.hurdles import goal_for, guardrail_hurdles
 from finetti.inference.kinds import kind_of
 from finetti.inference.portfolio.past import Past
 from finetti.inference.simulation.baseline import Baseline, simulation_error

@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from finetti.inference.allocation import arm_sizes, planned_shares
 from finetti.inference.experiment import Experiment, find_control
-from finetti.inference.stopping import Look
+from finetti.inference.health.allocation import arm_sizes, planned_shares
+from finetti.inference.judging.stopping import Look
 from finetti.spec.inference import VerdictSpec
 
 _TWO_ARMS = ("control", "treatment")

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from functools import partial
 
 from finetti.commands.decide import Decision
-from finetti.inference.experiment import counting_order
 from finetti.inference.forecast.actions import Action
 from finetti.report import numbers, plots
 from finetti.report.document import Block, Cell, Document, Figure, Grid, Heading, Lead
 from finetti.report.effects import attributed, grouped
 from finetti.report.parts import ending, guardrail_blocks, harms, verdict_lead
 from finetti.report.plots.forecasts import gains_height
-from finetti.words import joined
+from finetti.words import counting_order, joined
 
 _METHOD = (
     "The best action has the greatest expected utility. Gains are against the first action, and "

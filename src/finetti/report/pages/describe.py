@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from finetti.commands.describe import Description
-from finetti.inference.summaries import ArmSummary
+from finetti.inference.arms.summaries import ArmSummary
 from finetti.report import numbers, plots
 from finetti.report.document import Block, Document, Figure, Grid, Heading, Lead, Text
 from finetti.report.effects import attributed, grouped

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from finetti.commands.predict import Prediction
-from finetti.inference.experiment import counting_order
 from finetti.inference.forecast.prediction import Total
 from finetti.report import numbers, plots
 from finetti.report.document import Block, Document, Facts, Figure, Fold, Grid, Heading, Lead
 from finetti.report.effects import attributed, grouped
 from finetti.report.parts import MEASURED, checks, guardrail_blocks, verdict_lead
+from finetti.words import counting_order
 
 _PLOTS = 4
 # With more metrics than this, all but the first are folded.

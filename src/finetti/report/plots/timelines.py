@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from finetti.errors import DataError
+from finetti.inference.comparing.timeline import AgedEffect, DailyEffect
 from finetti.inference.effect import Effect
-from finetti.inference.timeline import AgedEffect, DailyEffect
 from finetti.report.plots import canvas
 from finetti.report.plots.canvas import literal, literals
 

@@ -9,11 +9,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from finetti.stats.arrays import Floats
+from finetti.stats.arrays import Floats, quotient
 from finetti.stats.dirichlet.atoms import Atoms, reduce_rows
 from finetti.stats.dirichlet.contour import log_odds_positive
 from finetti.stats.dirichlet.prior import DefaultPrior, Prior, differ
-from finetti.stats.dirichlet.units import CountedUnits, quotient
+from finetti.stats.dirichlet.units import CountedUnits
 from finetti.stats.distributions.distribution import STANDARD_NORMAL
 
 

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from finetti.stats.arrays import Floats
+from finetti.stats.arrays import Floats, quotient
 from finetti.stats.dirichlet.atoms import two_point_rule
 from finetti.stats.dirichlet.prior import OUTWARD
 
@@ -60,11 +60,6 @@ class CountedUnits:
         past = self.residuals(slope) * OUTWARD[..., None] > cuts[..., None]
         columns = np.column_stack([np.ones(self.values.size), self.values, self.sizes])
         return np.asarray(np.moveaxis((past * self.counts) @ columns, -1, 0))
-
-
-def quotient(above: Floats, below: Floats) -> Floats:
-    """The quotient, or 0 where there is nothing to divide by."""
-    return above / np.where(below == 0, np.inf, below)
 
 
 def past_cut(count: Floats, mean: Floats, central: Floats, cut: Floats) -> tuple[Floats, Floats]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from finetti.inference.allocation import unsound_segments
+from finetti.inference.comparing.estimation import estimate_effects
 from finetti.inference.effect import Effect, Verdict
-from finetti.inference.estimation import estimate_effects
 from finetti.inference.experiment import Experiment
-from finetti.inference.verdict import judge
+from finetti.inference.health.allocation import unsound_segments
+from finetti.inference.judging.verdict import judge
 from finetti.notes import Note
 from finetti.sketching.groups import Dimension, Group, Place, collapse
 from finetti.sketching.model import MetricSketch, Sketch

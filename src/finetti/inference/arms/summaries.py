@@ -6,11 +6,11 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from finetti.inference import shape
+from finetti.inference.arms import shape
+from finetti.inference.arms.evidence import Evidence, gather_evidence, level_evidence
+from finetti.inference.arms.sample import Sample
+from finetti.inference.comparing.remarks import FEWEST_UNITS
 from finetti.inference.estimate import Estimate
-from finetti.inference.evidence import Evidence, gather_evidence, level_evidence
-from finetti.inference.remarks import FEWEST_UNITS
-from finetti.inference.sample import Sample
 from finetti.notes import Note
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import Group, label_in, segment_column

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from finetti.inference import remarks
+from finetti.inference.comparing import remarks
 from finetti.inference.effect import Effect
 from finetti.inference.kinds import Kind, kind_of
 from finetti.sketching.groups import Place, label_in, segment_column

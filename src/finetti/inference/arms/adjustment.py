@@ -8,11 +8,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from finetti.inference.sample import raw_estimate
+from finetti.inference.arms.sample import raw_estimate
 from finetti.sketching.cells import Cells
 from finetti.sketching.terms import Term
-from finetti.stats.arrays import Floats
-from finetti.stats.dirichlet.units import quotient
+from finetti.stats.arrays import Floats, quotient
 
 # With fewer units than this for each coefficient, a regression mostly fits noise.
 _UNITS_PER_COEFFICIENT = 10

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from finetti.inference import remarks
+from finetti.inference.comparing import remarks
 from finetti.inference.effect import Effect
 from finetti.inference.estimate import Estimate
 from finetti.stats.distributions.contrast import Contrast

@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Literal
 
 from finetti.inference.effect import Effect
-from finetti.inference.hurdles import goal_for, sides
-from finetti.inference.standing import Finding, Standing
-from finetti.inference.stopping import Look, StoppingRule, units_seen
+from finetti.inference.judging.hurdles import goal_for, sides
+from finetti.inference.judging.standing import Finding, Standing
+from finetti.inference.judging.stopping import Look, StoppingRule, units_seen
 
 _Mark = Literal["win", "loss"] | None
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from finetti.errors import OptionError
-from finetti.inference.allocation import sample_ratio
 from finetti.inference.effect import SampleRatio
-from finetti.inference.strays import stray_advice
+from finetti.inference.health.allocation import sample_ratio
+from finetti.inference.health.strays import stray_advice
 from finetti.notes import Note
 from finetti.sketching.model import Sketch
 from finetti.spec.inference import Shares

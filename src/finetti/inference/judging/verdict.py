@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from finetti.inference.discoveries import mark_discoveries
 from finetti.inference.effect import Effect, GuardrailStatus, Progress, Verdict
-from finetti.inference.standing import Finding, Standing, chance_of_verdict, standings_of
-from finetti.inference.stopping import Look, StoppingRule, units_seen
+from finetti.inference.judging.discoveries import mark_discoveries
+from finetti.inference.judging.standing import Finding, Standing, chance_of_verdict, standings_of
+from finetti.inference.judging.stopping import Look, StoppingRule, units_seen
 from finetti.notes import chance_beside, chance_text, threshold_text
 from finetti.spec.inference import VerdictSpec
 from finetti.words import joined

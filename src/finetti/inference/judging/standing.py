@@ -9,8 +9,8 @@ from typing import Literal
 
 from finetti.errors import OptionError
 from finetti.inference.effect import Effect
-from finetti.inference.hurdles import Hurdle, goal_for, guardrail_hurdles, sides
-from finetti.inference.stopping import Look, StoppingRule, judged_effects, units_seen
+from finetti.inference.judging.hurdles import Hurdle, goal_for, guardrail_hurdles, sides
+from finetti.inference.judging.stopping import Look, StoppingRule, judged_effects, units_seen
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.distributions.distribution import STANDARD_NORMAL
 from finetti.stats.sequential import chance_by_plan

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from finetti.inference.evidence import evidence_in
-from finetti.inference.sample import Sample
+from finetti.inference.arms.evidence import evidence_in
+from finetti.inference.arms.sample import Sample
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import Place
 from finetti.sketching.model import MetricSketch

@@ -10,10 +10,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from finetti.inference.adjustment import Adjustment, fit_adjustment
-from finetti.inference.balance import unbalanced
-from finetti.inference.sample import Sample, raw_estimate
-from finetti.inference.weighting import Weighting
+from finetti.inference.arms.adjustment import Adjustment, fit_adjustment
+from finetti.inference.arms.balance import unbalanced
+from finetti.inference.arms.sample import Sample, raw_estimate
+from finetti.inference.arms.weighting import Weighting
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import Place
 from finetti.sketching.model import MetricSketch

@@ -15,14 +15,13 @@ from functools import cached_property
 
 import numpy as np
 
-from finetti.inference.adjustment import has_flat_arm
+from finetti.inference.arms.adjustment import has_flat_arm
 from finetti.sketching.cells import Cells
 from finetti.sketching.compact import compacted
 from finetti.sketching.groups import Group
 from finetti.sketching.model import MetricSketch
 from finetti.sketching.strata import Strata
-from finetti.stats.arrays import Floats, Ints
-from finetti.stats.dirichlet.units import quotient
+from finetti.stats.arrays import Floats, Ints, quotient
 
 _ROUNDING = 4e-15
 # An arm whose units all weigh less than this takes its prior from the weighted cells as they are.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from finetti.inference.effect import Effect
-from finetti.inference.stopping import Look, StoppingRule
+from finetti.inference.judging.stopping import Look, StoppingRule
 from finetti.spec.guardrail import Guardrail
 from finetti.spec.inference import VerdictSpec
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from finetti.inference.posterior import refuse_explicit
-from finetti.inference.weighted_quantiles import as_precise, binned_ranks
+from finetti.inference.arms.posterior import refuse_explicit
+from finetti.inference.arms.weighted_quantiles import as_precise, binned_ranks
 from finetti.notes import Note
 from finetti.sketching.groups import (
     Group,

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from finetti.inference.arms.evidence import Evidence
+from finetti.inference.arms.sample import Sample
 from finetti.inference.effect import Effect
-from finetti.inference.evidence import Evidence
-from finetti.inference.sample import Sample
 from finetti.notes import Note, chance_text
 from finetti.sketching.model import MetricSketch
 from finetti.stats.distributions.contrast import Contrast

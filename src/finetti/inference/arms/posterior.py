@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from finetti.errors import OptionError
-from finetti.inference.evidence import Evidence
-from finetti.inference.sample import Sample
+from finetti.inference.arms.evidence import Evidence
+from finetti.inference.arms.sample import Sample
 from finetti.spec.inference import VerdictSpec
 from finetti.spec.prior import prior_for
 from finetti.stats.dirichlet.atoms import Atoms

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from finetti import progress
+from finetti.inference.comparing.estimation import estimate_effects
+from finetti.inference.comparing.novelty import Trend, trend_of
 from finetti.inference.effect import Effect
-from finetti.inference.estimation import estimate_effects
 from finetti.inference.experiment import Experiment
-from finetti.inference.novelty import Trend, trend_of
-from finetti.inference.stopping import StoppingRule
+from finetti.inference.judging.stopping import StoppingRule
 from finetti.notes import Note
 from finetti.sketching.model import Age, Sketch
 

@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
+from finetti.inference.comparing.shrinkage import Readings, ends_of, estimates_of
 from finetti.inference.effect import Effect, Heterogeneity, Shrunk
 from finetti.inference.estimate import Estimate
-from finetti.inference.shrinkage import Readings, ends_of, estimates_of
 from finetti.stats.arrays import Floats
 from finetti.stats.distributions.distribution import STANDARD_NORMAL, Normal
 from finetti.stats.hierarchy.mixture import learn_mixture, typical_error

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from finetti.inference.sample import Sample
+from finetti.inference.arms.sample import Sample
 from finetti.sketching.cells import Cells
 from finetti.stats.dirichlet.cdf_band import CdfBand
 from finetti.teaching.central_limit import central_limit_table, gaussian_n

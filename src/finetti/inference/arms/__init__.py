@@ -1,0 +1,1 @@
+"""Each arm's cells as evidence, and the posterior that follows from it."""

@@ -1,0 +1,1 @@
+"""An arm against the control: overall, in segments and over time."""

@@ -1,0 +1,1 @@
+"""Whether the experiment as a whole is sound."""

@@ -1,0 +1,1 @@
+"""From effects to a verdict, under a stopping rule."""
