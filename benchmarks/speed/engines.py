@@ -14,7 +14,7 @@ import tea_tasting as tt
 
 import finetti
 from benchmarks.speed.harness import Case, run
-from finetti.data.backends import collected
+from finetti.data.engines.backends import collected
 from tests.engines.servers import ENGINES
 
 ROWS = 10_000_000
@@ -73,7 +73,7 @@ def traffic(job):
         sizes.append(len(result := collected(frame)))
         return result
 
-    with patch("finetti.data.backends.collected", counted):
+    with patch("finetti.data.engines.backends.collected", counted):
         job()
     return f"{len(sizes)} queries, {sum(sizes):,} rows moved"
 

@@ -8,7 +8,7 @@ import pytest
 
 import finetti
 from finetti.errors import OptionError
-from finetti.sketching.prepare import totals
+from finetti.sketching.prepare.totalling import totals
 
 START, DAY, N = np.datetime64("2026-03-01", "us"), np.timedelta64(86_400_000_000, "us"), 3000
 

@@ -7,14 +7,8 @@ import pytest
 
 import finetti
 from finetti.errors import DataError, LimitError, OptionError
-from finetti.sketching.prepare import diary, totals
-from tests.daily_shop import (
-    assert_days_are_until,
-    assert_same,
-    random_options,
-    random_tables,
-    shop,
-)
+from finetti.sketching.prepare.totalling import diary, totals
+from tests.daily_shop import assert_days_are_until, assert_same, random_options, random_tables, shop
 from tests.raw_shop import LAUNCH
 
 

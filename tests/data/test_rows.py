@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from finetti.data import records
-from finetti.data.shape import grid_rows
+from finetti.data.files import records
+from finetti.data.files.shape import grid_rows
 from finetti.data.table import Wanted
 from finetti.errors import DataError
 from tests.data.reading import rows_of, saved

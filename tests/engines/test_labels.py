@@ -10,7 +10,7 @@ import pytest
 
 import finetti
 from finetti.cli import main
-from finetti.data import backends
+from finetti.data.engines import backends
 from finetti.errors import DataError
 from finetti.sketching.prepare import coding
 from tests.engines.test_agreement import assert_agree

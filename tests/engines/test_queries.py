@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from finetti.data.backends import computed_once, fetch, held
+from finetti.data.engines.backends import computed_once, fetch, held
 from finetti.sketching.scan import bins, query
 from finetti.sketching.scan.bins import Block, Roles
 from finetti.sketching.scan.dialects import with_looked_up

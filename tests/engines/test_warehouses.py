@@ -3,7 +3,7 @@
 import pytest
 
 import finetti
-from finetti.data import backends
+from finetti.data.engines import backends
 from tests.engines.test_agreement import COMPARISONS, ROWS
 
 pytestmark = pytest.mark.engine

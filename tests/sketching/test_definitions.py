@@ -7,7 +7,7 @@ import pytest
 
 import finetti
 from finetti.errors import DataError, FinettiError, OptionError
-from finetti.sketching.prepare import streaming, totals
+from finetti.sketching.prepare.totalling import streaming, totals
 from tests.raw_shop import assert_as_by_hand
 
 ROWS = pl.DataFrame(

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from finetti.errors import DataError, OptionError
 from finetti.sketching import build
-from finetti.sketching.prepare import totals
+from finetti.sketching.prepare.totalling import totals
 from finetti.spec.measuring import MeasureSpec
 from tests.sketches import build_sketch
 from tests.sketching.by_hand import assert_moments, codes, grouped, in_one_arm

@@ -13,7 +13,7 @@ from finetti.cli import main
 from finetti.commands.compare import compare
 from finetti.commands.sketch import sketch
 from finetti.errors import DataError, OptionError
-from finetti.sketching.store import load_sketch, to_bytes
+from finetti.sketching.saved.store import load_sketch, to_bytes
 from tests.sketches import build_sketch, cells_in
 from tests.sketching.by_hand import assert_moments
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from finetti.commands.compare import compare
 from finetti.errors import DataError, LimitError
 from finetti.sketching.groups import Group
-from finetti.sketching.prepare import streaming, totals
+from finetti.sketching.prepare.totalling import streaming, totals
 from tests.sketches import build_sketch, cells_in
 from tests.sketching.by_hand import assert_moments, codes, randomized_units
 

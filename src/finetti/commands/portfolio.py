@@ -18,7 +18,7 @@ from finetti.inference.portfolio.track_record import TrackRecord, learn_from
 from finetti.notes import Note
 from finetti.sketching.groups import EXPERIMENT, collapse
 from finetti.sketching.model import RowCount, Sketch
-from finetti.sketching.reuse import given_sketch
+from finetti.sketching.saved.reuse import given_sketch
 from finetti.spec.borrowing import ExperimentsSpec
 from finetti.spec.commands import PortfolioSpec
 from finetti.spec.inference import VerdictSpec

@@ -15,10 +15,10 @@ from finetti.data.urls import is_url
 from finetti.records import plain
 from finetti.sketching import model
 from finetti.sketching.build import build_sketch
-from finetti.sketching.fingerprints import shards_of
 from finetti.sketching.groups import label_in
-from finetti.sketching.merge import check_saveable, named
-from finetti.sketching.store import VERSION, to_bytes
+from finetti.sketching.saved.fingerprints import shards_of
+from finetti.sketching.saved.merge import check_saveable, named
+from finetti.sketching.saved.store import VERSION, to_bytes
 from finetti.spec.commands import SketchSpec
 
 

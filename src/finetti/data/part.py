@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from finetti.data.columns.numbers import Points
 from finetti.data.header import Header, fitting
-from finetti.data.numbers import Points
 from finetti.data.table import Sampler
 from finetti.notes import Note
 

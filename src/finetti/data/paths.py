@@ -8,8 +8,8 @@ from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import unquote
 
+from finetti.data.files.lakes import refuse_lake_files
 from finetti.data.formats import both_ends
-from finetti.data.lakes import refuse_lake_files
 from finetti.errors import DataError
 
 STDIN = "-"

@@ -10,15 +10,15 @@ from typing import Any, TypeVar
 import narwhals.stable.v2 as nw
 import polars as pl
 
-from finetti.data.combine import combine
-from finetti.data.database import database_table
-from finetti.data.files import Opener, explained
+from finetti.data.columns.combine import combine
+from finetti.data.engines.database import database_table
+from finetti.data.engines.remote import remote_table
+from finetti.data.files.opener import Opener, explained
 from finetti.data.forking import refuse_if_forked
 from finetti.data.frames import is_remote
 from finetti.data.header import fitting
 from finetti.data.part import Part
 from finetti.data.paths import STDIN, is_path
-from finetti.data.remote import remote_table
 from finetti.data.scratch import scratch_files
 from finetti.data.sources import open_parts
 from finetti.data.table import Ask, Table, Wanted

@@ -9,11 +9,11 @@ from typing import Any
 
 import polars as pl
 
-from finetti.data.files import Opener
+from finetti.data.files.lakes import DELTA, lake_at
+from finetti.data.files.opener import Opener
 from finetti.data.frames import array_part, frame_part, is_frame
 from finetti.data.header import fitting, missing_column
 from finetti.data.labels import label_text
-from finetti.data.lakes import DELTA, lake_at
 from finetti.data.part import Part
 from finetti.data.paths import STDIN, find_files, from_home, is_path, look_alike
 from finetti.data.table import ARM, VALUE, Ask, Wanted

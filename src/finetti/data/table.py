@@ -7,7 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import polars as pl
 
-from finetti.data.backends import fetch, is_local
+from finetti.data.engines.backends import fetch, is_local
 from finetti.notes import Note
 from finetti.words import spell_cell
 

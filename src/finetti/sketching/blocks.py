@@ -12,7 +12,6 @@ from finetti.errors import DataError
 from finetti.sketching.cells import Cells
 from finetti.sketching.finish import finished
 from finetti.sketching.groups import DAY, Dimension, Group, across, collapse, crossed
-from finetti.sketching.merge import check_mergeable
 from finetti.sketching.model import Joint, MetricSketch, Sketch
 from finetti.sketching.prepare.caps import Caps, cap_units, under_caps
 from finetti.sketching.prepare.clusters import as_cluster_terms, cluster_totals
@@ -21,6 +20,7 @@ from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.plain import account_for_plain_rows, check_plain_scan
 from finetti.sketching.prepare.survey import is_binary
 from finetti.sketching.prepare.units import UnitTable
+from finetti.sketching.saved.merge import check_mergeable
 from finetti.sketching.scan.bins import Block
 from finetti.sketching.scan.ranks import Rows, rank_groups
 from finetti.sketching.scan.scanner import Scan, scan

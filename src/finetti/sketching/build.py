@@ -19,20 +19,20 @@ from finetti.sketching.groups import EXPERIMENT
 from finetti.sketching.meaning import check_rows_are_units, with_clues
 from finetti.sketching.model import Sketch
 from finetti.sketching.options import check_for_days, check_for_rows
-from finetti.sketching.overlap import with_id_sample
 from finetti.sketching.phases import with_phases
 from finetti.sketching.prepare.clean import surveyed_rows
-from finetti.sketching.prepare.clock import Clock, with_times
 from finetti.sketching.prepare.ids import on_one_id
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.plain import NeedsSurveyError, plain_units
 from finetti.sketching.prepare.restrict import restricted
+from finetti.sketching.prepare.times.clock import Clock, with_times
 from finetti.sketching.prepare.units import units_of
 from finetti.sketching.recipe import SUMMARY_FORM, Keeping, Recipe
-from finetti.sketching.reuse import given_sketch, reused
+from finetti.sketching.saved.overlap import with_id_sample
+from finetti.sketching.saved.reuse import given_sketch, reused
 from finetti.sketching.sharpening import sharpened
 from finetti.sketching.strata_notes import with_strata_notes
-from finetti.sketching.summary import sketch_summary, summary_columns
+from finetti.sketching.summaries.table import sketch_summary, summary_columns
 from finetti.sketching.timeline import sketch_over_time
 from finetti.sketching.visitors import with_visitors
 from finetti.spec.expression import MAIN

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import narwhals.stable.v2 as nw
 
-from finetti.data.backends import Frame, fetch_streamed
+from finetti.data.engines.backends import Frame, fetch_streamed
+from finetti.data.files.totals import is_total
 from finetti.data.labels import label_text
-from finetti.data.totals import is_total
 from finetti.sketching.groups import EXPERIMENT, Group, label_in
 from finetti.sketching.ledger import Ledger
 from finetti.sketching.model import Joint, MetricSketch, Sketch

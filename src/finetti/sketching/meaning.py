@@ -11,7 +11,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import polars as pl
 
-from finetti.data.backends import Frame, fetch_streamed, rows_in
+from finetti.data.engines.backends import Frame, fetch_streamed, rows_in
 from finetti.data.frames import as_series
 from finetti.data.header import fitting
 from finetti.data.labels import NULL_IDS
@@ -20,7 +20,7 @@ from finetti.data.table import ARM, Table, Wanted
 from finetti.errors import DataError
 from finetti.sketching.groups import EXPERIMENT
 from finetti.sketching.recipe import Asked, Recipe
-from finetti.sketching.summary import summary_columns
+from finetti.sketching.summaries.table import summary_columns
 from finetti.spec.expression import MAIN, Column, walk
 from finetti.words import folded, spell_cell
 

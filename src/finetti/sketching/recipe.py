@@ -10,7 +10,7 @@ from finetti.data.header import fitting
 from finetti.data.table import ARM, VALUE, Wanted
 from finetti.errors import OptionError
 from finetti.sketching.groups import Dimension, dimension_of
-from finetti.sketching.prepare.time_columns import time_columns
+from finetti.sketching.prepare.times.columns import time_columns
 from finetti.sketching.prepare.translate import Reading, readings
 from finetti.spec.events import Window
 from finetti.spec.expression import MAIN, Column, Count, Node, Scope, rewritten, walk

@@ -15,19 +15,19 @@ from itertools import pairwise
 import narwhals.stable.v2 as nw
 
 from finetti import progress
-from finetti.data.backends import sums_of
+from finetti.data.engines.backends import sums_of
 from finetti.data.scratch import scratch_files
 from finetti.errors import DataError
 from finetti.notes import Note
 from finetti.sketching.blocks import sketch_units
 from finetti.sketching.ledger import Ledger
 from finetti.sketching.model import Age, Sketch
-from finetti.sketching.prepare import totals
-from finetti.sketching.prepare.calendar import AGES, Calendar
 from finetti.sketching.prepare.clean import SurveyedRows
 from finetti.sketching.prepare.events import CleanRows
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.measures import Layout, Part
+from finetti.sketching.prepare.times.calendar import AGES, Calendar
+from finetti.sketching.prepare.totalling import totals
 from finetti.sketching.prepare.units import UnitTable, units_of
 from finetti.spec.events import DAY_SECONDS, Window
 from finetti.spec.expression import MAIN, Column
@@ -79,7 +79,7 @@ def _ready_to_replay(
     if not tables[0].local:
         return job, surveyed
     if job.spec.unit and max(table.size or 0 for table in tables) >= totals.ROSTER_ROWS:
-        from finetti.sketching.prepare.diary import Diary
+        from finetti.sketching.prepare.totalling.diary import Diary
 
         diary = Diary(calendar, job.stack.enter_context(scratch_files()))
         return replace(job, diary=diary), surveyed

@@ -9,7 +9,7 @@ from functools import cached_property
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from finetti.data.backends import Frame
+from finetti.data.engines.backends import Frame
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import Dimension, Group
 from finetti.sketching.model import MetricSketch

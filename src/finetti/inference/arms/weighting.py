@@ -17,9 +17,9 @@ import numpy as np
 
 from finetti.inference.arms.adjustment import has_flat_arm
 from finetti.sketching.cells import Cells
-from finetti.sketching.compact import compacted
 from finetti.sketching.groups import Group
 from finetti.sketching.model import MetricSketch
+from finetti.sketching.saved.compact import compacted
 from finetti.sketching.strata import Strata
 from finetti.stats.arrays import Floats, Ints, quotient
 

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from finetti import limits
-from finetti.data.backends import fetch_streamed
+from finetti.data.engines.backends import fetch_streamed
 from finetti.data.header import fitting
 from finetti.data.labels import label_text, match_label
 from finetti.data.paths import is_path

@@ -27,8 +27,8 @@ from finetti.inference.simulation.baseline import (
 from finetti.inference.simulation.capping import Capping
 from finetti.notes import Note
 from finetti.sketching.cells import Cells
-from finetti.sketching.compact import coarsened
 from finetti.sketching.model import MetricSketch
+from finetti.sketching.saved.compact import coarsened
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.arrays import Floats
 from finetti.stats.dirichlet.atoms import Atoms, two_point_rule

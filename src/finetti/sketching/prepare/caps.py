@@ -10,7 +10,7 @@ from typing import NamedTuple
 import narwhals.stable.v2 as nw
 
 from finetti import limits
-from finetti.data.backends import Frame, fetch_streamed
+from finetti.data.engines.backends import Frame, fetch_streamed
 from finetti.errors import OptionError
 from finetti.sketching.groups import EXPERIMENT
 from finetti.sketching.model import Bounds, MetricSketch

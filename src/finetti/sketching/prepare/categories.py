@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from finetti import limits
-from finetti.data.backends import Frame
+from finetti.data.engines.backends import Frame
 from finetti.sketching.prepare.coding import Coding, count_labels, rows_of
 from finetti.sketching.prepare.job import Job
 from finetti.spec.expression import Column, Node

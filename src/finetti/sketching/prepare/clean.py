@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 
 import narwhals.stable.v2 as nw
 
-from finetti.data.backends import Frame, rows_in
+from finetti.data.engines.backends import Frame, rows_in
 from finetti.data.table import Table
 from finetti.sketching.groups import EXPERIMENT, NULL_SEGMENT, SEVERAL_SEGMENTS, Dimension
 from finetti.sketching.ledger import NO_VALUE
-from finetti.sketching.prepare.clock import TIME, Clock, exposure_day, untimely
 from finetti.sketching.prepare.events import ROWS, CleanRows, note_times
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.measures import Layout
 from finetti.sketching.prepare.survey import Survey, doubted_unit, survey
+from finetti.sketching.prepare.times.clock import TIME, Clock, exposure_day, untimely
 from finetti.sketching.prepare.translate import is_absent
 from finetti.sketching.scan.ranks import Coded
 from finetti.spec.expression import MAIN

@@ -10,7 +10,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import polars as pl
 
-from finetti.data.backends import Frame, fetch_streamed
+from finetti.data.engines.backends import Frame, fetch_streamed
 from finetti.data.labels import fold_spellings, label_text
 from finetti.sketching.ledger import Ledger
 from finetti.sketching.scan.dialects import looked_up, with_looked_up

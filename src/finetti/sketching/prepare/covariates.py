@@ -7,7 +7,7 @@ from dataclasses import replace
 import narwhals.stable.v2 as nw
 
 from finetti import limits
-from finetti.data.backends import sums_of
+from finetti.data.engines.backends import sums_of
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.units import UnitTable
 from finetti.sketching.terms import LEVEL, MISSING, OTHER, Term

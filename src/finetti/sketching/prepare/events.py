@@ -9,14 +9,14 @@ from operator import or_
 
 import narwhals.stable.v2 as nw
 
-from finetti.data.backends import Frame, sums_of
+from finetti.data.engines.backends import Frame, sums_of
 from finetti.data.table import Table
-from finetti.sketching.prepare.clock import Clock
 from finetti.sketching.prepare.history import note_history
 from finetti.sketching.prepare.ids import refuse_near_misses
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.measures import Measure
-from finetti.sketching.prepare.totals import Events, Total, Totals
+from finetti.sketching.prepare.times.clock import Clock
+from finetti.sketching.prepare.totalling.totals import Events, Total, Totals
 from finetti.sketching.prepare.translate import as_number
 from finetti.spec.events import Window
 from finetti.spec.expression import MAIN

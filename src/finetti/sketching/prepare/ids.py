@@ -11,7 +11,7 @@ from decimal import Decimal
 import narwhals.stable.v2 as nw
 import polars as pl
 
-from finetti.data.backends import Frame, fetch_streamed
+from finetti.data.engines.backends import Frame, fetch_streamed
 from finetti.data.table import Table
 from finetti.errors import DataError
 from finetti.sketching.prepare.job import Job

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 import narwhals.stable.v2 as nw
 import polars as pl
 
-from finetti.data.backends import Frame, fetch, fetch_streamed, held
+from finetti.data.engines.backends import Frame, fetch, fetch_streamed, held
 from finetti.data.table import Table
 from finetti.sketching.ledger import Ledger
 from finetti.sketching.recipe import Recipe
 from finetti.spec.measuring import MeasureSpec
 
 if TYPE_CHECKING:
-    from finetti.sketching.prepare.diary import Diary
+    from finetti.sketching.prepare.totalling.diary import Diary
 
 # Up to this many rows, totals are added in row order, so that a seeded run repeats to the last bit.
 _IN_ORDER_ROWS = 5_000_000

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import narwhals.stable.v2 as nw
 
-from finetti.data.backends import fetch, rows_in, sums_of
+from finetti.data.engines.backends import fetch, rows_in, sums_of
 from finetti.data.table import Table
 from finetti.errors import DataError
 from finetti.sketching.ledger import Ledger

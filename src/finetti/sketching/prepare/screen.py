@@ -8,13 +8,13 @@ from operator import and_
 
 import narwhals.stable.v2 as nw
 
-from finetti.data.backends import Frame, fetch_streamed, sums_of
+from finetti.data.engines.backends import Frame, fetch_streamed, sums_of
 from finetti.errors import DataError
 from finetti.sketching.groups import EXPERIMENT, SEVERAL_SEGMENTS, Dimension
-from finetti.sketching.prepare.clock import Clock
 from finetti.sketching.prepare.events import ROWS
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.measures import Layout
+from finetti.sketching.prepare.times.clock import Clock
 from finetti.sketching.scan.ranks import Coded
 
 _FEW_IN_TWO_STRATA = 0.05

@@ -11,7 +11,7 @@ import narwhals.stable.v2 as nw
 import polars as pl
 
 from finetti import limits
-from finetti.data.backends import Frame, fetch_streamed
+from finetti.data.engines.backends import Frame, fetch_streamed
 from finetti.data.labels import ROUNDED_ID, arm_text
 from finetti.data.table import Table
 from finetti.errors import DataError

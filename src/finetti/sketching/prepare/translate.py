@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import narwhals.stable.v2 as nw
 
-from finetti.data.backends import Frame
+from finetti.data.engines.backends import Frame
 from finetti.data.labels import NULL_IDS
 from finetti.errors import OptionError
 from finetti.spec.expression import (

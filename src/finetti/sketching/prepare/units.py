@@ -7,17 +7,14 @@ from dataclasses import dataclass, field, replace
 
 import narwhals.stable.v2 as nw
 
-from finetti.data.backends import Frame, rows_in, sums_of
+from finetti.data.engines.backends import Frame, rows_in, sums_of
 from finetti.data.table import Table
 from finetti.sketching.groups import EXPERIMENT, NULL_SEGMENT, Dimension, Group
 from finetti.sketching.prepare.clean import FOUND, SurveyedRows
-from finetti.sketching.prepare.clock import Clock
 from finetti.sketching.prepare.coding import Coding
 from finetti.sketching.prepare.events import ROWS, CleanRows, with_events
-from finetti.sketching.prepare.growth import timing_of
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.measures import Layout, Part
-from finetti.sketching.prepare.periods import with_periods
 from finetti.sketching.prepare.screen import (
     check_strata,
     clusters_in_one_arm,
@@ -25,7 +22,10 @@ from finetti.sketching.prepare.screen import (
     in_one_place,
 )
 from finetti.sketching.prepare.survey import Survey
-from finetti.sketching.prepare.totals import Total, Totals
+from finetti.sketching.prepare.times.clock import Clock
+from finetti.sketching.prepare.times.growth import timing_of
+from finetti.sketching.prepare.times.periods import with_periods
+from finetti.sketching.prepare.totalling.totals import Total, Totals
 from finetti.sketching.prepare.translate import Translator, as_number
 from finetti.sketching.scan.ranks import Coded
 from finetti.sketching.scan.tally import rows_changed

@@ -10,7 +10,7 @@ import narwhals.stable.v2 as nw
 import polars as pl
 from narwhals.typing import IntoDType
 
-from finetti.data.backends import Frame, backend_of
+from finetti.data.engines.backends import Frame, backend_of
 from finetti.limits import SMALLEST_SPREAD
 
 _KEY = "finetti_key"

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from finetti import limits
-from finetti.data.backends import Frame, computed_once, fetch
+from finetti.data.engines.backends import Frame, computed_once, fetch
 from finetti.sketching.scan import bins
 from finetti.sketching.scan.bins import Block, Labels, Roles
 from finetti.sketching.scan.dialects import log_steps, summable, with_looked_up

@@ -12,7 +12,7 @@ import narwhals.stable.v2 as nw
 import polars as pl
 
 from finetti import limits
-from finetti.data.backends import Frame, computed_once, fetch
+from finetti.data.engines.backends import Frame, computed_once, fetch
 from finetti.sketching.scan import slots
 from finetti.sketching.scan.dialects import with_looked_up
 from finetti.stats.dirichlet.quantile import Ranks, target_rank_share

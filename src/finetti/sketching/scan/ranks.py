@@ -11,7 +11,7 @@ from typing import NamedTuple
 import narwhals.stable.v2 as nw
 
 from finetti import limits
-from finetti.data.backends import Frame, is_local
+from finetti.data.engines.backends import Frame, is_local
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import Dimension, Group
 from finetti.sketching.model import MetricSketch

@@ -12,7 +12,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from finetti import limits
-from finetti.data.backends import Frame, fetch_streamed
+from finetti.data.engines.backends import Frame, fetch_streamed
 from finetti.data.labels import arm_text, label_text
 from finetti.data.table import Table
 from finetti.errors import DataError

@@ -1,0 +1,1 @@
+"""Giving each column its type: numbers, times and ids."""

@@ -1,0 +1,1 @@
+"""Each unit's totals: by query, or streamed through a roster of ids."""

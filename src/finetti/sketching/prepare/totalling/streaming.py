@@ -1,0 +1,219 @@
+"""A large local table's totals for each unit, batch by batch, in memory that follows the units.
+
+Threads prepare the batches, and these are added in order, so a total is the same on every run.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from finetti import progress
+from finetti.data.table import Table
+from finetti.sketching.prepare.ids import STRANGERS_TO_TRY
+from finetti.sketching.prepare.totalling import roster_loops as loops
+from finetti.sketching.prepare.totalling.roster import LongIdError as LongIdError
+from finetti.sketching.prepare.totalling.roster import Roster, words_of
+from finetti.sketching.prepare.totalling.roster_loops import Numbers, Words
+from finetti.sketching.prepare.totalling.totals import Events, Total
+from finetti.sketching.scan.kernel.threads import in_threads
+
+# A batch, with its rows' numbers and how many units there are by then.
+_Numbered = tuple[Numbers, pl.DataFrame, int]
+# Is shown each batch in order, with its rows' numbers and their values for each accumulator.
+_Witness = Callable[[Numbers, pl.DataFrame, list[NDArray[Any]]], None]
+
+BATCH_ROWS = 2**19
+_HOWS = {"sum": loops.SUM, "min": loops.MIN, "max": loops.MAX}
+# A roster starts with room for every row, up to this many, since most tables have one to a unit.
+_EXPECTED_UNITS = 2**25
+
+
+class Accumulator:
+    """Totals of one type, side by side, so that a unit's are fetched from memory together."""
+
+    def __init__(self, totals: Mapping[str, Total], kind: type[Any], room: int) -> None:
+        most = np.inf if kind is np.float64 else np.iinfo(kind).max
+        self._totals, self._units = totals, 0
+        self._hows = np.array([_HOWS[total.how] for total in totals.values()], np.int32)
+        self._blanks = np.array([0, most, -most], kind)[self._hows]
+        self._store: NDArray[Any] = np.zeros((room, len(totals)), kind)
+
+    def values(self, batch: pl.DataFrame) -> NDArray[Any]:
+        """The batch's columns as rows, in which a null changes no total."""
+        values = np.empty((len(self._totals), batch.height), self._store.dtype)
+        for row, total, blank in zip(values, self._totals.values(), self._blanks, strict=True):
+            column = batch[total.column].to_physical()
+            chunks = (column.fill_null(0) if column.has_nulls() else column).get_chunks()
+            np.concatenate([chunk.to_numpy() for chunk in chunks], out=row, casting="unsafe")
+            if blank and column.has_nulls():
+                row[column.is_null().to_numpy()] = blank
+        return values
+
+    def add(self, numbers: Numbers, values: NDArray[Any], units: int) -> None:
+        """Take in `values` of rows whose ``numbers`` are below ``units``."""
+        if units > len(self._store):
+            old, self._store = self._store, np.zeros((2 * units, len(values)), values.dtype)
+            self._store[: len(old)] = old
+        if self._blanks.any():
+            self._store[self._units : units] = self._blanks
+        self._units = units
+        loops.add(numbers, values, self._hows, self._store)
+
+    def columns(
+        self, units: slice | Numbers, types: Mapping[str, pl.DataType]
+    ) -> Iterator[pl.Series]:
+        """These units' totals, in the types of the columns they are of. Flags sum to floats."""
+        for at, (name, total) in enumerate(self._totals.items()):
+            column = pl.Series(name, np.ascontiguousarray(self._store[:, at][units]))
+            blank = self._blanks[at]
+            if blank and (is_blank := column == blank).any():
+                column = column.set(is_blank, None)
+            yield column if types[total.column] == pl.Boolean else column.cast(types[total.column])
+
+
+def accumulators_for(
+    totals: Mapping[str, Total], types: Mapping[str, pl.DataType], room: int
+) -> list[Accumulator]:
+    """Times stay whole numbers, of which a float would not keep every digit."""
+    kinds: dict[type[Any], dict[str, Total]] = {}
+    for name, total in totals.items():
+        is_float = total.how == "sum" or types[total.column] not in (pl.Int64, pl.Datetime)
+        kinds.setdefault(np.float64 if is_float else np.int64, {})[name] = total
+    return [Accumulator(each, kind, room) for kind, each in kinds.items()]
+
+
+def by_unit(
+    rows: Table, keys: Sequence[str], totals: Mapping[str, Total], witness: _Witness | None = None
+) -> tuple[Table, Roster]:
+    """The keys and totals of each unit, in the order of the roster. Clusters become numbers."""
+    room = min(rows.size or 0, _EXPECTED_UNITS)
+    types = {**rows.frame.to_native().collect_schema(), "cluster": pl.Int32()}
+    roster, accumulators = Roster(room), accumulators_for(totals, types, room)
+    firsts: list[pl.DataFrame] = []
+    waiting: list[_Numbered] = []
+
+    def to_add() -> Iterator[_Numbered]:
+        """Nothing need be added up until some unit has a second row."""
+        known = seen = 0
+        for numbers, batch, units in _numbered(rows, keys, roster, totals):
+            named, are_new = batch.select(keys), units - known == batch.height
+            firsts.append(named if are_new else named[loops.first_rows(numbers, known, units)])
+            if witness:
+                witness(numbers, batch, [accumulator.values(batch) for accumulator in accumulators])
+            waiting.append((numbers, batch, units))
+            known, seen = units, seen + batch.height
+            if seen > units:
+                yield from waiting
+                waiting.clear()
+
+    _add_up(accumulators, to_add())
+    if not waiting:
+        return _table(rows, pl.concat(firsts), accumulators, types), roster
+    lone = pl.concat(batch for _, batch, _ in waiting)
+    held = lone.select(*keys, **{name: _of_one_row(total, types) for name, total in totals.items()})
+    return _table(rows, held, [], types), roster
+
+
+def _numbered(
+    rows: Table, keys: Sequence[str], roster: Roster, totals: Mapping[str, Total]
+) -> Iterator[_Numbered]:
+    def spelt(batch: pl.DataFrame) -> tuple[pl.DataFrame, Words]:
+        return batch, words_of([batch[key] for key in keys])
+
+    clusters = Roster(0)
+    for batch, ids in in_threads(spelt, _batches(rows)):
+        if any(total.column == "cluster" for total in totals.values()):
+            batch = batch.with_columns(cluster=clusters.enrol(words_of([batch["cluster"]])))
+        yield roster.enrol(ids), batch, roster.size
+
+
+def _of_one_row(total: Total, types: Mapping[str, pl.DataType]) -> pl.Expr:
+    column = pl.col(total.column)
+    column = column.cast(pl.Float64) if types[total.column] == pl.Boolean else column
+    return column.fill_null(0) if total.how == "sum" else column
+
+
+def with_events(
+    units: Table, roster: Roster, events: Events, witness: _Witness | None = None
+) -> tuple[Table, dict[str, int], list[str]]:
+    """The units with their events' totals, the overall sums, and some ids that met no unit."""
+    held: pl.DataFrame = units.frame.to_native().collect()
+    beside = held.select(events.beside).rechunk()
+
+    def placed(batch: pl.DataFrame) -> pl.DataFrame:
+        rows: pl.LazyFrame = events.placed(nw.from_native(batch.lazy())).to_native()
+        return rows.collect(engine="in-memory")
+
+    def prepared(
+        batch: pl.DataFrame,
+    ) -> tuple[Numbers, pl.DataFrame, list[NDArray[Any]], dict[str, int], list[str]]:
+        ids, batch = batch["unit"], batch.drop("unit")
+        numbers, strangers = roster.find(ids), []
+        if not (is_known := numbers >= 0).all():
+            strangers = ids.gather(np.flatnonzero(~is_known)[:STRANGERS_TO_TRY]).to_list()
+            numbers, batch = numbers[is_known], batch.filter(is_known)
+        batch = placed(batch.hstack(beside[numbers.view(np.uint32)]) if beside.width else batch)
+        sums = {name: int(batch[name].sum()) for name in events.overall}
+        return (
+            numbers,
+            batch,
+            [accumulator.values(batch) for accumulator in accumulators],
+            sums,
+            strangers,
+        )
+
+    schema = placed(events.table.frame.to_native().clear().collect().hstack(beside.clear())).schema
+    accumulators = accumulators_for(events.totals, schema, roster.size)
+    overall: Counter[str] = Counter(dict.fromkeys(events.overall, 0))
+    lost: list[str] = []
+    for numbers, batch, values, sums, strangers in in_threads(prepared, _batches(events.table)):
+        for accumulator, each in zip(accumulators, values, strict=True):
+            accumulator.add(numbers, each, roster.size)
+        if witness:
+            witness(numbers, batch, values)
+        overall.update(sums)
+        lost = lost or strangers
+    return _table(units, held, accumulators, schema), overall, lost
+
+
+def _add_up(accumulators: Sequence[Accumulator], batches: Iterable[_Numbered]) -> None:
+    """Add each batch in a thread, while the next is being numbered."""
+
+    def add(numbers: Numbers, batch: pl.DataFrame, units: int) -> None:
+        for accumulator in accumulators:
+            accumulator.add(numbers, accumulator.values(batch), units)
+
+    with ThreadPoolExecutor(1) as adder:
+        adding: Future[None] = adder.submit(lambda: None)
+        for batch in batches:
+            adding.result()
+            adding = adder.submit(add, *batch)
+        adding.result()
+
+
+def _table(
+    source: Table,
+    units: pl.DataFrame,
+    accumulators: Sequence[Accumulator],
+    types: Mapping[str, pl.DataType],
+) -> Table:
+    every = slice(units.height)
+    held = units.hstack(
+        [each for accumulator in accumulators for each in accumulator.columns(every, types)]
+    )
+    return source.holding(held)
+
+
+def _batches(table: Table) -> Iterator[pl.DataFrame]:
+    done = 0
+    for batch in table.frame.to_native().collect_batches(chunk_size=BATCH_ROWS):
+        yield batch
+        progress.report("Totalling units", done := done + batch.height, table.size)

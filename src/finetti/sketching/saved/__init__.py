@@ -1,0 +1,1 @@
+"""Sketches in place of rows: their files, their merging and their reuse."""

@@ -1,0 +1,1 @@
+"""Summary tables, whose rows hold each arm's totals."""
