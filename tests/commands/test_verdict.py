@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from finetti.errors import OptionError
 from finetti.inference.effect import Effect
 from finetti.inference.estimate import Estimate
-from finetti.inference.judging.verdict import judge
+from finetti.inference.judging.verdict import conclude, judge
 from finetti.notes import Note
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.distributions.distribution import CdfTable, Normal
@@ -28,7 +28,8 @@ def effect(lift, metric="revenue", arm="new", *, lower_is_better=False):
 
 
 def verdict(*effects, withheld=None, level=0.95, **options):
-    return judge(effects, VerdictSpec(level=level, **options), withheld=withheld)
+    spec = VerdictSpec(level=level, **options)
+    return conclude(effects, spec, withheld=withheld)[0] if withheld else judge(effects, spec)
 
 
 @pytest.mark.parametrize(
