@@ -48,6 +48,33 @@ def summable(frame: Frame, value: nw.Expr, is_usable: Callable[[nw.Expr], nw.Exp
     return nw.when(is_usable(value)).then(value) if frame.implementation.is_ibis() else value
 
 
+def with_unix_time(frame: Frame, column: str, name: str) -> tuple[Frame, int]:
+    """Add timestamps as numbers, and give the length of a second in those.
+
+    Engines share no function for that, and parts are slow to add.
+    """
+    moment, native = nw.col(column).dt, frame.to_native()
+    if frame.implementation.is_polars():
+        return frame.with_columns(moment.timestamp("us").alias(name)), 10**6
+    if frame.implementation.is_duckdb():
+        seconds = native.project(f'*, floor(epoch("{column}")) AS {name}')
+        return nw.from_native(seconds), 1
+    if backend_of(frame) == "postgres":
+        import ibis
+
+        def date_part(part: Any, time: Any) -> None: ...
+
+        part = ibis.udf.scalar.builtin(date_part, signature=((str, datetime), float))
+        seconds = part("epoch", native[column]).floor().cast(float)
+        return nw.from_native(native.mutate(**{name: seconds})), 1
+    parts = moment.year(), moment.ordinal_day(), moment.hour(), moment.minute(), moment.second()
+    year, day, hour, minute, second = (part.cast(nw.Float64) for part in parts)
+    leaps = ((year - 1969) / 4).floor() - ((year - 1901) / 100).floor()
+    days = (year - 1970) * 365 + leaps + ((year - 1601) / 400).floor() + day - 1
+    seconds = days * 86_400 + hour * 3_600 + minute * 60 + second
+    return frame.with_columns(seconds.alias(name)), 1
+
+
 def looked_up(
     frame: Frame, key: nw.Expr, table: Mapping[Any, Any], default: nw.Expr, dtype: IntoDType
 ) -> nw.Expr:

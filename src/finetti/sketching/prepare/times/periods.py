@@ -5,20 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import Any
+from datetime import timedelta
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 
 from finetti import limits
-from finetti.data.engines.backends import Frame, backend_of, computed_once, fetch_streamed
+from finetti.data.engines.backends import Frame, computed_once, fetch_streamed
 from finetti.errors import DataError
 from finetti.sketching.groups import DAY, PHASE, Dimension
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.times.clock import EPOCH, unix_second
-from finetti.sketching.scan.dialects import with_looked_up
+from finetti.sketching.scan.dialects import with_looked_up, with_unix_time
 from finetti.sketching.scan.ranks import Coded
 from finetti.stats.phases import phase_starts
 
@@ -76,30 +75,6 @@ class _Ruler:
         return float(grain * self.second)
 
 
-def _with_unix_time(frame: Frame, column: str) -> tuple[Frame, _Ruler]:
-    """Add timestamps as numbers. Engines share no function for that, and parts are slow to add."""
-    moment, native = nw.col(column).dt, frame.to_native()
-    if frame.implementation.is_polars():
-        return frame.with_columns(moment.timestamp("us").alias(_FIRST)), _Ruler(10**6)
-    if frame.implementation.is_duckdb():
-        seconds = native.project(f'*, floor(epoch("{column}")) AS {_FIRST}')
-        return nw.from_native(seconds), _Ruler()
-    if backend_of(frame) == "postgres":
-        import ibis
-
-        def date_part(part: Any, time: Any) -> None: ...
-
-        part = ibis.udf.scalar.builtin(date_part, signature=((str, datetime), float))
-        seconds = part("epoch", native[column]).floor().cast(float)
-        return nw.from_native(native.mutate(**{_FIRST: seconds})), _Ruler()
-    parts = moment.year(), moment.ordinal_day(), moment.hour(), moment.minute(), moment.second()
-    year, day, hour, minute, second = (part.cast(nw.Float64) for part in parts)
-    leaps = ((year - 1969) / 4).floor() - ((year - 1901) / 100).floor()
-    days = (year - 1970) * 365 + leaps + ((year - 1601) / 400).floor() + day - 1
-    seconds = days * _DAY + hour * _HOUR + minute * _MINUTE + second
-    return frame.with_columns(seconds.alias(_FIRST)), _Ruler()
-
-
 def with_periods(
     job: Job, frame: Frame, experiments: Coded | None
 ) -> tuple[Frame, dict[Dimension, Coded]]:
@@ -114,7 +89,8 @@ def with_periods(
     apart = [experiments.column] if experiments else []
     timed, ruler = frame.with_columns(nw.col(time).alias(_FIRST)), None
     if frame.collect_schema()[time].is_temporal():
-        timed, ruler = _with_unix_time(frame, time)
+        timed, second = with_unix_time(frame, time, _FIRST)
+        ruler = _Ruler(second)
     randomized = timed
     if job.spec.cluster:
         randomized = timed.group_by(*apart, "cluster", "arm").agg(_MOMENT.min())
