@@ -29,7 +29,8 @@ def points(data, *by):
 
 
 def cases():
-    ours = partial(finetti.compare, arm="variant", metrics=["p90(latency)"])
+    # Users repeat, but only the last cases take them for clusters.
+    ours = partial(finetti.compare, arm="variant", metrics=["p90(latency)"], unit="none")
     peer = tt.Experiment(p90=tt.Quantile("latency", 0.9))
     # The peer holds every resample at once, which takes 11 GiB at 100,000 rows.
     data = latencies(20_000)
@@ -41,7 +42,9 @@ def cases():
     yield Case("The same in 50 segments", segmented, *points(data, "segment"), repeats=2)
     for rows in data, data.head(1_000_000):
         name = f"p90, {len(rows):,} rows in {len(rows) // 10:,} clusters"
-        yield Case(name, partial(ours, rows, cluster="user"), *points(rows), 0.1, repeats=3)
+        yield Case(
+            name, partial(ours, rows, unit=None, cluster="user"), *points(rows), 0.1, repeats=3
+        )
 
 
 if __name__ == "__main__":
