@@ -254,3 +254,13 @@ def test_a_segment_that_lacks_an_arm_costs_no_other_its_answer():
     rows = pl.DataFrame({"arm": [0, 1] * 20 + [0], "value": range(41), "os": ["a"] * 40 + ["b"]})
     full, lone = decide(rows, by="os", population=41).segments
     assert (full.best, lone.best, lone.actions[1].expected_gain) == ("1", None, None)
+
+
+@pytest.mark.parametrize("value", [3.0, -3.0])
+def test_a_gain_is_the_difference_in_money(value):
+    arms = {"control": np.arange(200) % 7, "new": np.arange(200) % 9}
+    difference = compare(arms).effects[0].difference
+    gain = decide(arms, population=100, value=value, fixed_cost=50).actions[1].gain
+    chances = np.array([0.1, 0.5, 0.8])
+    money = 100 * value * difference.quantile(chances) - 50
+    assert gain.cdf(money) == pytest.approx(chances if value > 0 else 1 - chances, abs=1e-3)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from finetti.sketching.model import MetricSketch
 from finetti.spec.forecast import Utility
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.distributions.contrast import chances_of_best
-from finetti.stats.distributions.distribution import CdfTable
+from finetti.stats.distributions.distribution import CdfTable, Distribution, StandIn
 from finetti.stats.distributions.regret import expected_maximum, rescaled
 
 
@@ -136,6 +137,20 @@ def _means_by_arm(metric: MetricSketch, effects: Sequence[Effect]) -> dict[str, 
     return {effects[0].control: control} | {arm: pair[0] for arm, pair in pairs.items()}
 
 
+@dataclass(frozen=True)
+class _InMoney(StandIn):
+    """``scale * change - outlay``. Tabulating it is slow, so that waits for a use."""
+
+    change: Distribution
+    scale: float
+    outlay: float
+
+    @cached_property
+    def original(self) -> Distribution:
+        table = self.change.tabulated
+        return rescaled(table, self.scale, self.scale * table.mean - self.outlay)
+
+
 def _gain(effect: Effect, stakes: Stakes) -> Estimate | None:
     """The effect's own interval, which follows the stopping rule, in money."""
     change, scale = effect.difference, stakes.units * stakes.worth
@@ -143,9 +158,9 @@ def _gain(effect: Effect, stakes: Stakes) -> Estimate | None:
         change, scale = effect.shrunk.estimate, scale * abs(effect.posterior_control.tabulated.mean)
     if change is None:
         return None
-    outlay, table = stakes.outlay(effect.arm) - stakes.outlay(effect.control), change.tabulated
+    outlay = stakes.outlay(effect.arm) - stakes.outlay(effect.control)
     ends = sorted(scale * end - outlay for end in (change.lower, change.median, change.upper))
-    return Estimate(ends[1], ends[0], ends[2], rescaled(table, scale, scale * table.mean - outlay))
+    return Estimate(ends[1], ends[0], ends[2], _InMoney(change, scale, outlay))
 
 
 def _valued(
