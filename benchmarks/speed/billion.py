@@ -14,7 +14,7 @@ def cases() -> Iterator[Case]:
     with TemporaryDirectory() as folder:
         paths = write_parquet(Path(folder), FILES, MILLIONS_PER_FILE * 10**6)
         for files in [1, 10, 20, FILES]:
-            name = f"Whole process, {files * MILLIONS_PER_FILE:,} million rows"
+            name = f"Whole process, {files * MILLIONS_PER_FILE:,} million parquet rows"
             yield Case(name, compare_process(paths[:files]), most_mib=1024, repeats=2)
 
 

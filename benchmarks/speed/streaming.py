@@ -74,7 +74,9 @@ def _memory(folder: Path) -> Iterator[Case]:
         yield Case(name, compare_process([path]), most_mib=1024, repeats=1)
     for name, options in {"p99": {"metrics": "p99(revenue)"}, "--cap p99": {"cap": "p99"}}.items():
         job = compare_process([folder / "rows.parquet"], **options)
-        yield Case(f"The larger parquet file, {name}", job, most_mib=1024, repeats=1)
+        yield Case(
+            f"Whole process, 250 million parquet rows, {name}", job, most_mib=1024, repeats=1
+        )
 
 
 if __name__ == "__main__":
