@@ -18,7 +18,7 @@ from finetti.sketching.cells import Cells
 from finetti.sketching.groups import Group
 from finetti.sketching.model import MetricSketch
 from finetti.sketching.scan import rank_query, ranks
-from finetti.sketching.scan.kernel import ranking
+from finetti.sketching.scan.kernel import sifting
 from finetti.sketching.scan.ranks import Rows, percentiles
 from finetti.spec.inference import VerdictSpec
 from finetti.spec.metric import Metric
@@ -51,7 +51,7 @@ def rank_by(way, patch):
     use("numpy" if way == "query" else way.split()[0], patch, batch_rows=30_000)
     patch.setattr(ranks, "is_local", lambda _: way != "query")
     patch.setattr(rank_query, "ROWS_TO_SORT", 100)
-    patch.setattr(ranking, "ROWS_HELD", 100 if "streamed" in way else 10**9)
+    patch.setattr(sifting, "ROWS_HELD", 100 if "streamed" in way else 10**9)
 
 
 def codes(result):
@@ -352,12 +352,30 @@ def test_totals_that_differ_only_by_rounding_are_tied():
     assert effect(table(a=a, b=b), "p50(sum(x))", unit="id").p_equal == pytest.approx(1)
 
 
+UNUSABLE = [None, np.nan, np.inf, -np.inf, 1e300]
+
+
 @given(
-    st.lists(st.tuples(st.sampled_from([0.0, 1.0]) | st.floats(-1e9, 1e9), st.integers(0, 9))),
+    st.lists(
+        st.tuples(st.sampled_from([0.0, 1.0, *UNUSABLE]) | st.floats(-1e9, 1e9), st.integers(0, 9))
+    ),
     st.sampled_from([0.01, 0.5, 0.75, 0.99]),
 )
 def test_the_pooled_percentile_is_that_of_the_non_zero_values(rows, p):
     frame = pl.LazyFrame(rows, {"x": pl.Float64, "n": pl.Int64}, orient="row")
-    values = sorted(x for x, n in rows for _ in range(n) if x)
-    expected = values[-(-round(100 * p) * len(values) // 100) - 1] if values else None
+    values = sorted(x for x, n in rows for _ in range(n) if x and abs(x) <= 1e9)
+    at = -(-round(100 * p) * len(values) // 100) - 1
+    expected = (values[at], values[0], values[-1]) if values else None
     assert percentiles(Rows(nw.from_native(frame), "x", count="n"), p).get(None) == expected
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("zeros", [0, 0.9])
+def test_a_long_column_gives_its_exact_percentile_and_extremes(way, zeros, monkeypatch):
+    rank_by(way, monkeypatch)
+    rng, n = np.random.default_rng(16), 600_000
+    x = np.where(rng.random(n) < zeros, 0, rng.lognormal(size=n) - 0.1)
+    x[rng.integers(n, size=n // 10)] = rng.choice(UNUSABLE[1:], n // 10)
+    kept = x[(x != 0) & (abs(x) < 1e9)]
+    expected = np.quantile(kept, 0.95, method="inverted_cdf"), kept.min(), kept.max()
+    assert percentiles(Rows(nw.from_native(pl.LazyFrame({"x": x})), "x"), 0.95) == {None: expected}

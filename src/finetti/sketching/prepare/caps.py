@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -18,7 +17,7 @@ from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.survey import is_binary
 from finetti.sketching.prepare.units import UnitTable
 from finetti.sketching.scan.dialects import with_looked_up
-from finetti.sketching.scan.ranks import Coded, Rows, percentiles
+from finetti.sketching.scan.ranks import Coded, Percentile, Rows, percentiles
 from finetti.sketching.terms import CAPPED, Term
 from finetti.spec.metric import Metric, cap_ends, percentile
 
@@ -60,7 +59,7 @@ def cap_units(job: Job, units: UnitTable) -> tuple[UnitTable, dict[Metric, Caps]
     capper = _Capper.of(units, is_needed=bool(asked))
     for metric, wanted in asked.items():
         names = layout.metrics[metric]
-        found = {} if capper.is_binary(names[0]) else capper.bounds(names[0], wanted)
+        found = {} if capper.is_binary(names[0], wanted) else capper.bounds(names[0], wanted)
         if crossed := [each for each in found.values() if each.is_crossed]:
             raise OptionError(
                 f"--cap {wanted} runs from {crossed[0].floor:g} down to {crossed[0].cap:g} for "
@@ -90,7 +89,7 @@ def _capped_terms(
     """The terms, and those of amounts again under the cap. Shards must all have the same."""
     capped = dict(terms)
     for name, term in terms.items():
-        if not term.is_amount or (not job.recipe.keeping.mergeable and capper.is_binary(name)):
+        if not term.is_amount or (not job.recipe.keeping.mergeable and capper.is_binary(name, cap)):
             continue
         if found := {k: b for k, b in capper.bounds(name, cap).items() if not b.is_crossed}:
             floor, top = found.get(None, (None, cap))
@@ -107,7 +106,9 @@ class _Capper:
     pooled: Frame
     count: str | None
     experiments: Coded | None
-    _extents: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    _percentiles: dict[tuple[str, str], Mapping[str | None, Percentile]] = field(
+        default_factory=dict
+    )
     _bounds: dict[tuple[str, str | float], Caps] = field(default_factory=dict)
     _columns: dict[tuple[tuple[str, ...], str | float], tuple[str, ...]] = field(
         default_factory=dict
@@ -122,19 +123,20 @@ class _Capper:
             frame, _without_lone_arms(units), units.count, units.coded(apart) if apart else None
         )
 
-    def is_binary(self, name: str) -> bool:
-        """Zeros and ones have no outliers."""
-        low, high = self._extent(name)
-        return not (low < 0 or high > 1) and is_binary(self._rows(name).frame, name)
+    def is_binary(self, name: str, cap: str | float) -> bool:
+        """Zeros and ones have no outliers. The pass that finds a percentile can tell."""
+        if isinstance(high := cap_ends(cap)[1], str):
+            return all(p.least == p.greatest == 1 for p in self._percentile(name, high).values())
+        return is_binary(self._usable(name), name)
 
     def bounds(self, name: str, cap: str | float) -> Caps:
         """The bounds that ``cap`` sets on a column."""
         if (name, cap) not in self._bounds:
-            rows, (low, high) = self._rows(name), cap_ends(cap)
-            floors, tops = self._ends(rows, low), self._ends(rows, high)
+            low, high = cap_ends(cap)
+            floors, tops = self._ends(name, low), self._ends(name, high)
             found = {key: Bounds(floors.get(key), top) for key, top in tops.items()}
-            if low is None and isinstance(high, str) and not self._extent(name)[0] >= 0:
-                found |= self._on_both_tails(rows, high, tops)
+            if low is None and isinstance(high, str):
+                found |= self._on_both_tails(name, high)
             self._bounds[name, cap] = found
         return self._bounds[name, cap]
 
@@ -149,41 +151,35 @@ class _Capper:
             self.frame, self._columns[names, cap] = self.frame.with_columns(**columns), (*columns,)
         return self._columns[names, cap]
 
-    def _extent(self, name: str) -> tuple[float, ...]:
-        """A column's least and greatest, which spare most columns two passes. NaN if unknown."""
-        if name not in self._extents:
-            value = nw.col(name).cast(nw.Float64)
-            ends = fetch_streamed(self.pooled.select(low=value.min(), high=value.max())).row(0)
-            self._extents[name] = tuple(math.nan if end is None else end for end in ends)
-        return self._extents[name]
+    def _usable(self, name: str) -> Frame:
+        return self.pooled.filter(nw.col(name).cast(nw.Float64).abs() <= limits.LARGEST_VALUE)
 
-    def _rows(self, name: str) -> Rows:
-        usable = self.pooled.filter(nw.col(name).cast(nw.Float64).abs() <= limits.LARGEST_VALUE)
-        return Rows(usable, name, count=self.count)
+    def _percentile(self, name: str, end: str) -> Mapping[str | None, Percentile]:
+        if (name, end) not in self._percentiles:
+            self._percentiles[name, end] = self._ranked(self.pooled, name, end)
+        return self._percentiles[name, end]
 
-    def _ends(self, rows: Rows, end: str | float | None) -> Mapping[str | None, float]:
+    def _ranked(self, frame: Frame, name: str, end: str) -> Mapping[str | None, Percentile]:
+        return percentiles(Rows(frame, name, self.count), percentile(end) or 0.0, self.experiments)
+
+    def _ends(self, name: str, end: str | float | None) -> Mapping[str | None, float]:
         if isinstance(end, str):
-            return percentiles(rows, percentile(end) or 0.0, self.experiments)
+            return {key: found.value for key, found in self._percentile(name, end).items()}
         names = self.experiments.labels if self.experiments else [None]
         return {} if end is None else dict.fromkeys(names, end)
 
-    def _on_both_tails(self, rows: Rows, cap: str, tops: Mapping[str | None, float]) -> Caps:
+    def _on_both_tails(self, name: str, cap: str) -> Caps:
         """The floor is the opposite percentile, but no nearer to zero than the cap.
 
         So refunds still count in full when they are too rare to reach that percentile.
         """
-        value, apart = nw.col(rows.value).cast(nw.Float64), self.experiments
-        negative = rows.frame.filter(value < 0).with_columns(value * -1.0)
-        deepest = nw.col(rows.value).max()
-        if apart:
-            found = fetch_streamed(negative.group_by(apart.column).agg(deepest)).rows()
-            depths: dict[str | None, float] = {apart.labels[at]: depth for at, depth in found}
-        else:
-            depths = {None: fetch_streamed(negative.select(deepest)).item() or 0.0}
-        beyond = [key for key, top in tops.items() if depths.get(key, 0.0) > max(top, 0)]
-        flipped = replace(rows, frame=rows.frame.with_columns(value * -1.0))
-        lows = self._ends(flipped, cap) if beyond else {}
-        ends = {key: (max(lows[key], abs(tops[key])), tops[key]) for key in beyond}
+        found = self._percentile(name, cap)
+        tops = {key: p.value for key, p in found.items() if -p.least > max(p.value, 0)}
+        if not tops:
+            return {}
+        flipped = self.pooled.with_columns(nw.col(name).cast(nw.Float64) * -1.0)
+        lows = self._ranked(flipped, name, cap)
+        ends = {key: (max(lows[key].value, abs(top)), top) for key, top in tops.items()}
         return {
             key: Bounds(-depth, top if top > 0 else depth) for key, (depth, top) in ends.items()
         }

@@ -129,7 +129,7 @@ def _changes(steps: Frame, probability: float) -> Frame:
     # Weighted rows add up to their cluster's size only within rounding.
     is_last = (so_far > size * (1 - 1e-12)).cast(nw.Int32)
     terms = slots.excess_terms(_COUNT, so_far, size, is_last, probability)
-    sums = nw.col(*terms.keys() - {"most", "least", "smallest"}).sum()
+    sums = nw.col(*terms.keys() - slots.EXTREMES).sum()
     grouped = steps.with_columns(**terms).group_by("group", "slot", "kind")
     return grouped.agg(*_BIN, sums, nw.col("most").max(), nw.col("least", "smallest").min())
 

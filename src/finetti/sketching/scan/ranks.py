@@ -39,6 +39,14 @@ class Coded(NamedTuple):
     labels: Sequence[str]
 
 
+class Percentile(NamedTuple):
+    """The least of some values with a given share of them at or below it, and their extremes."""
+
+    value: float
+    least: float
+    greatest: float
+
+
 def rank_groups(
     rows: Rows,
     sketch: MetricSketch,
@@ -66,22 +74,29 @@ def rank_groups(
 
 def percentiles(
     rows: Rows, probability: float, apart: Coded | None = None
-) -> dict[str | None, float]:
-    """The least non-zero value with this share of non-zero values at or below it, if there is one.
+) -> dict[str | None, Percentile]:
+    """The percentile of the non-zero values, if there are any.
 
-    It is found for each label of ``apart``, or under None for all rows.
+    It is found for each label of ``apart``, or under None for all rows. These rows need not be
+    clean: values that are missing or past the limit are ignored.
 
     >>> import polars as pl
-    >>> frame = nw.from_native(pl.LazyFrame({"spend": [0, 0, 0, 10, 20, 30, 900]}))
+    >>> frame = nw.from_native(pl.LazyFrame({"spend": [0, 0, None, 10, 20, 30, 900]}))
     >>> percentiles(Rows(frame, "spend"), 0.75)
-    {None: 30.0}
+    {None: Percentile(value=30.0, least=10.0, greatest=900.0)}
     """
-    rows = replace(rows, frame=rows.frame.filter(nw.col(rows.value) != 0), cluster=None)
-    number, labels = (
-        (nw.col(apart.column), apart.labels) if apart else (nw.lit(0, nw.Int16), [None])
-    )
-    found = _ranked(rows, probability, number, [len(labels)], None)
-    return {labels[at]: ranks.observed(probability) for at, ranks in found.items()}
+    labels = apart.labels if apart else [None]
+    frame = _narrowed(replace(rows, cluster=None), apart and nw.col(apart.column))
+    if is_local(frame):
+        found = ranking.ranked(frame.to_native(), probability, len(labels), ignores_zeros=True)
+    else:
+        value = nw.col("value")
+        frame = frame.filter(value != 0, value.abs() <= limits.LARGEST_VALUE)
+        found = rank_query.ranked(frame, probability, None)
+    return {
+        labels[at]: Percentile(r.observed(probability), float(r.low.min()), float(r.high.max()))
+        for at, r in found.items()
+    }
 
 
 def ranks_of(cells: Cells) -> Ranks:
@@ -99,30 +114,29 @@ def _by_labels(
         number = number.cast(nw.Int32) * len(labels) + nw.col(column).cast(nw.Int32)
     names = list(product(*(coding.labels for coding in codings)))
     numbered = {g: known[labels] for g, labels in enumerate(names) if labels in known}
-    found = _ranked(rows, probability, number, shape, numbered)
+    frame = _narrowed(rows, number)
+    if is_local(frame):
+        found = ranking.ranked(
+            frame.to_native(), probability, len(names), clusters_span_groups=len(shape) > 1
+        )
+    elif rows.cluster:
+        found = rank_query.ranked_in_clusters(frame, probability)
+    else:
+        found = rank_query.ranked(frame, probability, numbered)
     if None in found:
         raise rows_changed()
     return {names[g]: ranks for g, ranks in found.items()}
 
 
-def _ranked(
-    rows: Rows,
-    probability: float,
-    number: nw.Expr,
-    shape: Sequence[int],
-    known: Mapping[int, Ranks] | None,
-) -> dict[int, Ranks]:
-    value = nw.col(rows.value).cast(nw.Float64)
-    columns = {"cluster": nw.col(rows.cluster)} if rows.cluster else {}
-    columns |= {"count": nw.col(rows.count).cast(nw.Float64)} if rows.count else {}
-    frame = rows.frame.select(value=value, group=number, **columns)
-    frame = frame.filter(nw.col("count") > 0) if rows.count else frame
-    if is_local(frame):
-        return ranking.ranked(
-            frame.to_native(), probability, math.prod(shape), clusters_span_groups=len(shape) > 1
-        )
+def _narrowed(rows: Rows, number: nw.Expr | None) -> Frame:
+    """The columns that ranking reads. Local rows go without those that would be constant."""
+    frame, columns = rows.frame, {"value": nw.col(rows.value).cast(nw.Float64)}
+    if number is not None or not is_local(frame):
+        columns["group"] = (nw.lit(0) if number is None else number).cast(nw.Int32)
+    columns |= {"cluster": nw.col(rows.cluster)} if rows.cluster else {}
+    if rows.count:
+        frame = frame.select(**columns, count=nw.col(rows.count).cast(nw.Float64))
+        return frame.filter(nw.col("count") > 0)
+    frame = frame.select(**columns)
     # Not a literal 1.0, which PostgreSQL would add up as a decimal.
-    frame = frame if rows.count else frame.with_columns(count=nw.col("value") * 0 + 1)
-    if rows.cluster:
-        return rank_query.ranked_in_clusters(frame, probability)
-    return rank_query.ranked(frame, probability, known)
+    return frame if is_local(frame) else frame.with_columns(count=nw.col("value") * 0 + 1)

@@ -19,6 +19,8 @@ _BINS_PER_SD = 400
 _REACH_SDS, _REACH_ROWS = 8, 1_000
 # Clusters are pooled into this many classes, the largest alone or in pairs.
 _CLASSES = 16
+# Those of the `excess_terms` that are not added up.
+EXTREMES = frozenset({"most", "least", "smallest"})
 
 
 def reach(rows: Any, probability: float) -> Any:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from finetti import limits
 from finetti.sketching.scan import bins
-from finetti.sketching.scan.kernel import loops, steps
+from finetti.sketching.scan.kernel import loops, sift_loop, steps
 from finetti.sketching.scan.kernel.runner import Runner
 from finetti.sketching.scan.kernel.steps import FULL, GOLDEN, HashTable, Numbers
 from finetti.stats.arrays import Floats, Ints
@@ -25,7 +25,7 @@ STRIP = 512
 # Numba's own annotations misdescribe an intrinsic's arguments.
 _extending: Any = extending
 _SOURCES_CHECKSUM = zlib.crc32(
-    "".join(map(inspect.getsource, (limits, bins, steps, loops))).encode()
+    "".join(map(inspect.getsource, (limits, bins, steps, loops, sift_loop))).encode()
 )
 
 
@@ -162,14 +162,15 @@ def _set_zeros_aside(
 
 
 _helper(bins.cell_key)
-for _name, _function in inspect.getmembers(loops, inspect.isfunction):
-    if _name.startswith("_"):
-        _helper(_function)
+for _module in loops, sift_loop:
+    for _name, _function in inspect.getmembers(_module, inspect.isfunction):
+        if _name.startswith("_"):
+            _helper(_function)
 RUNNER = Runner(
     number_groups=_loop(_number_groups),
     set_zeros_aside=_loop(_set_zeros_aside),
     find_cells=_loop(_find_cells),
-    sift=_loop(loops.sift),
+    sift=_loop(sift_loop.sift),
     add_rows=_loop(loops.add_rows),
     strip=STRIP,
     is_compiled=True,

@@ -9,7 +9,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from finetti.limits import LARGEST_VALUE, SMALLEST_SPREAD
 from finetti.sketching.scan.bins import (
@@ -44,8 +43,6 @@ from finetti.stats.arrays import Floats, Ints
 # One bin often takes most of a strip: the centre's, or any in sorted rows. It gets several cells,
 # so that their additions can overlap.
 LANES = 8
-# A value is below a window, at its floor, inside it, at its ceiling, or above.
-SIDES, INSIDE = 5, 2
 
 
 def add_rows(
@@ -92,35 +89,6 @@ def add_rows(
     for cell in each(used):
         sums[cell, HIGH] = -sums[cell, HIGH]
     return used
-
-
-def sift(
-    values: Floats,
-    groups: Ints,
-    owners: Ints,
-    weights: Floats,
-    windows: Floats,
-    counts: Floats,
-    ends: Floats,
-    is_inside: NDArray[np.bool_],
-) -> None:
-    """Count each owner's rows, and keep each group's extremes, on every side of its window.
-
-    ``weights`` is empty if each row counts once.
-    """
-    for row in each(len(values)):
-        value, group = values[row], np.int64(groups[row])
-        floor, ceiling = windows[0][group], windows[1][group]
-        side = 1 * (value >= floor) + (value > floor) * (1 + (value >= ceiling) + (value > ceiling))
-        prefetch(values, row, 512)
-        add(
-            counts,
-            np.int64(owners[row]) * SIDES + side,
-            0,
-            (weights[row] if len(weights) else 1.0,),
-        )
-        keep_least(ends, group * SIDES + side, 0, (value, -value))
-        is_inside[row] = side == INSIDE
 
 
 def _clean(values: Floats, x: Floats) -> int:

@@ -1,0 +1,170 @@
+"""Passes over local rows, which have a value, and perhaps a group, a count and a cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from finetti.sketching.scan.kernel import threads
+from finetti.sketching.scan.kernel.batch import Numbering, read_only
+from finetti.sketching.scan.kernel.runner import Runner, runner_for
+from finetti.sketching.scan.kernel.sift_loop import COUNT, IGNORED, INSIDE, SIDES, Whole
+from finetti.sketching.scan.tally import rows_changed
+from finetti.stats.arrays import Floats, run_starts
+
+T = TypeVar("T")
+
+# A longer table is read twice, and not held.
+ROWS_HELD = 2**24
+_BATCH_ROWS = 2**19
+_LANES = 4
+# With this many groups, neighbouring rows seldom share one, so they need no lanes.
+_MANY_GROUPS = 32
+_NO_FLOATS, _NO_NUMBERS = read_only(np.empty(0)), read_only(np.empty(0, np.int32))
+
+
+class Batch(NamedTuple):
+    """Some rows. An owner is a cluster within a group. All but the values may be empty."""
+
+    values: Floats
+    groups: Whole = _NO_NUMBERS
+    counts: Floats = _NO_FLOATS
+    owners: Whole = _NO_NUMBERS
+
+    @classmethod
+    def of(cls, parts: Sequence[Batch]) -> Batch:
+        """The parts end to end."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True))) if parts else cls(_NO_FLOATS)
+
+    @property
+    def weights(self) -> Floats:
+        """The counts, which are ones if none were given."""
+        return self.counts if len(self.counts) else np.ones(len(self.values))
+
+    def take(self, at: NDArray[Any] | slice) -> Batch:
+        """The rows at these places."""
+        return Batch._make(column[at] if len(column) else column for column in self)
+
+    def by_group(self) -> dict[int, Batch]:
+        """The rows of each group that has any."""
+        if not len(self.groups):
+            return {0: self} if len(self.values) else {}
+        return {g: self.take(at) for g, at in positions(self.groups).items()}
+
+    def in_order(self) -> Batch:
+        """One group's rows by value."""
+        if len(self.counts) or len(self.owners):
+            return self.take(self.values.argsort())
+        return Batch(np.sort(self.values))
+
+
+@dataclass(frozen=True)
+class Sifted:
+    """What lies about each group's window.
+
+    Attributes
+    ----------
+    counts : (groups, SIDES)
+    ends : (groups, SIDES, 2)
+        The least and the greatest value on each side.
+    inside
+        The rows strictly inside the windows, by group.
+    """
+
+    counts: Floats
+    ends: Floats
+    inside: dict[int, Batch]
+
+
+@dataclass(frozen=True)
+class Reader:
+    """A way to go through rows again and again. Values that are not finite are ignored."""
+
+    batches: Callable[[], Iterable[Batch]]
+    runner: Runner
+    is_long: bool
+
+    @classmethod
+    def of(cls, frame: pl.LazyFrame, spanned: int) -> Reader:
+        """``spanned`` is the number of groups if a cluster may be in several, and else zero."""
+        dtype, cluster = frame.collect_schema().get("cluster"), pl.col("cluster")
+        if dtype is not None and not dtype.is_integer():
+            text = cluster.bin.encode("hex") if dtype == pl.Binary else cluster.cast(pl.String)
+            numbers = text.cast(pl.Categorical(pl.Categories.random())).to_physical()
+            frame = frame.with_columns(numbers)
+        held = frame.head(ROWS_HELD + 1).collect()
+        runner = runner_for([], held.height)
+        clusters, pairs = Numbering(runner), Numbering(runner)
+
+        def batch(part: pl.DataFrame) -> Batch:
+            if "group" in part and part["group"].has_nulls():
+                raise rows_changed()
+            columns = {f"{column.name}s": read_only(column.to_numpy()) for column in part}
+            if dtype is not None:
+                owners = clusters.of(columns.pop("clusters"))
+                columns["owners"] = (
+                    pairs.of(owners * spanned + columns["groups"]) if spanned else owners
+                )
+            return Batch(**columns)
+
+        if held.height <= ROWS_HELD:
+            return cls(list(map(batch, _parts(held))).copy, runner, held.height > _BATCH_ROWS)
+        size = min(_BATCH_ROWS, threads.BATCH_ROWS)
+        return cls(lambda: map(batch, frame.collect_batches(chunk_size=size)), runner, True)
+
+    def map(self, work: Callable[[Batch], T]) -> Iterator[T]:
+        """What ``work`` makes of each batch, in order."""
+        return (threads.in_threads if self.is_long else map)(work, self.batches())
+
+    def sifted(
+        self,
+        windows: Floats,
+        *,
+        ignores_zeros: bool,
+        witness: Callable[[Batch, Whole], None] | None = None,
+    ) -> Sifted:
+        """One pass about the (2, groups) ``windows``. A ``witness`` is shown each row's side."""
+        groups, kept = windows.shape[1], []
+        lanes, strip = _LANES if groups < _MANY_GROUPS else 1, self.runner.strip
+        blank = np.tile([np.inf, np.inf, 0.0], (lanes, groups, SIDES + 1, 1))
+        starts = np.arange(strip, dtype=np.uint32) % lanes * (groups * (SIDES + 1))
+
+        def sift(rows: Batch) -> tuple[Batch, Whole, Floats, Batch]:
+            sums, sides = blank.copy(), np.empty(len(rows.values), np.uint8)
+            floors, ceilings = windows[:, :1].repeat(strip, axis=1)
+            scratch = floors, ceilings, starts, np.empty_like(starts)
+            with np.errstate(invalid="ignore"):
+                self.runner.sift(
+                    rows[:3], windows, ignores_zeros, scratch, sums.reshape(-1, COUNT + 1), sides
+                )
+            return rows, sides, sums, rows.take((sides == INSIDE).nonzero()[0])
+
+        counts, ends = blank[..., COUNT].copy(), blank[..., :COUNT].copy()
+        for rows, sides, sums, inside in self.map(sift):
+            counts += sums[..., COUNT]
+            np.fmin(ends, sums[..., :COUNT], out=ends)
+            kept.append(inside)
+            if witness:
+                witness(rows, sides)
+        counts, ends = counts.sum(axis=0), ends.min(axis=0) * [1, -1]
+        return Sifted(counts[:, :IGNORED], ends[:, :IGNORED], Batch.of(kept).by_group())
+
+
+def positions(groups: Whole) -> dict[int, Whole]:
+    """Where each group's entries are."""
+    order = groups.astype(np.min_scalar_type(groups.max(initial=0))).argsort(kind="stable")
+    starts = run_starts(groups[order])
+    return dict(zip(groups[order[starts]].tolist(), np.split(order, starts[1:]), strict=False))
+
+
+def _parts(held: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """The rows, cut at least where their chunks end, so that no value is copied."""
+    for first, last in pairwise(accumulate(held["value"].chunk_lengths(), initial=0)):
+        for start in range(first, last, _BATCH_ROWS):
+            yield held.slice(start, min(_BATCH_ROWS, last - start))
