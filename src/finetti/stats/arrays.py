@@ -1,7 +1,7 @@
 """Array types and arithmetic shared by the numerical code."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Seed = int | np.random.Generator | np.random.SeedSequence | None
+T = TypeVar("T")
+U = TypeVar("U")
 
 # The nodes of the two-point Gauss rule on [0, 1].
 TWO_POINT_GAUSS = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)
@@ -52,3 +54,32 @@ def bisected(is_short: Callable[[float], bool], most: float, steps: int = 50) ->
 def quotient(above: Floats, below: Floats) -> Floats:
     """The quotient, or 0 where there is nothing to divide by."""
     return above / np.where(below == 0, np.inf, below)
+
+
+def in_batches(
+    function: Callable[[list[T]], Sequence[U]],
+    items: Sequence[T],
+    describe: Callable[[T], tuple[Hashable, int]],
+    most: int,
+) -> list[U]:
+    """What ``function`` gives for each item, when it is handed those of one kind together.
+
+    ``describe`` gives an item's kind and size. A batch has one item, or sizes that total ``most``
+    at most. NumPy's cost for each call is then paid once a batch, and memory stays bounded.
+
+    >>> in_batches(lambda batch: [len(batch)] * len(batch), "aabaa", lambda x: (x, 1), 3)
+    [3, 3, 1, 3, 1]
+    """
+    batches: list[list[int]] = []
+    filling: dict[Hashable, tuple[list[int], int]] = {}
+    for index, (kind, size) in enumerate(map(describe, items)):
+        batch, room = filling.get(kind, ([], -1))
+        if size > room:
+            batches.append(batch := [])
+            room = most
+        batch.append(index)
+        filling[kind] = batch, room - size
+    found: dict[int, U] = {}
+    for batch in batches:
+        found.update(zip(batch, function([items[index] for index in batch]), strict=True))
+    return [found[index] for index in range(len(items))]

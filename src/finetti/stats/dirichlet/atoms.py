@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from finetti.stats.arrays import Floats
+from finetti.stats.arrays import Floats, in_batches, quotient
 
 NODES = 8
 # Reducing fewer atoms than this costs more than it saves.
 _FEW = NODES + 4
 # A lighter atom's weight is nearly always nil and rarely huge, which moments describe badly.
 _FAINT = 0.1
+# A unit with more of a ratio's denominator than this share is not reduced.
+_SMALL_SHARE = 1e-3
+_CHEAP_PADDING = 256
+_ATOMS_IN_CACHE = 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +64,85 @@ class Atoms:
         >>> rule.values.size, round(float(rule.masses @ rule.values**2))
         (8, 328350)
         """
-        if self.denominators is not None or self.values.size <= _FEW:
-            return self
-        values, masses = reduce_rows(self.values[None], self.components[None])
-        return Atoms(values[0], masses[0] if self.masses.ndim == 2 else masses[0, 0])
+        return reduce_all([self])[0] if self.denominators is None else self
+
+    @property
+    def likeness(self) -> tuple[tuple[bool, int, int], int]:
+        """What atoms must share to be `stacked` with little waste, and the room that they take."""
+        size = self.values.size
+        band = 0 if size <= _FEW else (max(size, _CHEAP_PADDING) ** 2).bit_length()
+        return (self.denominators is None, len(self.components), band), max(size, 4 * _FEW)
+
+
+def stacked(batch: Sequence[Atoms]) -> tuple[Floats, Floats, Floats]:
+    """(R, A) values and sizes, and (R, components, A) masses, padded in front with no mass."""
+    width = max(atoms.values.size for atoms in batch)
+    values, sizes = np.zeros((2, len(batch), width))
+    masses = np.zeros((len(batch), len(batch[0].components), width))
+    for row, atoms in enumerate(batch):
+        start = width - atoms.values.size
+        values[row, :start], values[row, start:] = atoms.values[0], atoms.values
+        sizes[row, start:], masses[row, :, start:] = atoms.sizes, atoms.masses
+    return values, sizes, masses
+
+
+def reduce_all(posteriors: Sequence[Atoms]) -> list[Atoms]:
+    """Fewer atoms for each posterior, whose mean or ratio has nearly the same law.
+
+    A ratio's may have negative denominators, so they stand for no units.
+    """
+    return in_batches(_reduce_alike, posteriors, lambda atoms: atoms.likeness, _ATOMS_IN_CACHE)
+
+
+def _reduce_alike(batch: list[Atoms]) -> list[Atoms]:
+    if batch[0].values.size <= _FEW:
+        return batch
+    values, sizes, masses = stacked(batch)
+    if batch[0].denominators is None:
+        rules = zip(batch, *reduce_rows(values, masses), strict=True)
+        return [Atoms(v, m if atoms.masses.ndim == 2 else m[0]) for atoms, v, m in rules]
+    shared = _shared(masses)
+    total = np.vecdot(shared, sizes)
+    shared *= sizes <= _SMALL_SHARE * total[:, None]
+    # Shares are only small for sure if they would still be, were the other units to weigh nothing.
+    rows = np.flatnonzero(np.vecdot(shared, sizes) > total / 2)
+    found = list(batch)
+    if rows.size:
+        reduced = map(Atoms, *_ratio_rule(values[rows], sizes[rows], shared[rows]))
+        for row, rule in zip(rows.tolist(), reduced, strict=True):
+            excess = masses[row] - shared[row]
+            apart = np.flatnonzero(excess.any(axis=0))
+            found[row] = rule + Atoms(values[row, apart], excess[:, apart], sizes[row, apart])
+    return found
+
+
+def _shared(masses: Floats) -> Floats:
+    """The (R, A) mass that all components have, except where it is faint."""
+    shared: Floats = masses.min(axis=1)
+    shared[shared < _FAINT] = 0
+    return shared
+
+
+def _ratio_rule(values: Floats, sizes: Floats, masses: Floats) -> tuple[Floats, Floats, Floats]:
+    """The values, masses and denominators of nine atoms for each row.
+
+    They keep 15 moments of the residuals, the denominators' products with the first seven powers
+    of those, and the denominators' variance. What they lose is of third order in a unit's share.
+    """
+    total = np.vecdot(masses, sizes)[:, None]
+    ratio, mean = np.vecdot(masses, values)[:, None] / total, total / masses.sum(1, keepdims=True)
+    gaps = sizes - mean
+    nodes, weights, fitted = _gauss_rule(values - ratio * sizes, masses, gaps)
+    # What the nodes leave of the variance comes from splitting the heaviest in two.
+    heaviest = np.arange(len(nodes)), weights.argmax(axis=1)
+    squares = np.vecdot(masses, gaps * gaps)
+    left = squares - np.vecdot(weights, fitted * fitted)
+    step = np.sqrt(np.where(left > 1e-9 * squares, left, 0) / weights[heaviest])
+    weights[heaviest] /= 2
+    nodes, weights, fitted = (np.column_stack([x, x[heaviest]]) for x in (nodes, weights, fitted))
+    fitted[heaviest] -= step
+    fitted[:, -1] += step
+    return nodes + ratio * (mean + fitted), weights, mean + fitted
 
 
 def reduce_rows(values: Floats, masses: Floats) -> tuple[Floats, Floats]:
@@ -73,9 +153,8 @@ def reduce_rows(values: Floats, masses: Floats) -> tuple[Floats, Floats]:
     rows, size = values.shape
     if size <= _FEW:
         return values, np.broadcast_to(masses, (rows, *masses.shape[1:]))
-    shared = masses.min(axis=1)
-    shared[shared < _FAINT] = 0
-    nodes, weights = gauss_rule(values, shared)
+    shared = _shared(masses)
+    nodes, weights, _ = _gauss_rule(values, shared)
     excess = masses - shared[:, None]
     apart = excess.any(axis=(0, 1))
     reduced = np.empty((rows, masses.shape[1], NODES + int(apart.sum())))
@@ -83,10 +162,13 @@ def reduce_rows(values: Floats, masses: Floats) -> tuple[Floats, Floats]:
     return np.concatenate([nodes, values[:, apart]], axis=1), reduced
 
 
-def gauss_rule(values: Floats, masses: Floats) -> tuple[Floats, Floats]:
+def _gauss_rule(
+    values: Floats, masses: Floats, other: Floats | None = None
+) -> tuple[Floats, Floats, Floats]:
     """The nodes and weights of each row's Gauss rule, by Lanczos with reorthogonalisation.
 
-    A row with too few distinct values gets its spare nodes with no weight.
+    A row with too few distinct values gets its spare nodes with no weight. Last comes the
+    polynomial regression of any ``other`` quantity on the values, at the nodes.
     """
     total = masses.sum(axis=1, keepdims=True)
     shares = masses / np.maximum(total, 1e-300)
@@ -110,7 +192,10 @@ def gauss_rule(values: Floats, masses: Floats) -> tuple[Floats, Floats]:
             norm = np.sqrt(vector @ vector.mT)
             np.multiply(vector, (norm > 1e-14) / (norm + 1e-300), out=basis[:, step : step + 1])
     nodes, vectors = np.linalg.eigh(jacobi)
-    return np.minimum(np.maximum(centre + span * nodes, low), high), total * vectors[:, 0] ** 2
+    fitted = roots = vectors[:, 0] * (abs(vectors[:, 0]) > 1e-12)
+    if other is not None:
+        fitted = quotient(((other * basis[:, 0])[:, None] @ basis.mT @ vectors)[:, 0], roots)
+    return np.minimum(np.maximum(centre + span * nodes, low), high), total * roots**2, fitted
 
 
 def two_point_rule(count: Floats, variance: Floats, m3: Floats) -> tuple[Floats, Floats]:

@@ -9,21 +9,15 @@ from functools import cached_property
 
 import numpy as np
 
-from finetti.stats.arrays import Floats, Ints
-from finetti.stats.dirichlet.atoms import Atoms, reduce_rows
+from finetti.stats.arrays import Floats, Ints, in_batches
+from finetti.stats.dirichlet.atoms import Atoms, reduce_all, stacked
 from finetti.stats.dirichlet.contour import log_odds_positive
 from finetti.stats.distributions.distribution import CdfTable, Distribution
 from finetti.stats.distributions.tabulate import tabulate
 
-_BATCH = 128
-_CHEAP_PADDING = 512
+_ATOMS_AT_ONCE = 2**13
 # A ratio whose denominators can be zero is unbounded, so its table stops this many SDs out.
 _RATIO_REACH = 1e6
-_NEAR, _MANY_ATOMS = 11.0, 1_000
-_POINTS = np.cos(np.pi * (np.arange(7) + 0.5) / 7)
-_FIT = np.linalg.inv(np.vander(_POINTS))
-# The most that an interpolant's highest power may add to the variance. Its error is far less.
-_SMOOTH = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,109 +80,34 @@ def dirichlet_means(posteriors: Sequence[Atoms]) -> list[DirichletMean]:
     >>> round(beta.cdf(0.5), 4)  # Beta(2, 1)
     0.25
     """
-    tables: dict[int, CdfTable] = {}
-    alike: dict[tuple[int, ...], list[int]] = {}
-    for index, atoms in enumerate(posteriors):
-        if atoms.denominators is not None:
-            tables[index] = _ratio_table(atoms)
-        else:
-            padded = max(atoms.values.size, _CHEAP_PADDING).bit_length()
-            alike.setdefault((len(atoms.components), padded), []).append(index)
-    for members in alike.values():
-        for start in range(0, len(members), _BATCH):
-            batch = members[start : start + _BATCH]
-            tables.update(zip(batch, _mean_tables([posteriors[i] for i in batch]), strict=True))
-    return [DirichletMean(atoms, tables[index]) for index, atoms in enumerate(posteriors)]
+    pairs = list(zip(posteriors, reduce_all(posteriors), strict=True))
+    tables = in_batches(_tables, pairs, lambda pair: pair[1].likeness, _ATOMS_AT_ONCE)
+    return list(map(DirichletMean, posteriors, tables))
 
 
-def _mean_tables(batch: list[Atoms]) -> list[CdfTable]:
-    values, masses = reduce_rows(*_stacked(batch))
+def _tables(batch: list[tuple[Atoms, Atoms]]) -> list[CdfTable]:
+    """The tables of posteriors, each of which comes with its reduced atoms."""
+    values, sizes, masses = stacked([reduced for _, reduced in batch])
     typical = masses.sum(axis=1) / masses.shape[1]
-    total = typical.sum(axis=1)
-    present = typical > 1e-14
-    low = values.min(axis=1, where=present, initial=np.inf)
-    high = values.max(axis=1, where=present, initial=-np.inf)
-    mean = np.vecdot(typical, values) / total
-    sd = np.sqrt(np.vecdot(typical, (values - mean[:, None]) ** 2) / total / (total + 1))
+    total, size, present = typical.sum(axis=1), np.vecdot(typical, sizes), typical > 1e-14
+    mean = np.vecdot(typical, values) / size
+    squares = np.vecdot(typical, (values - mean[:, None] * sizes) ** 2)
+    sd = np.sqrt(squares * total / (total + 1)) / size
+    if batch[0][0].denominators is None:
+        low = values.min(axis=1, where=present, initial=np.inf)
+        high = values.max(axis=1, where=present, initial=-np.inf)
+    else:
+        ends = np.array([_support(atoms) for atoms, _ in batch]).T
+        low, high = ends.clip(mean - _RATIO_REACH * sd, mean + _RATIO_REACH * sd)
     varies = _resolvable(low, high)
     points = iter(mean[~varies].tolist())
-    values, masses = values[varies], (masses * present[:, None])[varies]
+    values, sizes, masses = values[varies], sizes[varies], (masses * present[:, None])[varies]
 
     def log_odds(owner: Ints, t: Floats) -> Floats:
-        return log_odds_positive(t[:, None] - values[owner], masses[owner])
+        return log_odds_positive(t[:, None] * sizes[owner] - values[owner], masses[owner])
 
     tables = iter(tabulate(log_odds, low[varies], high[varies], mean[varies], sd[varies]))
     return [next(tables) if spread else CdfTable.discrete([next(points)]) for spread in varies]
-
-
-def _stacked(batch: list[Atoms]) -> tuple[Floats, Floats]:
-    """Values and masses as arrays, padded in front with atoms of no mass."""
-    size = max(atoms.values.size for atoms in batch)
-    values = np.empty((len(batch), size))
-    masses = np.zeros((len(batch), len(batch[0].components), size))
-    for row, atoms in enumerate(batch):
-        start = size - atoms.values.size
-        values[row, :start], values[row, start:] = atoms.values[0], atoms.values
-        masses[row, :, start:] = atoms.masses
-    return values, masses
-
-
-def _ratio_table(atoms: Atoms) -> CdfTable:
-    assert atoms.denominators is not None
-    values, sizes, typical = atoms.values, atoms.denominators, atoms.components.mean(axis=0)
-    ratio = typical @ values / (typical @ sizes)
-    sd = math.sqrt(typical @ (values - ratio * sizes) ** 2) / (typical @ sizes)
-    low, high = np.clip(_support(atoms), ratio - _RATIO_REACH * sd, ratio + _RATIO_REACH * sd)
-    if not _resolvable(low, high):
-        return CdfTable.discrete([ratio])
-
-    rules = _RatioRules(atoms, ratio, _NEAR * sd)
-    return tabulate(rules.log_odds, *np.array([[low], [high], [ratio], [sd]]))[0]
-
-
-@dataclass(frozen=True, eq=False)
-class _RatioRules:
-    """The reduced atoms of ``t * denominators - values``, for any t.
-
-    Among many units they change so little within ``reach`` of the ``ratio`` that they are found at
-    a few Chebyshev points there, and interpolated.
-    """
-
-    atoms: Atoms
-    ratio: float
-    reach: float
-
-    def log_odds(self, _: Ints, t: Floats) -> Floats:
-        """The log-odds that the ratio is below each t."""
-        if self._curves is None:
-            return log_odds_positive(self._terms(t), self.atoms.masses)
-        is_near, typical = np.abs(t - self.ratio) <= self.reach, self.atoms.components.mean(axis=0)
-        powers = np.vander((t - self.ratio).clip(-self.reach, self.reach) / self.reach, len(_FIT))
-        values, masses = (np.tensordot(powers, curve, 1) for curve in self._curves)
-        # The sum's mean is known, and an error in it would be magnified by the number of units.
-        at_ratio, per_unit = self._terms(np.array([self.ratio]))[0], self.atoms.denominators
-        mean = typical @ at_ratio + (t - self.ratio) * (typical @ np.asarray(per_unit))
-        values += ((mean - np.vecdot(masses.mean(axis=1), values)) / typical.sum())[:, None]
-        if not is_near.all():
-            values[~is_near], masses[~is_near] = self._reduced(t[~is_near])
-        return log_odds_positive(values, masses.clip(0))
-
-    def _terms(self, t: Floats) -> Floats:
-        return np.asarray(np.outer(t, np.asarray(self.atoms.denominators)) - self.atoms.values)
-
-    def _reduced(self, t: Floats) -> tuple[Floats, Floats]:
-        return reduce_rows(self._terms(t), self.atoms.components[None])
-
-    @cached_property
-    def _curves(self) -> tuple[Floats, Floats] | None:
-        """Polynomials for the values and the masses, if they pay and cannot miss by much."""
-        if self.atoms.values.size < _MANY_ATOMS:
-            return None
-        values, masses = self._reduced(self.ratio + self.reach * _POINTS)
-        curves = np.tensordot(_FIT, values, 1), np.tensordot(_FIT, masses, 1)
-        middle, typical = values[len(values) // 2], masses[len(masses) // 2].mean(axis=0)
-        doubt = 2 * typical @ abs(curves[0][0] * middle) + abs(curves[1][0]).max(axis=0) @ middle**2
-        return curves if doubt < _SMOOTH * (typical @ middle**2) else None
 
 
 def _support(atoms: Atoms) -> tuple[float, float]:
@@ -197,7 +116,7 @@ def _support(atoms: Atoms) -> tuple[float, float]:
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = ratios / np.abs(atoms.denominators)
     ratios = ratios[atoms.components.any(axis=0)]
-    return float(np.nanmin(ratios)), float(np.nanmax(ratios))
+    return float(np.fmin.reduce(ratios)), float(np.fmax.reduce(ratios))
 
 
 def _resolvable(low: Floats, high: Floats) -> np.typing.NDArray[np.bool_]:

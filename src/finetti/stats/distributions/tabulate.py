@@ -26,6 +26,8 @@ _LEAST_ERROR = 1e-11
 _LEAST_TAIL = 10 * _LEAST_ERROR
 _POLYLINE_ERROR = 1.5e-5
 _MOST_ROUNDS = 40
+# A curve that wants more knots than this is tracing its own rounding error.
+_MOST_KNOTS = 600
 # Starting knots, in standard deviations from the mean.
 _START = np.concatenate([[-np.inf], 1.9 * np.sinh(np.linspace(-2.4, 2.4, 29)), [25, np.inf]])
 
@@ -138,6 +140,7 @@ class _Curve:
         doubt = np.abs(differences[_DEGREE] * (self.middle - knots).prod(axis=0))
         held = self.chance[self.following] - self.chance
         splittable = self.position[self.following] - self.position > 1e-14
+        splittable &= np.bincount(self.owner)[self.owner] < _MOST_KNOTS
         # A tail that holds little may still reach a whale, and so carry the mean.
         allowed = np.clip(_TAIL_ERROR * held, _LEAST_ERROR, _INTERPOLATION_ERROR)
         error = np.minimum(doubt / self.rise, 1) * held
