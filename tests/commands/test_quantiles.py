@@ -22,6 +22,7 @@ from finetti.sketching.scan.kernel import sifting
 from finetti.sketching.scan.ranks import Rows, percentiles
 from finetti.spec.inference import VerdictSpec
 from finetti.spec.metric import Metric
+from finetti.stats.dirichlet import quantile
 from finetti.stats.dirichlet.contour import log_odds_positive
 from finetti.stats.dirichlet.quantile import Ranks, quantile_posterior
 from tests import row_by_row
@@ -51,6 +52,7 @@ def rank_by(way, patch):
     use("numpy" if way == "query" else way.split()[0], patch, batch_rows=30_000)
     patch.setattr(ranks, "is_local", lambda _: way != "query")
     patch.setattr(rank_query, "ROWS_TO_SORT", 100)
+    patch.setattr(sifting, "BATCH_ROWS", 30_000)
     patch.setattr(sifting, "ROWS_HELD", 100 if "streamed" in way else 10**9)
 
 
@@ -237,6 +239,22 @@ def test_many_clusters_are_resolved_even_far_from_the_other_arm():
         (odds,) = log_odds_positive(excess[None], np.ones(len(excess)))
         assert found.posterior.cdf(point) == pytest.approx(special.expit(odds), abs=0.002)
     assert "quantile_bounds" not in codes(effect(data, cluster="school"))
+
+
+@pytest.mark.parametrize("p", [0.1, 0.5, 0.9])
+@pytest.mark.parametrize("clusters", [5_000, 60_000, 200_000])
+def test_a_normal_curve_stands_in_only_where_it_is_as_good_as_the_integral(
+    p, clusters, monkeypatch
+):
+    rng = np.random.default_rng(17)
+    a, b = (clustered(rng, rng.integers(1, 4, clusters), first) for first in (0, 10**6))
+    options = {"arm": "arm", "metrics": f"p{p * 100:g}(x)", "cluster": "school"}
+    (sketch,) = build_sketch(table(a=a, b=b), options).metrics
+    found = quantile_arms(sketch, "ab", (), VerdictSpec())[0].posterior
+    monkeypatch.setattr(quantile, "_NEARLY_NORMAL", 0)
+    exact = quantile_arms(sketch, "ab", (), VerdictSpec())[0].posterior
+    points = exact.quantile(np.linspace(0.001, 0.999, 200))
+    assert np.abs(found.cdf(points) - exact.cdf(points)).max() < 3e-5
 
 
 @pytest.mark.parametrize("way", WAYS)

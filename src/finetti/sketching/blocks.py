@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-import narwhals.stable.v2 as nw
-
 from finetti import limits
 from finetti.errors import DataError
 from finetti.sketching.cells import Cells
 from finetti.sketching.finish import finished
-from finetti.sketching.groups import DAY, Dimension, Group, across, collapse, crossed
+from finetti.sketching.groups import Dimension, Group, across, collapse, crossed
 from finetti.sketching.model import Joint, MetricSketch, Sketch
 from finetti.sketching.prepare.caps import Caps, cap_units, under_caps
 from finetti.sketching.prepare.clusters import as_cluster_terms, cluster_totals
@@ -20,13 +18,12 @@ from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.plain import account_for_plain_rows, check_plain_scan
 from finetti.sketching.prepare.survey import is_binary
 from finetti.sketching.prepare.units import UnitTable
+from finetti.sketching.quantiles import with_ranks
 from finetti.sketching.saved.merge import check_mergeable
 from finetti.sketching.scan.bins import Block
-from finetti.sketching.scan.ranks import Rows, rank_groups
 from finetti.sketching.scan.scanner import Scan, scan
 from finetti.sketching.scan.tally import rows_changed
 from finetti.sketching.terms import Term
-from finetti.sketching.weighted_ranks import with_weighted_ranks
 from finetti.spec.metric import Metric
 
 # Cross-products grow as the square of the columns, so more than these are not kept.
@@ -70,7 +67,7 @@ def sketch_units(job: Job, units: UnitTable) -> Sketch:
     """Scan the units for every metric, both with and without any cap."""
     spec, keeping = job.spec, job.recipe.keeping
     if keeping.mergeable:
-        check_mergeable(units.layout.metrics if spec.cluster else units.ranked)
+        check_mergeable(units.layout.metrics if spec.cluster else units.layout.ranked)
     units, caps = cap_units(job, with_terms(job, units))
     randomized = units if spec.cluster is None else as_cluster_terms(units)
     layout = randomized.layout
@@ -87,13 +84,13 @@ def sketch_units(job: Job, units: UnitTable) -> Sketch:
         if metric in caps:
             limited = scanned.metric(metric, capped[metric], layout.capped_terms[metric])
             sketched = under_caps(limited, sketched, caps[metric])
-        if metric.kind == "quantile" and not keeping.mergeable:
-            coded = units if units.is_surveyed else units.numbered(scanned.spellings)
-            sketched = _ranked(job, coded, sketched)
         if metric.kind == "mean" and spec.cluster is not None:
             binary = is_binary(units.table.frame, *units.layout.metrics[metric])
             sketched = replace(sketched, is_binary=binary)
         metrics.append(sketched)
+    if not keeping.mergeable and any(metric.kind == "quantile" for metric in plain):
+        coded = units if units.is_surveyed else units.numbered(scanned.spellings)
+        metrics = list(with_ranks(job, coded, metrics))
     sketch = finished(
         metrics, scanned.sizes, spec, job.ledger, scanned.joint(plain | capped, joint)
     )
@@ -176,18 +173,3 @@ def _check_surveyed_scan(job: Job, units: UnitTable, found: Scan) -> None:
     are_rows = not (job.spec.unit or job.spec.cluster)
     if found.no_arm or (are_rows and found.rows != units.table.size):
         raise rows_changed()
-
-
-def _ranked(job: Job, units: UnitTable, sketched: MetricSketch) -> MetricSketch:
-    if (ranked := units.ranked.get(sketched.metric)) is not None:
-        rows = Rows(job.hold(ranked, ranked.frame).frame, "value", cluster="cluster")
-    else:
-        (value,) = units.layout.metrics[sketched.metric]
-        valued = units.table.frame.filter(~nw.col(value).is_null())
-        rows = Rows(valued, value, units.count, job.spec.cluster and "cluster")
-    dimensions = {dimension: units.coded(column) for dimension, column in units.dimensions.items()}
-    partitions = crossed(dimensions.keys() - {DAY})
-    if any(dimension.role == "stratum" for dimension in dimensions):
-        return with_weighted_ranks(sketched, rows, units, partitions)
-    ranks = rank_groups(rows, sketched, units.coded(units.arm), dimensions, partitions)
-    return replace(sketched, ranks=ranks)

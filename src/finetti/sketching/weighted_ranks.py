@@ -13,6 +13,7 @@ from finetti.data.engines.backends import Frame
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import Dimension, Group
 from finetti.sketching.model import MetricSketch
+from finetti.sketching.prepare.cluster_sums import cluster_sums
 from finetti.sketching.prepare.translate import as_number
 from finetti.sketching.prepare.units import UnitTable
 from finetti.sketching.scan.bins import Block
@@ -84,8 +85,9 @@ class _Passes:
             frame = frame.with_columns(
                 below=below * self._count, size=(below * 0 + 1) * self._count
             )
-            clusters = frame.filter(nw.col("size") > 0).group_by(self.rows.cluster, *self._columns)
-            frame = clusters.agg(nw.col("below", "size").sum())
+            labels = {column: self.units.labels[column] for column in self._columns}
+            frame = frame.filter(nw.col("size") > 0)
+            frame = cluster_sums(frame, self.rows.clusters, labels, ["below", "size"])
             block, count = Block(("below", "size"), is_ratio=True), None
         (found,) = scan(
             replace(self.units.table, frame=frame, size=None),

@@ -23,7 +23,7 @@ from finetti.stats.dirichlet.prior import DefaultPrior, Prior, end_masses
 from finetti.stats.dirichlet.quantile import (
     QuantilePosterior,
     Ranks,
-    clustered_quantile_posterior,
+    clustered_quantile_posteriors,
     quantile_posterior,
     with_ties,
 )
@@ -95,10 +95,7 @@ def _posteriors(
     if compared[0].excesses:
         sizes = [arm.units for arm in compared]
         masses = end_masses(min(sizes), max(sizes)) * ("default" in priors)
-        return [
-            clustered_quantile_posterior(ranks, probability, compared=compared, end_masses=masses)
-            for ranks in compared
-        ]
+        return clustered_quantile_posteriors(compared, probability, end_masses=masses)
     return [
         quantile_posterior(ranks, probability, prior_values=a.values, prior_masses=a.components)
         for ranks, a in zip(compared, _prior_atoms(compared, priors), strict=True)

@@ -10,6 +10,7 @@ from operator import and_
 import narwhals.stable.v2 as nw
 
 from finetti.sketching.groups import Dimension
+from finetti.sketching.prepare.cluster_sums import cluster_sums
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.units import UnitTable
 from finetti.spec.metric import Metric
@@ -20,7 +21,7 @@ def as_cluster_terms(units: UnitTable) -> UnitTable:
     frame, layout = units.table.frame, units.layout
     weight = nw.col("count").cast(nw.Float64) if units.count else nw.lit(1, nw.Int64)
     terms = {f"total_{name}": nw.col(name).cast(nw.Float64) * weight for name in layout.regressors}
-    terms["total_size"] = weight
+    terms |= {"total_size": weight} if terms else {}
 
     def as_ratios(metrics: Mapping[Metric, tuple[str, ...]]) -> dict[Metric, tuple[str, ...]]:
         ratios = {}
@@ -39,13 +40,10 @@ def as_cluster_terms(units: UnitTable) -> UnitTable:
 
 def cluster_totals(job: Job, units: UnitTable, partition: Sequence[Dimension]) -> UnitTable:
     """One row for each cluster in each place of a partition, from `as_cluster_terms`."""
-    rows, keys = units.table.frame, ["cluster", "arm", *(units.dimensions[d] for d in partition)]
+    rows, columns = units.table.frame, ["arm", *(units.dimensions[d] for d in partition)]
     names = [name for name in rows.collect_schema() if name.startswith("total_")]
-    counts = {f"known_{name}": nw.col(name).count() for name in names}
-    sums = rows.group_by(*keys).agg(nw.col(*names).sum(), **counts)
-    # Polars would call a sum of no values zero.
-    columns: dict[str, nw.Expr] = {n: nw.when(nw.col(f"known_{n}") > 0).then(n) for n in names}
+    sums = cluster_sums(rows, units.clusters, {c: units.labels[c] for c in columns}, names)
     # A covariate's total would carry the cluster's size, which the treatment may have changed.
-    for name in units.layout.regressors:
-        columns[name] = nw.col(f"total_{name}") / nw.col("total_size")
-    return replace(units, table=job.hold(units.table, sums.select(*keys, **columns), keys))
+    means = {n: nw.col(f"total_{n}") / nw.col("total_size") for n in units.layout.regressors}
+    order = [] if units.clusters else ["cluster", *columns]
+    return replace(units, table=job.hold(units.table, sums.with_columns("cluster", **means), order))

@@ -8,9 +8,10 @@ from operator import and_
 
 import narwhals.stable.v2 as nw
 
-from finetti.data.engines.backends import Frame, fetch_streamed, sums_of
+from finetti.data.engines.backends import Frame, fetch, fetch_streamed, sums_of
 from finetti.errors import DataError
 from finetti.sketching.groups import EXPERIMENT, SEVERAL_SEGMENTS, Dimension
+from finetti.sketching.prepare.cluster_sums import in_several_arms
 from finetti.sketching.prepare.events import ROWS
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.measures import Layout
@@ -60,16 +61,22 @@ def in_one_place(
     return frame
 
 
-def clusters_in_one_arm(job: Job, frame: Frame, experiments: Coded | None) -> Frame:
-    """The rows of the clusters that have one arm in their experiment."""
+def clusters_in_one_arm(
+    job: Job, frame: Frame, clusters: int | None, experiments: Coded | None
+) -> Frame:
+    """The rows of the clusters that have one arm in their experiment. They may be numbered."""
     arm, keys = nw.col("arm"), [*([experiments.column] if experiments else []), "cluster"]
-    spans = frame.group_by(*keys).agg(ROWS.sum(), least_arm=arm.min(), most_arm=arm.max())
+    if (doubted := in_several_arms(frame, clusters) if clusters else frame) is None:
+        return frame
+    spans = doubted.group_by(*keys).agg(ROWS.sum(), least_arm=arm.min(), most_arm=arm.max())
     found = _count(spans, {"arm": _varies("arm")}, {})
     if not found["arm"]:
         return frame
     _leave_out(job, "cluster", "arm", found["arm"], found["arm_rows"])
     _count_mixed(job, spans, experiments, found["arm"])
-    return frame.join(spans.filter(_varies("arm")).select(*keys), on=keys, how="anti")
+    kept = frame.join(spans.filter(_varies("arm")).select(*keys), on=keys, how="anti")
+    # Numbered rows are added up in their order, which a streamed join would not keep.
+    return nw.from_native(fetch(kept).lazy()) if clusters else kept
 
 
 def check_strata(job: Job, frame: Frame, labels: Mapping[Dimension, Coded]) -> None:

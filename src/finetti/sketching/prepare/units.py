@@ -11,6 +11,7 @@ from finetti.data.engines.backends import Frame, rows_in, sums_of
 from finetti.data.table import Table
 from finetti.sketching.groups import EXPERIMENT, NULL_SEGMENT, Dimension, Group
 from finetti.sketching.prepare.clean import FOUND, SurveyedRows
+from finetti.sketching.prepare.cluster_sums import with_numbered_clusters
 from finetti.sketching.prepare.coding import Coding
 from finetti.sketching.prepare.events import ROWS, CleanRows, with_events
 from finetti.sketching.prepare.job import Job
@@ -31,7 +32,6 @@ from finetti.sketching.scan.ranks import Coded
 from finetti.sketching.scan.tally import rows_changed
 from finetti.sketching.timing import Timing
 from finetti.spec.expression import MAIN, Column, walk
-from finetti.spec.metric import Metric
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,10 @@ class UnitTable:
         The columns that group and weigh the units.
     labels
         For each of those columns that holds positions, the labels. A plain table has none.
-    ranked
-        For each quantile of rows, those rows: with ``value``, their unit's labels and ``cluster``.
+    clusters
+        If ``cluster`` holds numbers from 0, a number above them all.
+    sources
+        Each table's rows, which a quantile of rows goes back to.
     """
 
     table: Table
@@ -54,7 +56,8 @@ class UnitTable:
     dimensions: Mapping[Dimension, str]
     count: str | None
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    ranked: Mapping[Metric, Table] = field(default_factory=dict)
+    clusters: int | None = None
+    sources: Mapping[str, CleanRows] = field(default_factory=dict)
     timing: Timing | None = None
 
     @property
@@ -104,9 +107,10 @@ def units_of(job: Job, surveyed: SurveyedRows) -> UnitTable:
         table, layout = _totalled(job, rows, [*apart, "unit"], labels, layout, main)
     else:
         _confirm(job, table, main)
-    frame = table.frame
+    frame, clusters = table.frame, None
     if job.spec.cluster is not None:
-        frame = clusters_in_one_arm(job, frame, labels.get(EXPERIMENT))
+        table, clusters = with_numbered_clusters(table, is_held=job.spec.unit is not None)
+        frame = clusters_in_one_arm(job, table.frame, clusters, labels.get(EXPERIMENT))
     count_open_windows(job, frame, layout, clock)
     job.ledger.check_rows_remain(table.name)
     nameless = (nw.col(c).fill_null(names.index(NULL_SEGMENT)) for c, names in labels.values())
@@ -122,12 +126,11 @@ def units_of(job: Job, surveyed: SurveyedRows) -> UnitTable:
         {dimension: coded.column for dimension, coded in labels.items()},
         job.spec.count and "count",
         {"arm": main.arms.labels, **dict(labels.values())},
+        clusters,
+        rows,
     )
-    ranked = {
-        m: _ranked_rows(job, units, m, rows[s.table], apart) for m, s in layout.ranked.items()
-    }
     timing = timing_of(job, frame, layout, rows) if job.recipe.keeping.timing else None
-    return replace(units, timing=timing, ranked=ranked)
+    return replace(units, timing=timing)
 
 
 def _confirm(job: Job, table: Table, surveyed: Survey) -> None:
@@ -212,28 +215,3 @@ def _value_of(part: Part, frame: Frame, clock: Clock) -> nw.Expr:
     conditions += [clock.has_closed(part.window, nw.col("start"))] if part.window else []
     conditions += [nw.col(part.having) > 0] if part.having else []
     return nw.when(*conditions).then(value) if conditions else value
-
-
-def _ranked_rows(
-    job: Job, units: UnitTable, metric: Metric, source: CleanRows, apart: Sequence[str]
-) -> Table:
-    """The rows behind a quantile, from the units that are in it."""
-    measure = units.layout.ranked[metric]
-    kept = units.table.frame.filter(~nw.col(units.layout.metrics[metric][0]).is_null())
-    if job.spec.cluster is None:
-        if units.table.local:
-            kept = nw.from_native(kept.to_native().with_row_index("cluster"))
-        else:
-            kept = kept.with_columns(cluster=nw.col("unit"))
-    is_timed = bool(source.starts)
-    kept = kept.select("unit", "cluster", "arm", *units.dimensions.values(), *source.starts)
-    keys = [*(apart if measure.table == MAIN else ()), "unit"]
-    value = nw.col(source.measures[measure])
-    rows = source.table.frame.filter(~value.is_null()).select(
-        *keys, *["time"] * is_timed, value=value
-    )
-    rows = rows.join(kept, on=keys, how="inner")
-    rows = rows.filter(source.counts(measure.window)) if is_timed else rows
-    return replace(
-        source.table, frame=rows.select("value", "cluster", "arm", *units.dimensions.values())
-    )

@@ -128,19 +128,21 @@ def _changes(steps: Frame, probability: float) -> Frame:
     so_far, size = nw.col("so_far"), nw.col("size")
     # Weighted rows add up to their cluster's size only within rounding.
     is_last = (so_far > size * (1 - 1e-12)).cast(nw.Int32)
-    terms = slots.excess_terms(_COUNT, so_far, size, is_last, probability)
-    sums = nw.col(*terms.keys() - slots.EXTREMES).sum()
+    terms = slots.step_terms(_COUNT, so_far, size, probability)
+    terms |= slots.start_terms(size, is_last, probability)
+    sums = nw.col(*terms.keys() - {"most", "least"}).sum()
     grouped = steps.with_columns(**terms).group_by("group", "slot", "kind")
-    return grouped.agg(*_BIN, sums, nw.col("most").max(), nw.col("least", "smallest").min())
+    return grouped.agg(*_BIN, sums, nw.col("most").max(), nw.col("least", "size").min())
 
 
 def _with_excesses(changes: pl.DataFrame, probability: float) -> Ranks:
     bins = changes.group_by("slot").agg(pl.min("low"), pl.max("high"), pl.sum("count")).sort("slot")
     terms = {column.name: column.cast(pl.Float64).to_numpy() for column in changes}
-    at = bins["slot"].to_numpy().searchsorted(terms["slot"])
-    return replace(
-        _ranks(bins), excesses=slots.excesses(terms, at, changes["kind"].to_numpy(), probability)
-    )
+    kind = changes["kind"].cast(pl.Int64).to_numpy()
+    sums = slots.PowerSums(bins.height, kind.max(), terms["size"].min(), probability)
+    sums.start(terms, kind)
+    sums.step(terms, bins["slot"].to_numpy().searchsorted(terms["slot"]), kind)
+    return replace(_ranks(bins), excesses=sums.excesses())
 
 
 def _by_group(result: pl.DataFrame) -> dict[int, pl.DataFrame]:

@@ -18,18 +18,32 @@ from finetti.sketching.model import MetricSketch
 from finetti.sketching.scan import rank_query
 from finetti.sketching.scan.bins import Labels
 from finetti.sketching.scan.kernel import ranking
+from finetti.sketching.scan.kernel.sifting import Reader
 from finetti.sketching.scan.tally import rows_changed
 from finetti.stats.dirichlet.quantile import Ranks
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Clean rows, and which of their columns mean what. Values are finite and ids are not null."""
+    """Clean rows, and which of their columns mean what. Values are finite and ids are not null.
+
+    Attributes
+    ----------
+    clusters
+        If ``cluster`` holds numbers from 0, a number above them all.
+    is_nested
+        Whether all of a cluster's rows are known to have the same labels.
+    size
+        About how many rows there are at most, if that is known.
+    """
 
     frame: Frame
     value: str
     count: str | None = None
     cluster: str | None = None
+    clusters: int | None = None
+    is_nested: bool = False
+    size: int | None = None
 
 
 class Coded(NamedTuple):
@@ -88,7 +102,8 @@ def percentiles(
     labels = apart.labels if apart else [None]
     frame = _narrowed(replace(rows, cluster=None), apart and nw.col(apart.column))
     if is_local(frame):
-        found = ranking.ranked(frame.to_native(), probability, len(labels), ignores_zeros=True)
+        reader = Reader.of(frame.to_native(), rows.size)
+        found = ranking.ranked(reader, probability, len(labels), ignores_zeros=True)
     else:
         value = nw.col("value")
         frame = frame.filter(value != 0, value.abs() <= limits.LARGEST_VALUE)
@@ -116,9 +131,9 @@ def _by_labels(
     numbered = {g: known[labels] for g, labels in enumerate(names) if labels in known}
     frame = _narrowed(rows, number)
     if is_local(frame):
-        found = ranking.ranked(
-            frame.to_native(), probability, len(names), clusters_span_groups=len(shape) > 1
-        )
+        spanned = len(names) if len(shape) > 1 and not rows.is_nested else 0
+        reader = Reader.of(frame.to_native(), rows.size, rows.clusters is not None, spanned)
+        found = ranking.ranked(reader, probability, len(names))
     elif rows.cluster:
         found = rank_query.ranked_in_clusters(frame, probability)
     else:

@@ -19,8 +19,8 @@ _BINS_PER_SD = 400
 _REACH_SDS, _REACH_ROWS = 8, 1_000
 # Clusters are pooled into this many classes, the largest alone or in pairs.
 _CLASSES = 16
-# Those of the `excess_terms` that are not added up.
-EXTREMES = frozenset({"most", "least", "smallest"})
+# The place from which all clusters are in the last class.
+PLACES = (_CLASSES - 1) * (_CLASSES - 2)
 
 
 def reach(rows: Any, probability: float) -> Any:
@@ -54,50 +54,65 @@ def cluster_class(place: Any) -> Any:
     return place * _CLASSES / (place + (_CLASSES - 2))
 
 
-def excess_terms(
-    count: Any, so_far: Any, size: Any, is_last: Any, probability: float
-) -> dict[str, Any]:
-    """What a cluster's rows in one slot add to its class's power sums, and its extremes.
-
-    The ``start`` terms total to the sums before any slot.
-    """
-    start = size * -probability
-    after, before = so_far + start, so_far - count + start
-    terms = {"most": after, "least": before, "smallest": size, "start0": is_last}
-    high, low = after, before
+def start_terms(size: Any, copies: Any, probability: float) -> dict[str, Any]:
+    """What so many ``copies`` of a cluster add to its class's power sums before any slot."""
+    start, terms = size * -probability, {"start0": copies}
     for k in (1, 2, 3):
-        terms |= {f"change{k}": high - low, f"start{k}": terms[f"start{k - 1}"] * start}
-        high, low = high * after, low * before
+        terms[f"start{k}"] = terms[f"start{k - 1}"] * start
     return terms
 
 
-def excesses(terms: Mapping[str, Floats], at: Ints, kind: Ints, probability: float) -> Excesses:
-    """Total `excess_terms` that each belong to the bin ``at`` and the class ``kind``, from 1."""
-    bins, classes = at.max() + 1, kind.max()
-    cell = (at + 1) * classes + kind - 1
-    sums = np.zeros((4, bins + 1, classes))
-    for k in range(4):
-        if k:
-            sums[k].flat = np.bincount(cell, terms[f"change{k}"], sums[k].size)
-        sums[k, 0] = np.bincount(kind, terms[f"start{k}"])[1:]
-    # Excesses only rise, from -p to 1 - p times the cluster's size.
-    smallest = terms["smallest"].min()
-    most = np.full(bins + 1, -probability * smallest)
-    least = np.full(bins + 1, (1 - probability) * smallest)
-    np.maximum.at(most[1:], at, terms["most"])
-    np.minimum.at(least, at, terms["least"])
-    most, least = np.maximum.accumulate(most), np.minimum.accumulate(least[::-1])[::-1]
-    values, masses = _two_atoms(*sums.cumsum(axis=1))
-    values = np.clip(values, least[:, None], most[:, None])
-    # An excess of exactly zero counts as reaching the quantile, so rounding must not hide one.
-    values, least, most = (np.round(excess, 9) for excess in (values, least, most))
-    return Excesses(round(sums[0].sum()), values, masses, least, most)
+def step_terms(count: Any, so_far: Any, size: Any, probability: float) -> dict[str, Any]:
+    """What a cluster's rows in one slot add to its class's power sums, and to the extremes."""
+    start = size * -probability
+    high, low = after, before = so_far + start, so_far - count + start
+    terms = {"most": after, "least": before, "change1": high - low}
+    for k in (2, 3):
+        high, low = high * after, low * before
+        terms[f"change{k}"] = high - low
+    return terms
+
+
+class PowerSums:
+    """Totals one group's terms. Each belongs to a class, its ``kind``, counted from 1."""
+
+    def __init__(self, bins: int, classes: int, smallest: float, probability: float) -> None:
+        self._sums = np.zeros((4, classes, bins + 1))
+        # Excesses only rise, from -p to 1 - p times the cluster's size.
+        self._most = np.full(bins + 1, -probability * smallest)
+        self._least = np.full(bins + 1, (1 - probability) * smallest)
+
+    def start(self, terms: Mapping[str, Floats], kind: Ints) -> None:
+        """Take in `start_terms`."""
+        for k, sums in enumerate(self._sums):
+            sums[:, 0] += np.bincount(kind, terms[f"start{k}"], len(sums) + 1)[1:]
+
+    def step(self, terms: Mapping[str, Floats], at: Ints, kind: Ints, copies: Any = 1.0) -> None:
+        """Take in so many ``copies`` of `step_terms`, which each belong to the bin ``at``."""
+        cell = (kind - 1) * len(self._most) + at + 1
+        for k in (1, 2, 3):
+            np.add.at(self._sums[k].reshape(-1), cell, terms[f"change{k}"] * copies)
+        np.maximum.at(self._most[1:], at, terms["most"])
+        np.minimum.at(self._least, at, terms["least"])
+
+    def excesses(self) -> Excesses:
+        """Two atoms for each class, before any bin and after each."""
+        most = np.maximum.accumulate(self._most)
+        least = np.minimum.accumulate(self._least[::-1])[::-1]
+        # The classes of a few large clusters change in few bins.
+        is_new = self._sums[:2].any(axis=0)
+        running = self._sums.cumsum(axis=2).reshape(4, -1)
+        atoms = _two_atoms(*running.take(np.flatnonzero(is_new), axis=1))
+        latest = is_new.cumsum().reshape(is_new.shape) - 1
+        values, masses = (each.take(latest, axis=1).reshape(-1, len(most)) for each in atoms)
+        # An excess of exactly zero counts as reaching the quantile, so rounding must not hide one.
+        values, least, most = (np.round(x, 9) for x in (values.clip(least, most), least, most))
+        return Excesses(round(self._sums[0].sum()), values.T, masses.T, least, most)
 
 
 def _two_atoms(n: Floats, first: Floats, second: Floats, third: Floats) -> tuple[Floats, Floats]:
     mean = first / n
     variance = np.maximum(second / n - mean**2, 0) * (n > 1)
     m3 = third - n * mean * (3 * variance + mean**2)
-    offsets, masses = two_point_rule(n.ravel(), variance.ravel(), m3.ravel())
-    pairs = (2, *n.shape)
-    return np.hstack(list(mean + offsets.reshape(pairs))), np.hstack(list(masses.reshape(pairs)))
+    offsets, masses = two_point_rule(n, variance, m3)
+    return mean + offsets, masses

@@ -23,6 +23,8 @@ from finetti.stats.distributions.distribution import CdfTable
 _CLUSTER_STEP = 0.005
 # With this many rows on each side of a quantile, a skewed normal gives its CDF to within 3e-5.
 _MANY_BEYOND = 5_000
+# It does as well for clusters whose weighted excesses add up to a sum with this excess kurtosis.
+_NEARLY_NORMAL = 6 / _MANY_BEYOND
 
 
 def target_rank_share(probability: float) -> float:
@@ -77,7 +79,7 @@ class Ranks:
         """Bounds on the least value that has ``rank`` rows at or below it."""
 
         def bound(places: Floats) -> float:
-            order = np.argsort(places)
+            order = np.argsort(places, kind="stable")  # Quick where they are in order already.
             return float(places[order[np.searchsorted(self.count[order].cumsum()[:-1], rank)]])
 
         return bound(self.low), bound(self.high)
@@ -146,7 +148,7 @@ def quantile_posterior(
     >>> found.distribution.cdf(1.0)
     0.5
     """
-    from scipy.special import betainc, ndtr
+    from scipy.special import betainc
 
     observed = ranks.observed(probability)
     points = np.unique(np.concatenate([ranks.low, ranks.high, prior_values, [observed]]))
@@ -161,7 +163,11 @@ def quantile_posterior(
         if ranks.rows * min(probability, 1 - probability) < _MANY_BEYOND:
             chances[inside] = betainc(above, below, 1 - probability)
         else:
-            chances[inside] = ndtr(_normal_score(below, above, probability))
+            # The event is ``(1 - p) Gamma(below) - p Gamma(above) >= 0``.
+            powers = (
+                (1 - probability) ** k * below + (-probability) ** k * above for k in (1, 2, 3)
+            )
+            chances[inside] = _skewed_normal_chance(*powers)
         return np.asarray(chances.mean(axis=0))
 
     upper = cdf(ranks.low)
@@ -169,52 +175,64 @@ def quantile_posterior(
     return _between(points, lower, upper, observed)
 
 
-def clustered_quantile_posterior(
-    ranks: Ranks, probability: float, *, compared: Sequence[Ranks], end_masses: Floats
-) -> QuantilePosterior:
-    """The posterior when whole clusters carry the weights: ``P(sum(g * excess) >= 0)``.
+def clustered_quantile_posteriors(
+    compared: Sequence[Ranks], probability: float, *, end_masses: Floats
+) -> list[QuantilePosterior]:
+    """Each arm's posterior when whole clusters carry the weights: ``P(sum(g * excess) >= 0)``.
 
     Parameters
     ----------
     compared
-        The arms whose clusters supply the prior. Its ends are, at each value, the observed
+        The arms, whose clusters also supply the prior. Its ends are, at each value, the observed
         clusters with the greatest and the least excess; for clusters of one row, those are the
         least and the greatest value.
     end_masses : (components, 2)
         The masses of the bottom and top ends, in an equal mixture. They may be zero.
     """
-    own = _excesses(ranks)
     points = np.unique(np.concatenate([edge for arm in compared for edge in (arm.low, arm.high)]))
+    # The bins that each point has passed, and those that it has reached.
+    steps = [[_steps(edge, points) for edge in (arm.high, arm.low)] for arm in compared]
+    centres = [arm.observed(probability) for arm in compared]
     # Within a bin, the prior takes the clusters as they stand at its end nearer the quantile.
-    steps = [_inner_steps(arm, points, probability) for arm in compared]
-    pairs = list(zip(map(_excesses, compared), steps, strict=True))
+    inner = [np.where(points >= centre, *own) for centre, own in zip(centres, steps, strict=True)]
+    pairs = list(zip(map(_excesses, compared), inner, strict=True))
     most = np.tile(np.max([excesses.most[step] for excesses, step in pairs], axis=0), 2)
     least = np.tile(np.min([excesses.least[step] for excesses, step in pairs], axis=0), 2)
-    step = np.concatenate([edge.searchsorted(points, "right") for edge in (ranks.high, ranks.low)])
 
-    def chance(at: Ints) -> Floats:
-        values = np.column_stack([own.values[step[at]], most[at], least[at]])
-        masses = np.empty((len(at), len(end_masses), values.shape[1]))
-        masses[..., :-2], masses[..., -2:] = own.masses[step[at], None], end_masses
-        return np.asarray((1 - np.tanh(log_odds_positive(-values, masses) / 2)) / 2)
+    def posterior(ranks: Ranks, step: Ints, centre: float) -> QuantilePosterior:
+        def chance(at: Ints) -> Floats:
+            values = np.column_stack([own.values[step[at]], most[at], least[at]])
+            masses = np.empty((len(at), len(end_masses), values.shape[1]))
+            masses[..., :-2], masses[..., -2:] = own.masses[step[at], None], end_masses
+            return _chance_not_negative(values, masses)
 
-    advance = np.append(0, ranks.count.cumsum())[step] + most + least
-    lower, upper = _rising_curve(chance, advance).reshape(2, -1)
-    return _between(points, lower, np.maximum(lower, upper), ranks.observed(probability))
+        own, advance = _excesses(ranks), np.append(0, ranks.count.cumsum())[step] + most + least
+        lower, upper = _rising_curve(chance, advance).reshape(2, -1)
+        return _between(points, lower, np.maximum(lower, upper), centre)
 
-
-def _normal_score(below: Floats, above: Floats, probability: float) -> Floats:
-    """The score of ``(1 - p) Gamma(below) - p Gamma(above) >= 0``, by Cornish and Fisher."""
-    p, q = probability, 1 - probability
-    variance = q * q * below + p * p * above
-    z = ((q * below - p * above) / np.sqrt(variance)).clip(-12, 12)
-    score: Floats = z + (q**3 * below - p**3 * above) / (3 * variance**1.5) * (z * z - 1)
-    return score
+    return list(map(posterior, compared, map(np.concatenate, steps), centres))
 
 
-def _inner_steps(ranks: Ranks, points: Floats, probability: float) -> Ints:
-    begun, passed = (edge.searchsorted(points, "right") for edge in (ranks.low, ranks.high))
-    return np.where(points < ranks.observed(probability), begun, passed)
+def _chance_not_negative(values: Floats, masses: Floats) -> Floats:
+    """The chance that ``sum(g * values) >= 0`` in each row, as `log_odds_positive` takes them."""
+    squares = values * values
+    powers = np.stack([values, squares, squares * values, squares * squares], axis=2)
+    first, second, third, fourth = np.moveaxis(masses @ powers, 2, 0)
+    if (6 * fourth < _NEARLY_NORMAL * second * second).all():
+        return np.asarray(_skewed_normal_chance(first, second, third).mean(axis=1))
+    return np.asarray((1 - np.tanh(log_odds_positive(-values, masses) / 2)) / 2)
+
+
+def _skewed_normal_chance(first: Floats, second: Floats, third: Floats) -> Floats:
+    """``P(sum(g * v) >= 0)`` from the sums of mass times each power of v, by Cornish and Fisher."""
+    from scipy.special import ndtr
+
+    z = (first / np.sqrt(second)).clip(-12, 12)
+    return np.asarray(ndtr(z + third / (3 * second**1.5) * (z * z - 1)))
+
+
+def _steps(edges: Floats, points: Floats) -> Ints:
+    return _cumulative(edges, np.ones(len(edges)), points).astype(np.int64)
 
 
 def _excesses(ranks: Ranks) -> Excesses:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from finetti.sketching.scan import slots
 from finetti.sketching.scan.kernel.sift_loop import IGNORED, INSIDE, SIDES, Whole
-from finetti.sketching.scan.kernel.sifting import Batch, positions
+from finetti.sketching.scan.kernel.sifting import Batch, grown, positions
 from finetti.sketching.scan.tally import rows_changed
-from finetti.stats.arrays import Floats, Ints, run_starts
+from finetti.stats.arrays import Floats, Ints
 from finetti.stats.dirichlet.quantile import Excesses
 
 _OUTSIDE = [side for side in range(SIDES) if side != INSIDE]
@@ -30,12 +30,12 @@ class Owners:
 
     def add(self, rows: Batch) -> None:
         """Take in some rows."""
-        if (more := rows.owners.max(initial=-1) + 1 - len(self.sizes)) > 0:
-            room = 0, more + len(self.sizes) // 4
-            self.sizes, self.groups = np.pad(self.sizes, room), np.pad(self.groups, room)
+        room = int(rows.owners.max(initial=0)) + 1
+        self.sizes, self.groups = grown(self.sizes, room), grown(self.groups, room)
         self.has_counts |= len(rows.counts) > 0
-        np.add.at(self.sizes, rows.owners, rows.counts if self.has_counts else 1.0)
-        self.groups[rows.owners] = rows.groups
+        owners = rows.owners.astype(np.intp, copy=False)
+        np.add.at(self.sizes, owners, rows.counts if self.has_counts else 1.0)
+        self.groups[owners] = rows.groups
 
     def reach(self, groups: int, probability: float) -> Floats:
         """Each group's `slots.clustered_reach`."""
@@ -57,10 +57,32 @@ class Spread:
 
     def add(self, rows: Batch, sides: Whole) -> None:
         """Take in some rows."""
-        if rows.owners.max(initial=-1) >= len(self.counts) or sides.max(initial=0) == IGNORED:
+        if rows.owners.max(initial=0) >= len(self.counts) or sides.max(initial=0) == IGNORED:
             raise rows_changed()
         counts = rows.counts if len(rows.counts) else self.counts.dtype.type(1)
         np.add.at(self.counts.reshape(-1), rows.owners * np.int64(SIDES) + sides, counts)
+
+    def grouped(self) -> Clusters:
+        """The owners, once all their rows are in."""
+        sides = {f"side{side}": self.counts[:, side] for side in range(SIDES)}
+        away = pl.LazyFrame({"group": self.groups, **sides}).filter(pl.col(f"side{INSIDE}") == 0)
+        ways = away.group_by(pl.all()).len().collect().to_numpy().astype(float)
+        ways = ways[ways[:, 1:-1].any(axis=1)]
+        ways = ways[np.lexsort(ways.T)]
+        places = positions(ways[:, 0].astype(np.int64))
+        return Clusters(self.counts, {g: ways[at, 1:] for g, at in places.items()})
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """Each owner's rows on each side of its window.
+
+    Most owners have no row inside, and many of those are ``alike``. For each group, that has the
+    ways in which they are spread over the sides, each followed by how many are so.
+    """
+
+    counts: NDArray[Any]
+    alike: dict[int, Floats]
 
     def excesses(
         self, g: int, inside: Batch, inner: Ints, outer: Ints, slot: Floats, probability: float
@@ -69,50 +91,40 @@ class Spread:
 
         The rows are in order of value, and ``slot`` has each bin's.
         """
-        # Both numbers in one key sort several times faster than a stable sort of the owners.
-        keys = np.sort(inside.owners.astype(np.int64) << 32 | np.arange(len(inner)))
-        order, starts = keys & 2**32 - 1, run_starts(keys >> 32)
-        alike = self._alike.get(g, np.zeros((0, SIDES)))
-        outside = np.vstack([self.counts[keys[starts] >> 32][:, _OUTSIDE], alike[:, :-1]])
-        copies = np.append(np.ones(len(starts)), alike[:, -1])
-        # A cluster's steps, in order of value: two sides, its rows inside, and two more sides.
-        within = np.append(np.diff(starts, append=len(keys)), np.zeros(len(alike), np.int64))
-        lengths = np.column_stack([outside[:, :INSIDE] > 0, within, outside[:, INSIDE:] > 0])
-        sides = np.tile(np.arange(SIDES, dtype=np.uint8), len(lengths)).repeat(lengths.ravel())
-        count, at, is_inside = np.empty(len(sides)), np.empty(len(sides), np.int64), sides == INSIDE
-        count[is_inside], at[is_inside] = inside.weights[order], inner[order]
-        count[~is_inside] = outside[outside > 0]
-        at[~is_inside] = np.broadcast_to(outer, outside.shape)[outside > 0]
-        return _of_steps(count, at, lengths.sum(axis=1), copies, slot, probability)
-
-    @cached_property
-    def _alike(self) -> dict[int, Floats]:
-        """Each way in which owners with no row inside are spread outside, and how many are so."""
-        (away,) = (self.counts[:, INSIDE] == 0).nonzero()
-        counts = self.counts.take(away, axis=0)
-        sides = {f"side{side}": counts[:, side] for side in _OUTSIDE}
-        ways = pl.DataFrame({"group": self.groups.take(away), **sides}).group_by(pl.all()).len()
-        ways = ways.filter(pl.any_horizontal(pl.col(*sides) > 0)).sort(pl.all())
-        table = ways.drop("group").cast(pl.Float64).to_numpy()
-        return {g: table[at] for g, at in positions(ways["group"].to_numpy()).items()}
+        near, owner, order = _by_owner(inside.owners)
+        alike = self.alike.get(g, np.zeros((0, SIDES + 1))).T
+        counts = np.empty((SIDES, len(near) + alike.shape[1]))
+        np.concatenate([self.counts.take(near, axis=0).T, alike[:SIDES]], axis=1, out=counts)
+        copies, through = np.append(np.ones(len(near)), alike[SIDES]), list(accumulate(counts))
+        count, at, size = inside.weights[order], inner[order], through[-1]
+        sides = {side: to for side, to in zip(_OUTSIDE, outer, strict=True) if counts[side].any()}
+        outside = sum(counts[side] * slot[to] for side, to in sides.items())
+        kind = _classes(size, np.add(outside, np.bincount(owner, count * slot[at], len(size))))
+        sums = slots.PowerSums(len(slot), kind.max(), size.min(), probability)
+        sums.start(slots.start_terms(size, copies, probability), kind)
+        so_far = count.cumsum() + (through[INSIDE] - counts[INSIDE].cumsum())[owner]
+        sums.step(slots.step_terms(count, so_far, size[owner], probability), at, kind[owner])
+        for side, to in sides.items():
+            some = np.flatnonzero(counts[side] > 0)
+            count, so_far = counts[side][some], through[side][some]
+            terms = slots.step_terms(count, so_far, size[some], probability)
+            sums.step(terms, np.full(len(some), to), kind[some], copies[some])
+        return sums.excesses()
 
 
-def _of_steps(
-    count: Floats, at: Ints, steps: Ints, copies: Floats, slot: Floats, probability: float
-) -> Excesses:
-    """The excesses of clusters that each take so many ``steps``, of ``count`` rows in bin ``at``.
+def _by_owner(owners: Whole) -> tuple[Ints, Ints, Ints]:
+    """The distinct owners, each row's among them once sorted by owner, and that stable order."""
+    # Both numbers in one key sort several times faster than a stable sort of the owners.
+    keys = np.sort(owners.astype(np.int64) << 32 | np.arange(len(owners)))
+    is_first = np.diff(keys >> 32, prepend=-1) > 0
+    return keys[is_first.nonzero()] >> 32, is_first.cumsum() - 1, keys & 2**32 - 1
 
-    Each stands for so many ``copies`` of itself.
-    """
-    starts = steps.cumsum() - steps
-    size = np.add.reduceat(count, starts)
-    so_far = count.cumsum() - (size.cumsum() - size).repeat(steps)
-    ranking = slots.cluster_order(size, np.add.reduceat(count * slot[at], starts))
-    place = np.unique(-ranking, return_inverse=True)[1] + 1
-    kind = slots.cluster_class(place).astype(np.int64).repeat(steps)
-    is_last = np.zeros(len(count), bool)
-    is_last[starts + steps - 1] = True
-    terms = slots.excess_terms(count, so_far, size.repeat(steps), is_last, probability)
-    weights = copies.repeat(steps)
-    terms |= {name: terms[name] * weights for name in terms.keys() - slots.EXTREMES}
-    return slots.excesses(terms, at, kind, probability)
+
+def _classes(size: Floats, total_of_slots: Floats) -> Ints:
+    order = slots.cluster_order(size, total_of_slots)
+    # Every place past these has the last class, which is nearly every cluster's.
+    top = np.unique(order)[-slots.PLACES :]
+    place = np.full(len(order), len(top))
+    some = np.flatnonzero(order > top[0])
+    place[some] -= top.searchsorted(order[some])
+    return np.asarray(slots.cluster_class(place).astype(np.int64))

@@ -7,14 +7,14 @@ side of it and copies the few inside, which are sorted. The counts show if a win
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from finetti import limits
 from finetti.sketching.scan import slots
-from finetti.sketching.scan.kernel.owners import Owners, Spread
+from finetti.sketching.scan.kernel.owners import Clusters, Owners
 from finetti.sketching.scan.kernel.sift_loop import INSIDE
 from finetti.sketching.scan.kernel.sifting import Batch, Reader, Sifted
 from finetti.sketching.scan.tally import rows_changed
@@ -29,19 +29,13 @@ _EVERY_VALUE = [[-np.inf], [np.inf]]
 
 
 def ranked(
-    frame: pl.LazyFrame,
-    probability: float,
-    groups: int,
-    *,
-    clusters_span_groups: bool = False,
-    ignores_zeros: bool = False,
+    reader: Reader, probability: float, groups: int, *, ignores_zeros: bool = False
 ) -> dict[int, Ranks]:
     """The bins about the quantile in each group with rows. Groups' numbers are below ``groups``.
 
     Values that are missing or past the limit are ignored, unless the rows have clusters.
     """
-    reader = Reader.of(frame, groups * clusters_span_groups)
-    owners = Owners() if "cluster" in frame.collect_schema() else None
+    owners = Owners() if reader.has_owners else None
     samples = _samples(reader, owners, ignores_zeros)
     reach = owners.reach(groups, probability) if owners else np.zeros(groups)
     windows = np.tile(_EVERY_VALUE, groups)
@@ -52,7 +46,8 @@ def ranked(
         witness = spread.add if spread else None
         sifted = reader.sifted(windows, ignores_zeros=ignores_zeros, witness=witness)
         having = np.flatnonzero(sifted.counts.sum(axis=1)).tolist()
-        found = {g: _ranks(sifted, g, probability, reach[g], spread) for g in having}
+        rank = partial(_ranks, sifted, probability, reach, spread.grouped() if spread else None)
+        found = dict(zip(having, reader.map(rank, having), strict=True))
         narrow = [g for g, ranks in found.items() if ranks is None]
         if not narrow:
             return {g: ranks for g, ranks in found.items() if ranks}
@@ -86,13 +81,13 @@ def _window(sample: Batch, reach: float, probability: float) -> Floats:
 
 
 def _ranks(
-    sifted: Sifted, g: int, probability: float, reach: float, spread: Spread | None
+    sifted: Sifted, probability: float, reach: Floats, clusters: Clusters | None, g: int
 ) -> Ranks | None:
     """One group's bins, with excesses if it has clusters. None if its window was too narrow."""
     inside = sifted.inside.get(g, Batch(np.zeros(0))).in_order()
     first = run_starts(inside.values)
     count = _around(sifted.counts[g], np.add.reduceat(inside.weights, first))
-    slot = _slots(count, probability, reach)
+    slot = _slots(count, probability, reach[g])
     if slot is None:
         return None
     (filled,) = count.nonzero()
@@ -100,13 +95,13 @@ def _ranks(
     low, high = (_around(ends, inside.values[first])[filled] for ends in sifted.ends[g].T)
     totals = np.add.reduceat(count[filled], begins)
     ranks = Ranks(low[begins], np.maximum.reduceat(high, begins), totals)
-    if spread is None:
+    if clusters is None:
         return ranks
     bins = slot[filled[begins]]
     at = bins.searchsorted(slot)
     inner = at[INSIDE:-INSIDE].repeat(np.diff(first, append=len(inside.values)))
     outer = np.concatenate([at[:INSIDE], at[-INSIDE:]])
-    return replace(ranks, excesses=spread.excesses(g, inside, inner, outer, bins, probability))
+    return replace(ranks, excesses=clusters.excesses(g, inside, inner, outer, bins, probability))
 
 
 def _around(sides: Floats, inside: Any) -> Any:

@@ -19,10 +19,11 @@ from finetti.sketching.scan.tally import rows_changed
 from finetti.stats.arrays import Floats, run_starts
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 # A longer table is read twice, and not held.
 ROWS_HELD = 2**24
-_BATCH_ROWS = 2**19
+BATCH_ROWS = 2**19
 _LANES = 4
 # With this many groups, neighbouring rows seldom share one, so they need no lanes.
 _MANY_GROUPS = 32
@@ -89,38 +90,47 @@ class Reader:
     batches: Callable[[], Iterable[Batch]]
     runner: Runner
     is_long: bool
+    has_owners: bool
 
     @classmethod
-    def of(cls, frame: pl.LazyFrame, spanned: int) -> Reader:
-        """``spanned`` is the number of groups if a cluster may be in several, and else zero."""
+    def of(
+        cls, frame: pl.LazyFrame, size: int | None, are_numbered: bool = False, spanned: int = 0
+    ) -> Reader:
+        """Read a frame of about ``size`` rows, whose clusters perhaps ``are_numbered`` from 0.
+
+        ``spanned`` is the number of groups if a cluster may be in several.
+        """
         dtype, cluster = frame.collect_schema().get("cluster"), pl.col("cluster")
         if dtype is not None and not dtype.is_integer():
             text = cluster.bin.encode("hex") if dtype == pl.Binary else cluster.cast(pl.String)
             numbers = text.cast(pl.Categorical(pl.Categories.random())).to_physical()
             frame = frame.with_columns(numbers)
-        held = frame.head(ROWS_HELD + 1).collect()
-        runner = runner_for([], held.height)
+        if size is None or size <= ROWS_HELD:
+            held = frame.head(ROWS_HELD + 1).collect()
+            size = held.height
+        runner = runner_for([], size)
         clusters, pairs = Numbering(runner), Numbering(runner)
 
         def batch(part: pl.DataFrame) -> Batch:
             if "group" in part and part["group"].has_nulls():
                 raise rows_changed()
             columns = {f"{column.name}s": read_only(column.to_numpy()) for column in part}
-            if dtype is not None:
-                owners = clusters.of(columns.pop("clusters"))
-                columns["owners"] = (
-                    pairs.of(owners * spanned + columns["groups"]) if spanned else owners
-                )
-            return Batch(**columns)
+            if (owners := columns.pop("clusters", None)) is None:
+                return Batch(**columns)
+            owners = owners if are_numbered else clusters.of(owners)
+            if spanned:
+                owners = pairs.of(owners * np.int64(spanned) + columns["groups"])
+            return Batch(**columns, owners=owners)
 
-        if held.height <= ROWS_HELD:
-            return cls(list(map(batch, _parts(held))).copy, runner, held.height > _BATCH_ROWS)
-        size = min(_BATCH_ROWS, threads.BATCH_ROWS)
-        return cls(lambda: map(batch, frame.collect_batches(chunk_size=size)), runner, True)
+        def streamed() -> Iterator[Batch]:
+            return map(batch, frame.collect_batches(chunk_size=BATCH_ROWS))
 
-    def map(self, work: Callable[[Batch], T]) -> Iterator[T]:
-        """What ``work`` makes of each batch, in order."""
-        return (threads.in_threads if self.is_long else map)(work, self.batches())
+        batches = streamed if size > ROWS_HELD else list(map(batch, _parts(held))).copy
+        return cls(batches, runner, size > BATCH_ROWS, dtype is not None)
+
+    def map(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """What ``work`` makes of each item, in threads if the rows are many."""
+        return threads.in_threads(work, items) if self.is_long else map(work, items)
 
     def sifted(
         self,
@@ -146,7 +156,7 @@ class Reader:
             return rows, sides, sums, rows.take((sides == INSIDE).nonzero()[0])
 
         counts, ends = blank[..., COUNT].copy(), blank[..., :COUNT].copy()
-        for rows, sides, sums, inside in self.map(sift):
+        for rows, sides, sums, inside in self.map(sift, self.batches()):
             counts += sums[..., COUNT]
             np.fmin(ends, sums[..., :COUNT], out=ends)
             kept.append(inside)
@@ -163,8 +173,17 @@ def positions(groups: Whole) -> dict[int, Whole]:
     return dict(zip(groups[order[starts]].tolist(), np.split(order, starts[1:]), strict=False))
 
 
+def grown(array: NDArray[Any], room: int) -> NDArray[Any]:
+    """``array`` with zeros after it, if it is short of ``room``: enough for some to come, too."""
+    if room <= len(array):
+        return array
+    longer = np.zeros(room + len(array) // 2, array.dtype)
+    longer[: len(array)] = array
+    return longer
+
+
 def _parts(held: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """The rows, cut at least where their chunks end, so that no value is copied."""
     for first, last in pairwise(accumulate(held["value"].chunk_lengths(), initial=0)):
-        for start in range(first, last, _BATCH_ROWS):
-            yield held.slice(start, min(_BATCH_ROWS, last - start))
+        for start in range(first, last, BATCH_ROWS):
+            yield held.slice(start, min(BATCH_ROWS, last - start))
