@@ -52,7 +52,8 @@ def _typed_load(_: Any, array: Any, place: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
-        word, address = ir.IntType(32), builder.gep(data, [arguments[1]])
+        word, byte = ir.IntType(32), ir.IntType(8)
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), byte.as_pointer())
         signature = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
         prefetch = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
         builder.call(prefetch, [address, word(0), word(3), word(1)])

@@ -16,6 +16,7 @@ from finetti.errors import DataError
 
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
 _EXACT = (pl.Float64, pl.Int64, pl.UInt64)
+_TIME = pl.Datetime("us")
 
 
 def combine(parts: Sequence[Part], name: str, decimal: str | None) -> Table:
@@ -115,7 +116,7 @@ def _measured(name: str, dtype: pl.DataType, wanted: Wanted, source: str) -> pl.
     if dtype == pl.Duration:
         return pl.col(name).dt.total_seconds(fractional=True)
     if name not in wanted.numbers and dtype in (pl.Date, pl.Datetime):
-        return pl.col(name).dt.epoch("us").cast(pl.Datetime("us"))
+        return None if dtype == _TIME else pl.col(name).dt.epoch("us").cast(_TIME)
     kind = "numbers" if name in wanted.numbers else "times"
     raise DataError(
         f"Column {name!r} in {source} has the type {dtype}, but should hold {kind}. Convert it."

@@ -54,37 +54,46 @@ class CleanRows:
         time = nw.col("time")
         return self.clock.holds(window, time, self.clock.origin(self.name, time))
 
+    @property
+    def totals(self) -> dict[str, Total]:
+        """The sum of each measure within its window, as `placed` flags them."""
+        flags = self._flags if self.is_timed else {}
+        totals = {name: Total(name, where=flags.get(m.window)) for m, name in self.measures.items()}
+        return totals | {
+            f"known_{name}": totals[name]._replace(column=f"known_{name}") for name in self.shares
+        }
+
     def placed(self, rows: Frame) -> Frame:
-        """The events with each measure zero outside its window, and a flag for each row's fate."""
+        """The events with a flag for each window, and others for each row's fate."""
         is_row = ROWS > 0 if "rows" in rows.collect_schema() else nw.lit(True)
-        values = {name: nw.col(name) for name in self.measures.values()}
-        known = {f"known_{name}": as_number(~values[name].is_null()) for name in self.shares}
+        known = {f"known_{name}": as_number(~nw.col(name).is_null()) for name in self.shares}
         if not self.is_timed:
             return rows.with_columns(met=is_row, used=is_row, **known)
-        windows = dict.fromkeys([None, *(measure.window for measure in self.measures)])
-        names = {window: f"within{at}" for at, window in enumerate(windows)}
-        rows = rows.with_columns(**{name: self.counts(window) for window, name in names.items()})
-        inside = {name: nw.col(names[m.window]) for m, name in self.measures.items()}
-        inside |= {f"known_{name}": inside[name] for name in self.shares}
-        is_late = nw.col(names[None])
-        is_used = reduce(or_, inside.values()) if inside else is_late
+        flags = self._flags
+        rows = rows.with_columns(**{name: self.counts(window) for window, name in flags.items()})
+        windows = dict.fromkeys(measure.window for measure in self.measures) or [None]
+        is_late, is_used = nw.col(flags[None]), reduce(or_, (nw.col(flags[w]) for w in windows))
         return rows.with_columns(
-            **{n: nw.when(inside[n]).then(v).otherwise(0.0) for n, v in (values | known).items()},
+            **known,
             met=is_row,
             used=is_row & is_used,
             early=is_row & ~is_late,
             recalled=is_row & is_used & ~is_late,
         )
 
+    @property
+    def _flags(self) -> dict[Window | None, str]:
+        windows = dict.fromkeys([None, *(measure.window for measure in self.measures)])
+        return {window: f"within{at}" for at, window in enumerate(windows)}
+
 
 def with_events(job: Job, units: Totals, events: CleanRows) -> Totals:
     """The units with the totals of their events, of which each unit's ``rows`` takes account."""
-    names = [*events.measures.values(), *(f"known_{name}" for name in events.shares)]
-    totals, table = {name: Total(name) for name in names}, events.table
+    totals, table = events.totals, events.table
     is_overlapping = len(units.keys) > 1
     if is_counted := not is_overlapping and _may_be_left_out(job, units):
         totals["event_rows"] = Total("used")
-    if names and events.rows == table.size:
+    if events.measures and events.rows == table.size:
         table = replace(table, frame=table.frame.drop("rows"))
     has_windows = any(measure.window for measure in events.measures)
     overall = ("met", *["early"] * events.is_timed, *["used"] * has_windows)

@@ -26,7 +26,17 @@ from finetti.sketching.recipe import Asked
 from finetti.sketching.scan import bins, query
 from finetti.sketching.scan.scanner import bad_counts
 from finetti.sketching.scan.tally import check_groups, labels_of
-from finetti.spec.expression import MAIN, Call, Column, Constant, Node, rewritten, tables_of
+from finetti.spec.expression import (
+    CONDITIONS,
+    MAIN,
+    Call,
+    Column,
+    Constant,
+    Node,
+    is_call,
+    rewritten,
+    tables_of,
+)
 
 _LEAST_RELATIVE_RANGE = 1e-9
 LARGE_ROWS = 1_000_000
@@ -54,7 +64,7 @@ class Survey:
         if measure.how == "covariate" and node in self.categories:
             return self.categories[node].numbered(frame)
         value = self._number(node, empty if measure.missing == "zero" else [])
-        if measure.how in ("any", "count"):
+        if measure.how == "count" or (measure.how == "any" and not is_call(node, *CONDITIONS)):
             value = value.cast(nw.Float64)
             value = non_zero(value) if measure.how == "any" else value * 0 + 1
         if measure.missing == "drop" and empty:
@@ -68,8 +78,9 @@ class Survey:
             cell = nw.col(node.name)
             if self.missing.get(node) == 0 or frame.collect_schema()[node.name].is_integer():
                 return cell.fill_null(0) if zeroed else cell
-        filled = {cell: Call("coalesce", (cell, Constant(0))) for cell in zeroed}
-        return Translator(frame).number(rewritten(node, filled.get))
+        zeros = {cell: Call("coalesce", (cell, Constant(0))) for cell in zeroed}
+        filled = {cell for cell, rows in self.missing.items() if not rows}
+        return Translator(frame, filled).number(rewritten(node, zeros.get))
 
 
 def survey(job: Job, name: str, table: Table, unusable: Mapping[str, nw.Expr]) -> Survey:

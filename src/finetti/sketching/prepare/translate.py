@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, reduce
@@ -77,9 +77,13 @@ def as_number(condition: nw.Expr) -> nw.Expr:
 
 @dataclass(frozen=True)
 class Translator:
-    """Writes expressions over the columns of ``frame``. As in SQL, what is unknown is null."""
+    """Writes expressions over the columns of ``frame``. As in SQL, what is unknown is null.
+
+    The ``filled`` columns are known to have no empty cell.
+    """
 
     frame: Frame
+    filled: Collection[Node] = ()
 
     def number(self, node: Node) -> nw.Expr:
         """``node`` as a float. A condition is 1 where it holds, and otherwise 0."""
@@ -158,7 +162,7 @@ class Translator:
     def _cell(self, node: Node) -> nw.Expr:
         assert isinstance(node, Column)
         cell, dtype = nw.col(node.name), self._type(node)
-        if dtype.is_float():
+        if dtype.is_float() and node not in self.filled:
             return nw.when(~is_absent(self.frame, node.name)).then(cell)
         if dtype == nw.Boolean:
             return cell.cast(nw.Int32)

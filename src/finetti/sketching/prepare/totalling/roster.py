@@ -10,9 +10,11 @@ import polars as pl
 from finetti.sketching.prepare.totalling import roster_loops as loops
 from finetti.sketching.prepare.totalling.roster_loops import Numbers, Words
 
-# Every slot is as wide as the longest id, so longer ones than this are left to Polars' own join.
+# Every id is kept as wide as the longest, so longer ones than this are left to Polars' own join.
 _LONGEST_ID = 64
 _SLOTS_PER_ID = 2
+# If this many first ids all differ, the roster makes room for all that it expects.
+_TRIAL_IDS = 2**15
 
 
 class LongIdError(Exception):
@@ -33,11 +35,9 @@ def words_of(keys: Sequence[pl.Series], width: int | None = None) -> Words:
     else:
         text = ids.bin.encode("hex") if ids.dtype == pl.Binary else ids.cast(pl.String)
         last = _packed(text, width)
-    words = (
-        np.column_stack([*(c.to_numpy().astype(np.uint64) for c in codes), last]) if codes else last
-    )
-    words.flags.writeable = False  # Numba would compile again for an array that can be written to.
-    return words
+    if not codes:
+        return last
+    return np.column_stack([*(each.to_numpy().astype(np.uint64) for each in codes), last])
 
 
 def _packed(text: pl.Series, width: int | None) -> Words:
@@ -59,34 +59,46 @@ class Roster:
 
     def __init__(self, expected: int) -> None:
         self.size, self._rows, self._expected = 0, 0, expected
-        self._slots: Words = np.zeros((1, 1), np.uint64)
+        self._known: Words = np.zeros((0, 1), np.uint64)
+        self._slots = np.zeros(loops.NEAR + 1, np.uint32)
 
     @property
     def width(self) -> int:
         """The words in the longest id."""
-        return int(self._slots.shape[1]) - 1
+        return int(self._known.shape[1])
 
     def enrol(self, ids: Words) -> Numbers:
         """Each id's number, which is the next one if the id is new."""
-        needed, width = self.size + len(ids), max(self.width, ids.shape[1])
-        if needed * _SLOTS_PER_ID > len(self._slots) or width > self.width:
+        if not self._rows and len(ids) > _TRIAL_IDS:
+            return np.concatenate([self.enrol(ids[:_TRIAL_IDS]), self.enrol(ids[_TRIAL_IDS:])])
+        needed, room = self.size + len(ids), len(self._known)
+        if needed > room:
             # Spare slots would miss the cache, so ids that repeat get room only as they come.
             room = self._expected if 0 < self.size == self._rows else 2 * needed
             room = min(room, self._expected) if needed <= self._expected else 2 * needed
-            slots = np.zeros((room * _SLOTS_PER_ID + 2, width + 1), np.uint64)
-            if self.size:
-                loops.move(self._slots, (0,) * self.width, slots)
-            self._slots = slots
-        if ids.shape[1] < width:
-            ids = np.pad(ids, ((0, 0), (0, width - ids.shape[1])))
-            ids.flags.writeable = False
-        numbers, self._rows = np.empty(len(ids), np.int32), self._rows + len(ids)
-        self.size = loops.look_up(ids, (0,) * width, self._slots, self.size, True, numbers)
-        return numbers
+        if room > len(self._known) or ids.shape[1] > self.width:
+            self._make_room(room, max(self.width, ids.shape[1]))
+        self._rows += len(ids)
+        return self._look_up(ids, adds=True)
 
     def find(self, ids: pl.Series) -> Numbers:
         """Each id's number, or -1. Several threads may look at once."""
+        return self._look_up(words_of([ids], self.width), adds=False)
+
+    def _make_room(self, room: int, width: int) -> None:
+        enrolled, self.size = self._known[: self.size], 0
+        self._known = np.empty((room, width), np.uint64)
+        self._slots = np.zeros(room * _SLOTS_PER_ID + loops.NEAR + 1, np.uint32)
+        self._look_up(enrolled, adds=True)
+
+    def _look_up(self, ids: Words, *, adds: bool) -> Numbers:
+        if ids.shape[1] < self.width:
+            ids = np.pad(ids, ((0, 0), (0, self.width - ids.shape[1])))
+        ids.flags.writeable = (
+            False  # Numba would compile again for an array that can be written to.
+        )
         numbers = np.empty(len(ids), np.int32)
-        words = words_of([ids], self.width)
-        loops.look_up(words, (0,) * self.width, self._slots, self.size, False, numbers)
+        mask = np.uint32(2 ** len(self._known).bit_length() - 1)
+        table = self._slots, mask, self._known, self.size
+        self.size = loops.look_up(ids, (0,) * self.width, *table, adds, numbers)
         return numbers

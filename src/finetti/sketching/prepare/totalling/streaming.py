@@ -42,19 +42,23 @@ class Accumulator:
     def __init__(self, totals: Mapping[str, Total], kind: type[Any], room: int) -> None:
         most = np.inf if kind is np.float64 else np.iinfo(kind).max
         self._totals, self._units = totals, 0
-        self._hows = np.array([_HOWS[total.how] for total in totals.values()], np.int32)
-        self._blanks = np.array([0, most, -most], kind)[self._hows]
+        self._flags = {total.where for total in totals.values() if total.where}
+        self._hows = tuple(_HOWS[total.how] for total in totals.values())
+        self._blanks = np.array([0, most, -most], kind)[list(self._hows)]
         self._store: NDArray[Any] = np.zeros((room, len(totals)), kind)
 
     def values(self, batch: pl.DataFrame) -> NDArray[Any]:
         """The batch's columns as rows, in which a null changes no total."""
         values = np.empty((len(self._totals), batch.height), self._store.dtype)
+        flags = {name: _unpacked(batch[name]) for name in self._flags}
         for row, total, blank in zip(values, self._totals.values(), self._blanks, strict=True):
             column = batch[total.column].to_physical()
             chunks = (column.fill_null(0) if column.has_nulls() else column).get_chunks()
             np.concatenate([chunk.to_numpy() for chunk in chunks], out=row, casting="unsafe")
             if blank and column.has_nulls():
                 row[column.is_null().to_numpy()] = blank
+            if total.where:
+                loops.zero_unless(flags[total.where], row)
         return values
 
     def add(self, numbers: Numbers, values: NDArray[Any], units: int) -> None:
@@ -71,12 +75,21 @@ class Accumulator:
         self, units: slice | Numbers, types: Mapping[str, pl.DataType]
     ) -> Iterator[pl.Series]:
         """These units' totals, in the types of the columns they are of. Flags sum to floats."""
+        columns = (rows := self._store[units]).T
+        if len(columns) > 1:
+            loops.transpose(rows, columns := np.empty(columns.shape, rows.dtype))
         for at, (name, total) in enumerate(self._totals.items()):
-            column = pl.Series(name, np.ascontiguousarray(self._store[:, at][units]))
-            blank = self._blanks[at]
+            column, blank = pl.Series(name, columns[at]), self._blanks[at]
             if blank and (is_blank := column == blank).any():
                 column = column.set(is_blank, None)
             yield column if types[total.column] == pl.Boolean else column.cast(types[total.column])
+
+
+def _unpacked(flags: pl.Series) -> NDArray[np.uint8]:
+    """Ten times as quick as Polars' own conversion."""
+    bits = flags.rechunk().to_arrow()
+    unpacked = np.unpackbits(np.frombuffer(bits.buffers()[1], np.uint8), bitorder="little")
+    return unpacked[bits.offset : bits.offset + len(bits)]
 
 
 def accumulators_for(
@@ -141,12 +154,24 @@ def _of_one_row(total: Total, types: Mapping[str, pl.DataType]) -> pl.Expr:
     return column.fill_null(0) if total.how == "sum" else column
 
 
+class _Lookup:
+    """A column of times, copied to NumPy's memory, whose large pages are quicker to reach into."""
+
+    def __init__(self, column: pl.Series) -> None:
+        self._name, self._type = column.name, column.dtype
+        self._values = np.concatenate([c.to_numpy() for c in column.to_physical().get_chunks()])
+
+    def at(self, numbers: Numbers) -> pl.Series:
+        taken = loops.take(self._values.view(np.uint64), numbers).view(self._values.dtype)
+        return pl.Series(self._name, taken).cast(self._type)
+
+
 def with_events(
     units: Table, roster: Roster, events: Events, witness: _Witness | None = None
 ) -> tuple[Table, dict[str, int], list[str]]:
     """The units with their events' totals, the overall sums, and some ids that met no unit."""
     held: pl.DataFrame = units.frame.to_native().collect()
-    beside = held.select(events.beside).rechunk()
+    beside = [_Lookup(held[name]) for name in events.beside]
 
     def placed(batch: pl.DataFrame) -> pl.DataFrame:
         rows: pl.LazyFrame = events.placed(nw.from_native(batch.lazy())).to_native()
@@ -160,7 +185,7 @@ def with_events(
         if not (is_known := numbers >= 0).all():
             strangers = ids.gather(np.flatnonzero(~is_known)[:STRANGERS_TO_TRY]).to_list()
             numbers, batch = numbers[is_known], batch.filter(is_known)
-        batch = placed(batch.hstack(beside[numbers.view(np.uint32)]) if beside.width else batch)
+        batch = placed(batch.hstack([column.at(numbers) for column in beside]))
         sums = {name: int(batch[name].sum()) for name in events.overall}
         return (
             numbers,
@@ -170,7 +195,8 @@ def with_events(
             strangers,
         )
 
-    schema = placed(events.table.frame.to_native().clear().collect().hstack(beside.clear())).schema
+    nothing = events.table.frame.to_native().clear().collect()
+    schema = placed(nothing.hstack(held.select(events.beside).clear())).schema
     accumulators = accumulators_for(events.totals, schema, roster.size)
     overall: Counter[str] = Counter(dict.fromkeys(events.overall, 0))
     lost: list[str] = []

@@ -22,16 +22,14 @@ ROSTER_ROWS = 1_000_000
 
 
 class Total(NamedTuple):
-    """How a column's values in a unit's rows become one. Nulls are skipped."""
+    """How a column's values in a unit's rows become one. Nulls are skipped.
+
+    A sum may take only the rows that have the flag called ``where``.
+    """
 
     column: str
     how: Literal["sum", "min", "max"] = "sum"
-
-    @property
-    def query(self) -> nw.Expr:
-        """The aggregation."""
-        total: nw.Expr = getattr(nw.col(self.column), self.how)()
-        return total
+    where: str | None = None
 
 
 @dataclass(frozen=True)
@@ -118,8 +116,11 @@ def _grouped(rows: Frame, keys: Sequence[str], totals: Mapping[str, Total]) -> F
     """The totals. Flags are counted, since engines widen a sum to 128 bits or to a decimal."""
     types, queries, marks = rows.collect_schema(), {}, {}
     for name, total in totals.items():
-        queries[name] = total.query
-        if total.how == "sum" and types[total.column] == nw.Boolean:
+        queries[name] = getattr(nw.col(total.column), total.how)()
+        if total.where:
+            marks[f"marked_{name}"] = nw.when(nw.col(total.where)).then(total.column).otherwise(0.0)
+            queries[name] = nw.col(f"marked_{name}").sum()
+        elif total.how == "sum" and types[total.column] == nw.Boolean:
             marks[f"marked_{name}"] = nw.when(nw.col(total.column)).then(nw.lit(1, nw.Int32))
             queries[name] = nw.col(f"marked_{name}").count()
     grouped = (rows.with_columns(**marks) if marks else rows).group_by(*keys).agg(**queries)
