@@ -123,6 +123,10 @@ class _RowsInSpan(CleanRows):
 
     span: Window = field(kw_only=True)
 
+    @property
+    def windows(self) -> list[Window]:
+        return [*super().windows, self.span]
+
     def counts(self, window: Window | None) -> nw.Expr:
         return super().counts(window) & (super().counts(self.span) | ~super().counts(None))
 

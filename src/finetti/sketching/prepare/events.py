@@ -49,36 +49,42 @@ class CleanRows:
         """The names of the measures that are averaged, and so need a count of their own rows."""
         return [name for measure, name in self.measures.items() if measure.how == "share"]
 
+    @property
+    def windows(self) -> list[Window]:
+        """All that `counts` depends on."""
+        return list(dict.fromkeys(m.window for m in self.measures if m.window))
+
     def counts(self, window: Window | None) -> nw.Expr:
         """Whether an event, beside its unit's ``start``, counts in this window."""
-        time = nw.col("time")
-        return self.clock.holds(window, time, self.clock.origin(self.name, time))
+        return self.clock.holds(window, nw.col("time"), self.clock.origin(self.name))
 
-    @property
-    def totals(self) -> dict[str, Total]:
-        """The sum of each measure within its window, as `placed` flags them."""
-        flags = self._flags if self.is_timed else {}
-        totals = {name: Total(name, where=flags.get(m.window)) for m, name in self.measures.items()}
-        return totals | {
-            f"known_{name}": totals[name]._replace(column=f"known_{name}") for name in self.shares
-        }
-
-    def placed(self, rows: Frame) -> Frame:
-        """The events with a flag for each window, and others for each row's fate."""
-        is_row = ROWS > 0 if "rows" in rows.collect_schema() else nw.lit(True)
+    def as_events(self, *, is_counted: bool, overall: tuple[str, ...]) -> Events:
+        """The rows that are in some metric, and the totals that their units need."""
+        frame, flags = self.table.frame, self._flags if self.is_timed else {}
+        frame = frame if self.rows == self.table.size else frame.filter(ROWS > 0)
+        totals, columns = {}, dict[Measure, str]()
+        for measure, name in self.measures.items():
+            column = columns.setdefault(replace(measure, window=None), name)
+            totals[name] = Total(column, where=flags.get(measure.window))
         known = {f"known_{name}": as_number(~nw.col(name).is_null()) for name in self.shares}
+        totals |= {f"known_{n}": totals[n]._replace(column=f"known_{n}") for n in self.shares}
+        totals |= {"event_rows": Total("rows", where="used")} if is_counted or not totals else {}
+        table = replace(self.table, frame=frame.with_columns(ROWS.cast(nw.Float64), **known))
+        ends = {0, *(end for window in self.windows for end in (window.opens, window.closes))}
+        edges = sorted(map(self.clock.ticks, ends))
+        anchor = self.clock.anchor(self.name)
+        return Events(self.name, table, self.starts, anchor, self._flagged, edges, totals, overall)
+
+    def _flagged(self, rows: Frame) -> Frame:
+        """The events with a flag for each window, and others for each row's fate."""
         if not self.is_timed:
-            return rows.with_columns(met=is_row, used=is_row, **known)
+            return rows.with_columns(met=nw.lit(True), used=nw.lit(True))
         flags = self._flags
         rows = rows.with_columns(**{name: self.counts(window) for window, name in flags.items()})
         windows = dict.fromkeys(measure.window for measure in self.measures) or [None]
         is_late, is_used = nw.col(flags[None]), reduce(or_, (nw.col(flags[w]) for w in windows))
         return rows.with_columns(
-            **known,
-            met=is_row,
-            used=is_row & is_used,
-            early=is_row & ~is_late,
-            recalled=is_row & is_used & ~is_late,
+            met=nw.lit(True), used=is_used, early=~is_late, recalled=is_used & ~is_late
         )
 
     @property
@@ -89,16 +95,12 @@ class CleanRows:
 
 def with_events(job: Job, units: Totals, events: CleanRows) -> Totals:
     """The units with the totals of their events, of which each unit's ``rows`` takes account."""
-    totals, table = events.totals, events.table
     is_overlapping = len(units.keys) > 1
-    if is_counted := not is_overlapping and _may_be_left_out(job, units):
-        totals["event_rows"] = Total("used")
-    if events.measures and events.rows == table.size:
-        table = replace(table, frame=table.frame.drop("rows"))
+    is_counted = not is_overlapping and _may_be_left_out(job, units)
     has_windows = any(measure.window for measure in events.measures)
     overall = ("met", *["early"] * events.is_timed, *["used"] * has_windows)
     overall += ("recalled",) * bool(has_windows and job.spec.lookback)
-    wanted = Events(events.name, table, events.starts, events.placed, totals, overall)
+    wanted = events.as_events(is_counted=is_counted, overall=overall)
     joined, sums, strangers = units.with_events(job, wanted)
     if is_overlapping:
         # An event may count in one experiment and be early in another, so only strangers are out.

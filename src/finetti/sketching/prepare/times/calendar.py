@@ -19,7 +19,6 @@ from finetti.spec.events import DAY_SECONDS
 
 # The days after exposure at which one span ends and the next begins. From 7 on, whole weeks.
 AGES = (0, 1, 2, 4, 7, 14, 28, 56, 112, 224, 448)
-_MICROSECONDS = 10**6
 
 
 @dataclass(frozen=True)
@@ -65,26 +64,15 @@ class Calendar:
         """Every day, in order."""
         return [_date(self.first + at) for at in range(len(self.sizes))]
 
-    def positions(self, times: pl.Series) -> NDArray[np.int16]:
+    def positions(self, ticks: NDArray[Any]) -> NDArray[np.int16]:
         """The position of each time's day. Earlier days count with the first."""
-        days = _ticks(times) // self._ticks_in_a_day
+        days = self.whole_days(ticks)
         days -= self.first
         return np.asarray(days.clip(0, len(self.sizes) - 1, out=days), np.int16)
 
-    def days_between(self, starts: pl.Series, times: pl.Series) -> NDArray[np.int64]:
-        """The whole days from each start to its time, which are negative before it."""
-        days = (_ticks(times) - _ticks(starts)) // self._ticks_in_a_day
-        return np.asarray(days, np.int64)
-
-    @property
-    def _ticks_in_a_day(self) -> int:
-        return (self.clock.second or _MICROSECONDS) * DAY_SECONDS
-
-
-def _ticks(times: pl.Series) -> NDArray[Any]:
-    if times.dtype.is_temporal():
-        return times.dt.epoch("us").to_numpy()
-    return (times if times.dtype.is_float() else times.cast(pl.Int64)).to_numpy()
+    def whole_days(self, ticks: NDArray[Any]) -> NDArray[np.int64]:
+        """Times or ages in days, rounded down."""
+        return np.asarray(ticks // self.clock.ticks(DAY_SECONDS), np.int64)
 
 
 def _day(moment: Any, ticks_in_a_day: int) -> int:

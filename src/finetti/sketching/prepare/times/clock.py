@@ -8,6 +8,8 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 
 import narwhals.stable.v2 as nw
+import polars as pl
+from numpy.typing import NDArray
 
 from finetti.data.engines.backends import Frame, fetch_streamed, sums_of
 from finetti.data.table import Table, day_column
@@ -24,6 +26,7 @@ _LEAST_CALENDAR_TIME = 30_000
 # Unix times in seconds lie between these from 2001 to 2286.
 _UNIX_TIMES = 1e9, 1e10
 _CLOCK_RATIO = 50
+_MICROSECONDS = 10**6
 _ROWS_TO_SAMPLE = 100_000
 EPOCH = datetime(1970, 1, 1)
 
@@ -47,6 +50,10 @@ class Clock:
     end: Any = None
     dated: frozenset[str] = frozenset()
 
+    def ticks(self, seconds: int) -> int:
+        """A length of time, in the unit of `ticks_of`."""
+        return seconds * (self.second or _MICROSECONDS)
+
     def later(self, moment: nw.Expr, seconds: int) -> nw.Expr:
         """So many seconds after ``moment``."""
         if not seconds:
@@ -61,11 +68,15 @@ class Clock:
         """The columns of a unit that a table's events are held against."""
         return ("start", "start_day") if table in self.dated else ("start",)
 
-    def origin(self, table: str, moment: nw.Expr) -> nw.Expr:
-        """What an event's time is measured from: the exposure, or for a bare date its day."""
-        if table not in self.dated:
+    def anchor(self, table: str) -> nw.Expr | None:
+        """Which events are bare dates, and so are held against the day of exposure."""
+        return _is_midnight(nw.col("time")) if table in self.dated else None
+
+    def origin(self, table: str) -> nw.Expr:
+        """What an event's time is measured from."""
+        if (is_bare := self.anchor(table)) is None:
             return nw.col("start")
-        return nw.when(_is_midnight(moment)).then(nw.col("start_day")).otherwise(nw.col("start"))
+        return nw.when(is_bare).then(nw.col("start_day")).otherwise(nw.col("start"))
 
     def holds(self, window: Window | None, moment: nw.Expr, origin: nw.Expr) -> nw.Expr:
         """Whether an event is in the window, or with none whether it is not before the origin."""
@@ -131,6 +142,13 @@ def untimely(job: Job, frame: Frame, clock: Clock) -> dict[str, nw.Expr]:
     if job.spec.until is not None and clock.end is not None:
         reasons["after --until"] = (nw.col(TIME) >= nw.lit(clock.end)).fill_null(False)
     return reasons
+
+
+def ticks_of(times: pl.Series) -> NDArray[Any]:
+    """Times as numbers: whole ones unless they were floats, and timestamps in microseconds."""
+    if times.dtype.is_float():
+        return times.to_numpy()
+    return times.to_physical().cast(pl.Int64, wrap_numerical=True).to_numpy()
 
 
 def unix_second(moment: float) -> int | None:

@@ -20,7 +20,8 @@ from numpy.typing import NDArray
 from finetti.data.table import Table
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.times.calendar import AGES, Calendar
-from finetti.sketching.prepare.totalling import streaming
+from finetti.sketching.prepare.times.clock import ticks_of
+from finetti.sketching.prepare.totalling import joining, streaming
 from finetti.sketching.prepare.totalling.roster_loops import Numbers
 from finetti.sketching.prepare.totalling.totals import Events, Total, Totals
 from finetti.spec.expression import MAIN
@@ -65,13 +66,13 @@ class _Book:
     new_path: Callable[[], Path]
     totals: Mapping[str, Total]
     days: int
-    types: Mapping[str, pl.DataType] = field(default_factory=dict)
+    types: Mapping[str, pl.DataType]
     batches: list[tuple[NDArray[np.int64], list[NDArray[Any] | Path]]] = field(default_factory=list)
     bytes_held: int = 0
     running: Sequence[streaming.Accumulator] = ()
     days_added: int = 0
 
-    def write(self, pages: _Pages, numbers: Numbers, batch: pl.DataFrame, values: _Values) -> None:
+    def write(self, pages: _Pages, numbers: Numbers, values: _Values) -> None:
         if not len(numbers):
             return
         starts, room = _starts(pages, self.days * _PAGES_A_DAY), BYTES_A_UNIT * int(numbers.max())
@@ -80,7 +81,6 @@ class _Book:
             _deal(pages, starts, rows, dealt := np.empty_like(rows))
             fields.append(self._kept(dealt, room))
         self.batches.append((starts, fields))
-        self.types = batch.schema
 
     def _kept(self, rows: NDArray[Any], room: int) -> NDArray[Any] | Path:
         if self.bytes_held + rows.nbytes <= room:
@@ -166,23 +166,25 @@ class Diary:
         return _Replayed(rows.holding(held), ["unit"], diary=self, kept=exposed)
 
     def _filed(self, rows: Table, totals: Mapping[str, Total]) -> Totals:
-        book = self.book(MAIN, totals)
+        book = self.book(MAIN, totals, streaming.types_in(rows))
 
         def file(numbers: Numbers, batch: pl.DataFrame, values: _Values) -> None:
-            book.write(
-                self.calendar.positions(batch["time"]) * _PAGES_A_DAY, numbers, batch, values
-            )
+            days = self.calendar.positions(ticks_of(batch["time"]))
+            book.write(days * _PAGES_A_DAY, numbers, values)
 
         table, roster = streaming.by_unit(rows, ["unit"], totals, file)
         units: pl.DataFrame = table.frame.to_native().collect()
-        self.final[MAIN] = _Final(units, self.calendar.positions(units["start"]))
+        self.final[MAIN] = _Final(units, self.calendar.positions(ticks_of(units["start"])))
         if roster.size == rows.size:
             del self.books[MAIN]  # A unit with one row has its final totals from the start.
         return _Filing(table, ["unit"], roster, diary=self)
 
-    def book(self, table: str, totals: Mapping[str, Total]) -> _Book:
+    def book(
+        self, table: str, totals: Mapping[str, Total], types: Mapping[str, pl.DataType]
+    ) -> _Book:
         """An empty book for a table's rows."""
-        return self.books.setdefault(table, _Book(self.new_path, totals, len(self.calendar.sizes)))
+        book = _Book(self.new_path, totals, len(self.calendar.sizes), types)
+        return self.books.setdefault(table, book)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -193,19 +195,16 @@ class _Filing(Totals):
         if not events.beside:
             return super().with_events(job, events)
         calendar = self.diary.calendar
-        book = self.diary.book(events.name, events.totals)
-        origin = calendar.clock.origin(events.name, nw.col("time"))
+        types = {total.column: pl.Float64() for total in events.totals.values()}
+        book = self.diary.book(events.name, events.totals, types)
 
-        def file(numbers: Numbers, batch: pl.DataFrame, values: _Values) -> None:
-            since = batch["start"]
-            if events.name in calendar.clock.dated:
-                since = nw.from_native(batch).select(origin=origin).to_native()["origin"]
-            age = calendar.days_between(since, batch["time"])
-            pages = calendar.positions(batch["time"]) * _PAGES_A_DAY
-            book.write(pages + _AGE_PAGES.take(age + 1, mode="clip"), numbers, batch, values)
+        def file(added: joining.Added) -> None:
+            pages = _AGE_PAGES.take(calendar.whole_days(added.ages) + 1, mode="clip")
+            pages += calendar.positions(added.times) * _PAGES_A_DAY
+            book.write(pages, added.numbers, [added.terms])
 
         assert self.roster is not None
-        held, sums, strangers = streaming.with_events(self.table, self.roster, events, file)
+        held, sums, strangers = joining.with_events(self.table, self.roster, events, file)
         return replace(self, table=held), sums, strangers
 
 

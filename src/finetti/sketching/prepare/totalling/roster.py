@@ -9,6 +9,7 @@ import polars as pl
 
 from finetti.sketching.prepare.totalling import roster_loops as loops
 from finetti.sketching.prepare.totalling.roster_loops import Numbers, Words
+from finetti.sketching.scan.kernel.batch import read_only
 
 # Every id is kept as wide as the longest, so longer ones than this are left to Polars' own join.
 _LONGEST_ID = 64
@@ -67,6 +68,16 @@ class Roster:
         """The words in the longest id."""
         return int(self._known.shape[1])
 
+    @property
+    def ids(self) -> Words:
+        """The ids, by number."""
+        return self._known[: self.size]
+
+    @property
+    def index(self) -> tuple[loops.Slots, np.uint32, tuple[int, ...]]:
+        """What the compiled loops find a number by."""
+        return self._slots, np.uint32(2 ** len(self._known).bit_length() - 1), (0,) * self.width
+
     def enrol(self, ids: Words) -> Numbers:
         """Each id's number, which is the next one if the id is new."""
         if not self._rows and len(ids) > _TRIAL_IDS:
@@ -85,8 +96,13 @@ class Roster:
         """Each id's number, or -1. Several threads may look at once."""
         return self._look_up(words_of([ids], self.width), adds=False)
 
+    def guess(self, ids: Words) -> Numbers:
+        """As `find`, but with no ids compared, so that a number may be wrong. A -1 never is."""
+        loops.guess(ids, *self.index, True, numbers := np.empty(len(ids), np.int32))
+        return numbers
+
     def _make_room(self, room: int, width: int) -> None:
-        enrolled, self.size = self._known[: self.size], 0
+        enrolled, self.size = self.ids, 0
         self._known = np.empty((room, width), np.uint64)
         self._slots = np.zeros(room * _SLOTS_PER_ID + loops.NEAR + 1, np.uint32)
         self._look_up(enrolled, adds=True)
@@ -94,11 +110,6 @@ class Roster:
     def _look_up(self, ids: Words, *, adds: bool) -> Numbers:
         if ids.shape[1] < self.width:
             ids = np.pad(ids, ((0, 0), (0, self.width - ids.shape[1])))
-        ids.flags.writeable = (
-            False  # Numba would compile again for an array that can be written to.
-        )
-        numbers = np.empty(len(ids), np.int32)
-        mask = np.uint32(2 ** len(self._known).bit_length() - 1)
-        table = self._slots, mask, self._known, self.size
-        self.size = loops.look_up(ids, (0,) * self.width, *table, adds, numbers)
+        numbers, known = np.empty(len(ids), np.int32), self._known
+        self.size = loops.look_up(read_only(ids), *self.index, known, self.size, adds, numbers)
         return numbers

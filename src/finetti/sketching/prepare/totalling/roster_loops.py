@@ -1,10 +1,16 @@
-"""The compiled loops behind a roster. An id is a row of words, and is always compared whole."""
+"""The compiled loops behind a roster. An id is a row of words, and is always compared whole.
+
+A roster's *index* is its slots, a mask, and a tuple with an item for each word of an id, since a
+tuple's length is compiled in. A free slot is zero. Any other has an id's number plus one in the
+bits of the mask, and in the rest a tag from that id's hash.
+"""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from finetti.stats.arrays import Floats, Ints
 from finetti.stats.jit import load_soon, machine_code
 
 Words = NDArray[np.uint64]
@@ -15,8 +21,9 @@ SUM, MIN, MAX = range(3)
 # Nearly every id is within this many slots of the one where its search begins.
 NEAR = 4
 # Memory is asked for this many rows before it is needed, so that the cache misses overlap.
-_AHEAD = 64
+_AHEAD = 128
 _STRIP = 4096
+_WORDS_A_LINE = 8
 _ODD, _HALF, _ONE = np.uint64(0x9E3779B97F4A7C15), np.uint64(32), np.uint64(1)
 
 
@@ -55,24 +62,65 @@ def _is_same(ids: Words, row: Any, known: Words, number: Any, words: tuple[int, 
 
 
 @machine_code
-def _guess(clues: Words, slots: Slots, mask: np.uint32, numbers: Numbers) -> None:
-    """The number in a near slot with each id's tag, or -1. It has no branch to be mistaken."""
-    coming = clues[_AHEAD:]
-    for row in range(np.uint64(len(numbers))):
-        load_soon(slots, np.int64(coming[row] >> _HALF))
-        load_soon(slots, np.int64(coming[row] >> _HALF) + NEAR - 1)
-        home, tag, least = clues[row] >> _HALF, np.uint32(clues[row]), np.uint32(2**32 - 1)
-        for step in range(NEAR):
-            least = min(least, np.uint32(slots[home + np.uint64(step)] ^ tag))
-        numbers[row] = np.int32(least) - 1 if least <= mask else -1
+def _next(slots: Slots, slot: Any) -> Any:
+    return slot + _ONE if slot + _ONE < np.uint64(len(slots)) else np.uint64(0)
+
+
+@machine_code
+def _slot_of(
+    ids: Words, row: Any, slots: Slots, mask: np.uint32, words: tuple[int, ...], known: Words
+) -> Any:
+    """The slot that has an id's number, or the free one where that belongs."""
+    clue = _clue(ids, row, words, len(slots), mask)
+    slot, tag = clue >> _HALF, np.uint32(clue)
+    while slots[slot] and not (
+        slots[slot] ^ tag <= mask and _is_same(ids, row, known, (slots[slot] & mask) - _ONE, words)
+    ):
+        slot = _next(slots, slot)
+    return slot
+
+
+@machine_code
+def _load_row(rows: NDArray[Any], numbers: Numbers, row: Any, about: int) -> None:
+    """Start loading the row for a number that is soon to come. It has ``about`` so many words."""
+    start = np.int64(numbers[min(np.int64(row) + _AHEAD, len(numbers) - 1)]) * rows.shape[1]
+    for at in range(0, about - 1, _WORDS_A_LINE):
+        load_soon(rows, start + at)
+    load_soon(rows, start + rows.shape[1] - 1)
+
+
+@machine_code
+def guess(
+    ids: Words, slots: Slots, mask: np.uint32, words: tuple[int, ...], sure: bool, numbers: Numbers
+) -> None:
+    """Write the number in a slot with each id's tag, or -1: if ``sure``, only for a stranger."""
+    clues = np.zeros(_STRIP + _AHEAD, np.uint64)
+    for first in range(0, len(ids), _STRIP):
+        own, found, coming = ids[first : first + _STRIP], numbers[first:], clues[_AHEAD:]
+        for row in range(np.uint64(len(own))):
+            clues[row] = _clue(own, row, words, len(slots), mask)
+        # This loop waits for memory, so it has no branch that the processor could mistake.
+        for row in range(np.uint64(len(own))):
+            load_soon(slots, np.int64(coming[row] >> _HALF))
+            load_soon(slots, np.int64(coming[row] >> _HALF) + NEAR - 1)
+            home, tag, least = clues[row] >> _HALF, np.uint32(clues[row]), np.uint32(2**32 - 1)
+            for step in range(NEAR):
+                least = min(least, np.uint32(slots[home + np.uint64(step)] ^ tag))
+            found[row] = np.int32(least) - 1 if least <= mask else -1
+        for row in range(np.uint64(len(own) if sure else 0)):
+            if found[row] < 0:
+                slot, tag = clues[row] >> _HALF, np.uint32(clues[row])
+                while slots[slot] and slots[slot] ^ tag > mask:
+                    slot = _next(slots, slot)
+                found[row] = np.int64(slots[slot] & mask) - 1
 
 
 @machine_code
 def look_up(
     ids: Words,
-    words: tuple[int, ...],
     slots: Slots,
     mask: np.uint32,
+    words: tuple[int, ...],
     known: Words,
     size: int,
     adds: bool,
@@ -80,36 +128,84 @@ def look_up(
 ) -> int:
     """Write each id's number: -1 for a stranger, or if it ``adds`` the next. Return how many exist.
 
-    The first ``size`` rows of ``known`` are the ids by number. A free slot is zero. Any other has a
-    number plus one in the bits of ``mask``, and in the rest a tag from that id's hash. ``words``
-    has an item for each word of an id, since a tuple's length is compiled in.
+    The first ``size`` rows of ``known`` are the ids, by number.
     """
-    clues, guesses = np.zeros(_STRIP + _AHEAD, np.uint64), np.zeros(_STRIP + _AHEAD, np.int32)
     for first in range(0, len(ids), _STRIP):
-        own, found, coming = ids[first : first + _STRIP], numbers[first:], guesses[_AHEAD:]
+        own, found = ids[first : first + _STRIP], numbers[first : first + _STRIP]
+        guess(own, slots, mask, words, False, found)
         for row in range(np.uint64(len(own))):
-            clues[row] = _clue(own, row, words, len(slots), mask)
-        _guess(clues, slots, mask, guesses[: len(own)])
-        for row in range(np.uint64(len(own))):
-            load_soon(known, np.int64(coming[row]) * len(words))
-            if len(words) > 1:
-                load_soon(known, np.int64(coming[row] + 1) * len(words) - 1)
-            if guesses[row] >= 0 and _is_same(own, row, known, guesses[row], words):
-                found[row] = guesses[row]
+            _load_row(known, found, row, len(words))
+            if found[row] >= 0 and _is_same(own, row, known, found[row], words):
                 continue
-            slot, tag = clues[row] >> _HALF, np.uint32(clues[row])
-            while slots[slot] and not (
-                slots[slot] ^ tag <= mask
-                and _is_same(own, row, known, (slots[slot] & mask) - _ONE, words)
-            ):
-                slot = slot + _ONE if slot + _ONE < np.uint64(len(slots)) else np.uint64(0)
+            slot = _slot_of(own, row, slots, mask, words, known)
             if adds and not slots[slot]:
                 for at in range(len(words)):
                     known[size, at] = own[row, at]
                 size += 1
-                slots[slot] = tag | size
+                slots[slot] = np.uint32(_clue(own, row, words, len(slots), mask)) | size
             found[row] = np.int64(slots[slot] & mask) - 1
     return size
+
+
+@machine_code
+def fill_records(
+    records: Words, ids: Words, times: tuple[Words, ...], first: int, last: int
+) -> None:
+    """Begin these units' records with their ids, and then with any times."""
+    for unit in range(np.uint64(first), np.uint64(last)):
+        for at in range(ids.shape[1]):
+            records[unit, at] = ids[unit, at]
+        for at in range(len(times) if len(times[0]) else 0):
+            records[unit, ids.shape[1] + at] = times[at][unit]
+
+
+@machine_code
+def add_events(
+    ids: Words,
+    numbers: Numbers,
+    times: NDArray[Any],
+    anchors: NDArray[np.uint8],
+    values: Floats,
+    slots: Slots,
+    mask: np.uint32,
+    words: tuple[int, ...],
+    records: Words,
+    starts: NDArray[Any],
+    totals: Floats,
+    edges: tuple[Any, ...],
+    sources: tuple[int, ...],
+    masks: Words,
+    counts: Ints,
+    ages: NDArray[Any],
+    terms: Floats,
+) -> None:
+    """Correct the guessed ``numbers``, add each event to its unit, and count those in each span.
+
+    ``starts`` and ``totals`` are the ``records`` in other types. An event's span is how many of
+    the ``edges`` its age has reached. Each total takes its row of ``sources`` in ``values``, under
+    that span's mask. Any room in ``ages`` and ``terms`` gets each event's. Tuples halve the time.
+    """
+    bits, first = values.view(np.uint64), records.shape[1] - len(sources)
+    for row in range(np.uint64(len(numbers))):
+        _load_row(records, numbers, row, len(words) + 1 + len(sources))
+        if numbers[row] >= 0 and not _is_same(ids, row, records, numbers[row], words):
+            slot = _slot_of(ids, row, slots, mask, words, records)
+            numbers[row] = np.int64(slots[slot] & mask) - 1
+        if numbers[row] < 0:
+            continue
+        unit, span = np.uint32(numbers[row]), np.uint64(0)
+        if len(times):
+            age = times[row] - starts[unit, len(words) + (anchors[row] if len(anchors) else 0)]
+            for edge in edges:
+                span += np.uint64(age >= edge)
+            if len(ages):
+                ages[row] = age
+        counts[span] += 1
+        for at in range(len(sources)):
+            term = np.uint64(bits[np.uint64(sources[at]), row] & masks[span, at]).view(np.float64)
+            totals[unit, np.uint64(first + at)] += term
+            if len(ages):
+                terms[at, row] = term
 
 
 @machine_code
@@ -124,33 +220,13 @@ def first_rows(numbers: Numbers, known: int, now: int) -> NDArray[np.uint32]:
 
 
 @machine_code
-def take(values: Words, numbers: Numbers) -> Words:
-    """The value for each number."""
-    taken = np.empty(len(numbers), np.uint64)
-    for row in range(len(numbers)):
-        load_soon(values, np.int64(numbers[min(row + _AHEAD, len(numbers) - 1)]))
-        taken[row] = values[np.uint32(numbers[row])]
-    return taken
-
-
-@machine_code
-def zero_unless(flags: NDArray[np.uint8], values: NDArray[np.float64]) -> None:
-    """Clear each value that has no flag."""
-    for row in range(len(values)):
-        values[row] = values[row] if flags[row] else 0.0
-
-
-@machine_code
 def add(
     numbers: Numbers, values: NDArray[Any], hows: tuple[int, ...], totals: NDArray[Any]
 ) -> None:
     """Take each column of ``values`` into its unit's row of ``totals``, in order."""
     only_sums = max(hows) == SUM
     for row in range(np.uint64(len(numbers))):
-        coming = np.int64(numbers[min(row + np.uint64(_AHEAD), np.uint64(len(numbers) - 1))])
-        load_soon(totals, coming * len(hows))
-        for at in range(8, len(hows) + 7, 8):
-            load_soon(totals, coming * len(hows) + min(at, len(hows) - 1))
+        _load_row(totals, numbers, row, len(hows))
         unit = np.uint32(numbers[row])
         for at in range(len(hows)):
             own, new = totals[unit, at], values[at, row]
@@ -161,11 +237,12 @@ def add(
 
 
 @machine_code
-def transpose(rows: NDArray[Any], columns: NDArray[Any]) -> None:
-    """Copy a strip at a time, so that ``rows`` come from memory once and not once a column."""
-    for first in range(0, len(rows), 256):
-        strip = rows[first : first + 256]
+def transpose(rows: NDArray[Any], columns: NDArray[Any], first: int, last: int) -> None:
+    """Copy the last columns of these rows, a strip at a time, so that each is fetched once."""
+    skipped = rows.shape[1] - len(columns)
+    for start in range(first, last, 256):
+        strip = rows[start : min(start + 256, last)]
         for at in range(len(columns)):
-            column = columns[at, first:]
+            column = columns[at, start:]
             for row in range(np.uint64(len(strip))):
-                column[row] = strip[row, at]
+                column[row] = strip[row, skipped + at]

@@ -5,25 +5,22 @@ Threads prepare the batches, and these are added in order, so a total is the sam
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from finetti import progress
 from finetti.data.table import Table
-from finetti.sketching.prepare.ids import STRANGERS_TO_TRY
 from finetti.sketching.prepare.totalling import roster_loops as loops
 from finetti.sketching.prepare.totalling.roster import LongIdError as LongIdError
 from finetti.sketching.prepare.totalling.roster import Roster, words_of
 from finetti.sketching.prepare.totalling.roster_loops import Numbers, Words
-from finetti.sketching.prepare.totalling.totals import Events, Total
-from finetti.sketching.scan.kernel.threads import in_threads
+from finetti.sketching.prepare.totalling.totals import Total
+from finetti.sketching.scan.kernel.threads import in_strides, in_threads
 
 # A batch, with its rows' numbers and how many units there are by then.
 _Numbered = tuple[Numbers, pl.DataFrame, int]
@@ -42,7 +39,6 @@ class Accumulator:
     def __init__(self, totals: Mapping[str, Total], kind: type[Any], room: int) -> None:
         most = np.inf if kind is np.float64 else np.iinfo(kind).max
         self._totals, self._units = totals, 0
-        self._flags = {total.where for total in totals.values() if total.where}
         self._hows = tuple(_HOWS[total.how] for total in totals.values())
         self._blanks = np.array([0, most, -most], kind)[list(self._hows)]
         self._store: NDArray[Any] = np.zeros((room, len(totals)), kind)
@@ -50,15 +46,8 @@ class Accumulator:
     def values(self, batch: pl.DataFrame) -> NDArray[Any]:
         """The batch's columns as rows, in which a null changes no total."""
         values = np.empty((len(self._totals), batch.height), self._store.dtype)
-        flags = {name: _unpacked(batch[name]) for name in self._flags}
         for row, total, blank in zip(values, self._totals.values(), self._blanks, strict=True):
-            column = batch[total.column].to_physical()
-            chunks = (column.fill_null(0) if column.has_nulls() else column).get_chunks()
-            np.concatenate([chunk.to_numpy() for chunk in chunks], out=row, casting="unsafe")
-            if blank and column.has_nulls():
-                row[column.is_null().to_numpy()] = blank
-            if total.where:
-                loops.zero_unless(flags[total.where], row)
+            copy_into(row, batch[total.column], blank)
         return values
 
     def add(self, numbers: Numbers, values: NDArray[Any], units: int) -> None:
@@ -75,9 +64,7 @@ class Accumulator:
         self, units: slice | Numbers, types: Mapping[str, pl.DataType]
     ) -> Iterator[pl.Series]:
         """These units' totals, in the types of the columns they are of. Flags sum to floats."""
-        columns = (rows := self._store[units]).T
-        if len(columns) > 1:
-            loops.transpose(rows, columns := np.empty(columns.shape, rows.dtype))
+        columns = transposed(self._store[units])
         for at, (name, total) in enumerate(self._totals.items()):
             column, blank = pl.Series(name, columns[at]), self._blanks[at]
             if blank and (is_blank := column == blank).any():
@@ -85,11 +72,22 @@ class Accumulator:
             yield column if types[total.column] == pl.Boolean else column.cast(types[total.column])
 
 
-def _unpacked(flags: pl.Series) -> NDArray[np.uint8]:
-    """Ten times as quick as Polars' own conversion."""
-    bits = flags.rechunk().to_arrow()
-    unpacked = np.unpackbits(np.frombuffer(bits.buffers()[1], np.uint8), bitorder="little")
-    return unpacked[bits.offset : bits.offset + len(bits)]
+def copy_into(row: NDArray[Any], column: pl.Series, blank: float = 0) -> None:
+    """Fill ``row`` from a column, with ``blank`` for null."""
+    column = column.to_physical()
+    chunks = (column.fill_null(0) if column.has_nulls() else column).get_chunks()
+    np.concatenate([chunk.to_numpy() for chunk in chunks], out=row, casting="unsafe")
+    if blank and column.has_nulls():
+        row[column.is_null().to_numpy()] = blank
+
+
+def transposed(rows: NDArray[Any], first: int = 0) -> NDArray[Any]:
+    """The columns from the ``first`` on, each in one piece."""
+    if rows.shape[1] == 1:
+        return rows.T[first:]
+    columns = np.empty((rows.shape[1] - first, len(rows)), rows.dtype)
+    in_strides(lambda at: loops.transpose(rows, columns, *at), len(rows))
+    return columns
 
 
 def accumulators_for(
@@ -103,12 +101,17 @@ def accumulators_for(
     return [Accumulator(each, kind, room) for kind, each in kinds.items()]
 
 
+def types_in(rows: Table) -> dict[str, pl.DataType]:
+    """The types of the columns as they are totalled, when clusters are numbers."""
+    return {**rows.frame.to_native().collect_schema(), "cluster": pl.Int32()}
+
+
 def by_unit(
     rows: Table, keys: Sequence[str], totals: Mapping[str, Total], witness: _Witness | None = None
 ) -> tuple[Table, Roster]:
     """The keys and totals of each unit, in the order of the roster. Clusters become numbers."""
     room = min(rows.size or 0, _EXPECTED_UNITS)
-    types = {**rows.frame.to_native().collect_schema(), "cluster": pl.Int32()}
+    types = types_in(rows)
     roster, accumulators = Roster(room), accumulators_for(totals, types, room)
     firsts: list[pl.DataFrame] = []
     waiting: list[_Numbered] = []
@@ -142,7 +145,7 @@ def _numbered(
         return batch, words_of([batch[key] for key in keys])
 
     clusters = Roster(0)
-    for batch, ids in in_threads(spelt, _batches(rows)):
+    for batch, ids in in_threads(spelt, batches(rows.frame.to_native(), rows.size)):
         if any(total.column == "cluster" for total in totals.values()):
             batch = batch.with_columns(cluster=clusters.enrol(words_of([batch["cluster"]])))
         yield roster.enrol(ids), batch, roster.size
@@ -154,63 +157,7 @@ def _of_one_row(total: Total, types: Mapping[str, pl.DataType]) -> pl.Expr:
     return column.fill_null(0) if total.how == "sum" else column
 
 
-class _Lookup:
-    """A column of times, copied to NumPy's memory, whose large pages are quicker to reach into."""
-
-    def __init__(self, column: pl.Series) -> None:
-        self._name, self._type = column.name, column.dtype
-        self._values = np.concatenate([c.to_numpy() for c in column.to_physical().get_chunks()])
-
-    def at(self, numbers: Numbers) -> pl.Series:
-        taken = loops.take(self._values.view(np.uint64), numbers).view(self._values.dtype)
-        return pl.Series(self._name, taken).cast(self._type)
-
-
-def with_events(
-    units: Table, roster: Roster, events: Events, witness: _Witness | None = None
-) -> tuple[Table, dict[str, int], list[str]]:
-    """The units with their events' totals, the overall sums, and some ids that met no unit."""
-    held: pl.DataFrame = units.frame.to_native().collect()
-    beside = [_Lookup(held[name]) for name in events.beside]
-
-    def placed(batch: pl.DataFrame) -> pl.DataFrame:
-        rows: pl.LazyFrame = events.placed(nw.from_native(batch.lazy())).to_native()
-        return rows.collect(engine="in-memory")
-
-    def prepared(
-        batch: pl.DataFrame,
-    ) -> tuple[Numbers, pl.DataFrame, list[NDArray[Any]], dict[str, int], list[str]]:
-        ids, batch = batch["unit"], batch.drop("unit")
-        numbers, strangers = roster.find(ids), []
-        if not (is_known := numbers >= 0).all():
-            strangers = ids.gather(np.flatnonzero(~is_known)[:STRANGERS_TO_TRY]).to_list()
-            numbers, batch = numbers[is_known], batch.filter(is_known)
-        batch = placed(batch.hstack([column.at(numbers) for column in beside]))
-        sums = {name: int(batch[name].sum()) for name in events.overall}
-        return (
-            numbers,
-            batch,
-            [accumulator.values(batch) for accumulator in accumulators],
-            sums,
-            strangers,
-        )
-
-    nothing = events.table.frame.to_native().clear().collect()
-    schema = placed(nothing.hstack(held.select(events.beside).clear())).schema
-    accumulators = accumulators_for(events.totals, schema, roster.size)
-    overall: Counter[str] = Counter(dict.fromkeys(events.overall, 0))
-    lost: list[str] = []
-    for numbers, batch, values, sums, strangers in in_threads(prepared, _batches(events.table)):
-        for accumulator, each in zip(accumulators, values, strict=True):
-            accumulator.add(numbers, each, roster.size)
-        if witness:
-            witness(numbers, batch, values)
-        overall.update(sums)
-        lost = lost or strangers
-    return _table(units, held, accumulators, schema), overall, lost
-
-
-def _add_up(accumulators: Sequence[Accumulator], batches: Iterable[_Numbered]) -> None:
+def _add_up(accumulators: Sequence[Accumulator], numbered: Iterable[_Numbered]) -> None:
     """Add each batch in a thread, while the next is being numbered."""
 
     def add(numbers: Numbers, batch: pl.DataFrame, units: int) -> None:
@@ -219,7 +166,7 @@ def _add_up(accumulators: Sequence[Accumulator], batches: Iterable[_Numbered]) -
 
     with ThreadPoolExecutor(1) as adder:
         adding: Future[None] = adder.submit(lambda: None)
-        for batch in batches:
+        for batch in numbered:
             adding.result()
             adding = adder.submit(add, *batch)
         adding.result()
@@ -238,8 +185,9 @@ def _table(
     return source.holding(held)
 
 
-def _batches(table: Table) -> Iterator[pl.DataFrame]:
+def batches(rows: pl.LazyFrame, size: int | None) -> Iterator[pl.DataFrame]:
+    """The rows, with their progress reported."""
     done = 0
-    for batch in table.frame.to_native().collect_batches(chunk_size=BATCH_ROWS):
+    for batch in rows.collect_batches(chunk_size=BATCH_ROWS):
         yield batch
-        progress.report("Totalling units", done := done + batch.height, table.size)
+        progress.report("Totalling units", done := done + batch.height, size)

@@ -39,19 +39,25 @@ class Events:
     Attributes
     ----------
     table
-        It has the column ``unit``.
-    placed
-        Makes the columns to be totalled from the events' own, and from their unit's ``beside``.
+        It has the column ``unit``, the columns to be totalled, and ``time`` if there is anything
+        ``beside``.
+    beside, anchor
+        The columns of a unit that its events' times are held against. If there are two, ``anchor``
+        says which events take the second.
+    flagged, edges
+        Adds flags that depend only on an event's age, and the ages at which they can change.
     totals
-        Each unit's sums, which are zero for a unit with no event. Flags count as 1 or 0.
+        Each unit's sums, which are zero for a unit with no event.
     overall
-        The columns of which only the sum over all units' events is wanted.
+        The flags that are to be counted over all units' events.
     """
 
     name: str
     table: Table
     beside: tuple[str, ...]
-    placed: Callable[[Frame], Frame]
+    anchor: nw.Expr | None
+    flagged: Callable[[Frame], Frame]
+    edges: Sequence[int]
     totals: Mapping[str, Total]
     overall: tuple[str, ...]
 
@@ -81,11 +87,11 @@ class Totals:
         """The units with their events' totals, the overall sums, and some ids that met no unit."""
         size = max(events.table.size or 0, self.table.size or 0)
         if self.table.local and len(self.keys) == 1 and size >= ROSTER_ROWS:
-            from finetti.sketching.prepare.totalling import streaming
+            from finetti.sketching.prepare.totalling import joining, streaming
 
             with suppress(streaming.LongIdError):
                 roster = self.roster or streaming.by_unit(self.table, self.keys, {})[1]
-                held, sums, strangers = streaming.with_events(self.table, roster, events)
+                held, sums, strangers = joining.with_events(self.table, roster, events)
                 return Totals(held, self.keys, roster), sums, strangers
         return self._joined(job, events)
 
@@ -94,7 +100,7 @@ class Totals:
         if events.beside or len(self.keys) > 1:
             rows = rows.join(units.select(*self.keys, *events.beside), on="unit", how="inner")
         totals = {**events.totals, **{name: Total(name) for name in events.overall}}
-        grouped = _grouped(events.placed(rows), self.keys, totals)
+        grouped = _grouped(events.flagged(rows), self.keys, totals)
         joined = units.join(grouped, on=list(self.keys), how="left")
         joined = joined.with_columns(nw.col(*totals).fill_null(0))
         held = job.hold(replace(self.table, size=events.table.size), joined, self.keys)

@@ -98,6 +98,14 @@ def _totals(held: Sequence[Sequence[Tally]], roles: Roles) -> list[Tally]:
     return totals
 
 
+def in_strides(work: Callable[[tuple[int, int]], object], rows: int) -> None:
+    """Have threads do the ``work`` for each stretch of the rows, given its start and its end."""
+    strides = (
+        (at, min(at + _FEWEST_BATCH_ROWS, rows)) for at in range(0, rows, _FEWEST_BATCH_ROWS)
+    )
+    deque(in_threads(work, strides), 0)
+
+
 def in_threads(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """What threads make of each item, in order, with few items in memory at once."""
     threads = min(pl.thread_pool_size(), _MOST_THREADS)
