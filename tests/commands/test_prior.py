@@ -48,7 +48,7 @@ def test_the_points_follow_the_rule(first, second, gap):
     found = DefaultPrior.of([CountedUnits.each(arm) for arm in arms])
     for arm, (points, masses) in enumerate(row_by_row.default_prior([units(a) for a in arms])):
         assert found.atoms(arm).values == pytest.approx(points[:, 0])
-        assert found.masses.mean(axis=0) == pytest.approx(masses.mean(axis=0))
+        assert found.masses().mean(axis=0) == pytest.approx(masses.mean(axis=0))
 
 
 def test_each_of_several_arms_gets_the_mean_beyond_its_own_extreme():

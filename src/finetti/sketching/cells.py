@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from finetti.stats.arrays import Floats
+from finetti.stats.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +94,7 @@ class Cells:
         first, *rest = parts = list(parts)
         if not rest:
             return first
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+        return cls(*(_end_to_end([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
     @cached_property
     def n(self) -> float:
@@ -111,25 +111,26 @@ class Cells:
         """Whether the shape of the values is unknown."""
         return bool(np.isnan(self.low).any())
 
-    def taken(self, kept: NDArray[np.bool_]) -> Cells:
+    def taken(self, kept: NDArray[np.bool_] | slice) -> Cells:
         """The bins that are ``kept``."""
         return Cells(*(getattr(self, field.name)[kept] for field in fields(self)))
 
     def combine(self, weights: ArrayLike) -> Cells:
         """The cells of linear combinations of the columns, one for each row of ``weights``.
 
+        Those are (m, k), or (B, m, k) where each bin has its own.
         Means and co-moments are exact. The extremes and higher moments of the first combination
         are exact when it is a multiple of the lead, and otherwise come from regression on it.
         """
-        rows = np.atleast_2d(np.asarray(weights, dtype=float))
-        first = rows[:, 0]
-        basis = np.repeat(rows[None], len(self.count), axis=0)
-        basis[:, :, 1:] += first[None, :, None] * self.slopes[:, None, :]
-        mean = np.einsum("bij,bj->bi", basis, self.mean)
-        mean[:, 1:] += first[1:] * self.origin[:, None]
-        with_lead, squares = np.vecdot(basis[:, 0], self.comoment[:, 0]), self.comoment[:, 0, 0]
-        slope = np.divide(with_lead, squares, np.full(len(squares), first[0]), where=squares > 0)
-        rest = mean[:, 0] - slope * self.mean[:, 0]
+        rows = np.array(weights, dtype=float, ndmin=3, copy=None).transpose(1, 2, 0)
+        first, comoment = rows[:, 0], np.ascontiguousarray(self.comoment.T)
+        basis = np.empty((*rows.shape[:2], len(self.count)))
+        basis[:, 0], basis[:, 1:] = first, rows[:, 1:] + first[:, None] * self.slopes.T
+        mean = np.einsum("ijb,jb->ib", basis, self.mean.T)
+        mean[1:] += first[1:] * self.origin
+        products, squares = np.einsum("ijb,jkb->ikb", basis, comoment), comoment[0, 0]
+        slope = np.divide(products[0, 0], squares, basis[0, 0].copy(), where=squares > 0)
+        rest, squared = mean[0] - slope * self.mean[:, 0], slope * slope
         ends = slope * self.low + rest, slope * self.high + rest
         return Cells(
             count=self.count,
@@ -138,31 +139,45 @@ class Cells:
             slopes=np.zeros((len(self.count), len(rows) - 1)),
             low=np.minimum(*ends),
             high=np.maximum(*ends),
-            mean=mean,
-            comoment=basis @ self.comoment @ basis.transpose(0, 2, 1),
-            m3=slope**3 * self.m3,
-            m4=slope**4 * self.m4,
+            mean=mean.T,
+            comoment=np.einsum("ikb,jkb->ijb", products, basis).T,
+            m3=squared * slope * self.m3,
+            m4=squared * squared * self.m4,
         )
 
     def moments(self, origin: float = 0.0) -> tuple[Floats, Floats]:
         """The columns' means, the first measured from ``origin``, and their (k, k) co-moments."""
-        mean, comoment, own_origin = self._moments
-        mean = mean.copy()
-        mean[0] += own_origin - origin
-        return mean, comoment
+        means, comoments, origins = self._moments
+        mean = means[0].copy()
+        mean[0] += origins[0] - origin
+        return mean, comoments[0]
 
     @cached_property
-    def _moments(self) -> tuple[Floats, Floats, float]:
-        centres, within = self.mean.copy(), self.comoment.sum(axis=0)
+    def _moments(self) -> tuple[Floats, Floats, Floats]:
+        return self.moments_of_runs(np.array([len(self.count)]))
+
+    def moments_of_runs(self, lengths: Ints) -> tuple[Floats, Floats, Floats]:
+        """For runs of so many bins: the means, the co-moments, and the first mean's origin."""
+        starts = lengths.cumsum() - lengths
+        total = partial(np.add.reduceat, indices=starts, axis=-1)
+        centres, within, origins = self.mean.T.copy(), total(self.comoment.T), self.origin[starts]
         if self.slopes.any():
             # The first column, as a combination of each bin's lead and other columns.
-            first = np.column_stack([np.ones(len(centres)), self.slopes])
-            products = np.einsum("bij,bj->bi", self.comoment, first)
-            within[0] = within[:, 0] = products.sum(axis=0)
-            within[0, 0], centres[:, 0] = np.vdot(first, products), np.vecdot(first, centres)
-        centres[:, 0] += self.origin - self.origin[0]
-        mean = self.count @ centres / self.n
-        deviations = centres - mean
-        comoment = within + (self.count * deviations.T) @ deviations
-        comoment.flags.writeable = False
-        return mean, comoment, self.origin[0]
+            first = np.concatenate([np.ones((1, len(self.count))), self.slopes.T])
+            products = np.einsum("ijb,jb->ib", self.comoment.T, first)
+            within[0] = within[:, 0] = total(products)
+            within[0, 0] = total(np.einsum("ib,ib->b", first, products))
+            centres[0] = np.einsum("ib,ib->b", first, centres)
+        centres[0] += self.origin - origins.repeat(lengths)
+        means = total(self.count * centres) / total(self.count)
+        centres -= means.repeat(lengths, axis=1)
+        for row, weighted in zip(within, self.count * centres, strict=True):
+            row += total(weighted * centres)
+        within.flags.writeable = False
+        return means.T, within.T, origins
+
+
+def _end_to_end(parts: list[Floats]) -> Floats:
+    """The parts joined, with each column in one run of memory, where NumPy is quickest on it."""
+    joined = np.empty((sum(map(len, parts)), *parts[0].shape[1:]), order="F")
+    return np.concatenate(parts, out=joined)

@@ -7,33 +7,33 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from finetti.sketching.cells import Cells
+from finetti.inference.arms.stack import Stack
 
 # How often a balanced set of covariates loses one.
 _FALSE_ALARM = 1e-3
 
 
-def unbalanced(arms: Sequence[Cells], names: Sequence[str]) -> dict[str, float]:
-    """Those of the cells' last columns, by name, that differ, and by how many standard errors.
+def unbalanced(stack: Stack, names: Sequence[str]) -> list[dict[str, float]]:
+    """In each place, the named last columns that differ, and by how many standard errors.
 
     Each arm is set against the rest. A whale in a small arm would fool the pooled standard error,
     and the lack of one would fool Welch's, so the larger is used.
     """
-    if len(arms) < 2 or not names:
-        return {}
-    last = slice(-len(names), None)
-    n = np.array([[cells.n] for cells in arms])
-    means = np.array([cells.moments()[0][last] for cells in arms])
-    squares = np.array([cells.moments()[1].diagonal()[last] for cells in arms]).clip(0)
-    pooled = (n * means).sum(axis=0) / n.sum()
-    rest, gaps = n.sum() - n, means - pooled
+    arms, places = stack.lengths.shape
+    if arms < 2 or not names:
+        return [{} for _ in range(places)]
+    (means, comoments), last, n = stack.moments(), slice(-len(names), None), stack.n[..., None]
+    means, squares = means[..., last], comoments.diagonal(0, 2, 3)[..., last].clip(0)
+    units = n.sum(axis=0)
+    pooled = (n * means).sum(axis=0) / units
+    rest, gaps = units - n, means - pooled
     total = (squares + n * gaps**2).sum(axis=0)
-    gaps *= n.sum() / rest
-    of_rest = (total - squares - gaps**2 * n * rest / n.sum()).clip(0)
+    gaps *= units / rest
+    of_rest = (total - squares - gaps**2 * n * rest / units).clip(0)
     variance = np.maximum(
-        total / (n.sum() - 1) * (1 / n + 1 / rest), squares / n**2 + of_rest / rest**2
+        total / (units - 1) * (1 / n + 1 / rest), squares / n**2 + of_rest / rest**2
     )
     scores = (abs(gaps) / (np.sqrt(variance) + 1e-13 * abs(pooled) + 1e-300)).max(axis=0)
-    tests = len(names) * (len(arms) if len(arms) > 2 else 1)
-    found = sorted(zip(scores.tolist(), names, strict=True))
-    return {name: z for z, name in found if math.erfc(z / math.sqrt(2)) * tests < _FALSE_ALARM}
+    allowed = _FALSE_ALARM / (len(names) * (arms if arms > 2 else 1))
+    found = (sorted(zip(row, names, strict=True)) for row in scores.tolist())
+    return [{name: z for z, name in row if math.erfc(z / math.sqrt(2)) < allowed} for row in found]

@@ -41,11 +41,13 @@ def refuse_explicit(prior: Prior) -> None:
         )
 
 
-def posterior_atoms(evidence: Evidence, prior: Prior) -> list[Atoms]:
+def posterior_atoms(evidence: Evidence, spec: VerdictSpec) -> list[Atoms]:
     """Each arm's Dirichlet posterior: its own atoms and the prior's."""
+    # What a seed draws must not depend on the order of the bins.
+    own = [each.atoms if spec.resamples else each.unsorted_atoms for each in evidence.samples]
     return [
-        sample.atoms + added if (added := prior_atoms(evidence, prior, arm)) else sample.atoms
-        for arm, sample in enumerate(evidence.samples)
+        atoms + added if (added := prior_atoms(evidence, spec.prior, arm)) else atoms
+        for arm, atoms in enumerate(own)
     ]
 
 
@@ -77,7 +79,7 @@ def posteriors(
     A resampling method takes each arm's random numbers from ``streams``.
     """
     shaped = [evidence for evidence in batch if not is_gaussian(evidence, spec)]
-    atoms = [arm for evidence in shaped for arm in posterior_atoms(evidence, spec.prior)]
+    atoms = [arm for evidence in shaped for arm in posterior_atoms(evidence, spec)]
     found = _resampled(atoms, spec, batch, streams) if spec.resamples else dirichlet_means(atoms)
     remaining = iter(found)
     return [

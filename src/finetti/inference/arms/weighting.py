@@ -16,6 +16,7 @@ from functools import cached_property
 import numpy as np
 
 from finetti.inference.arms.adjustment import has_flat_arm
+from finetti.inference.arms.stack import Stack
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import Group
 from finetti.sketching.model import MetricSketch
@@ -191,7 +192,8 @@ class Weighting:
         weights = own.unit_weights
         is_even = weights.max() < _NEARLY_EVEN and (totals[self._is_small] == len(self._arms)).all()
         # Weighted by their own arm's means, others' zeros would lie beyond an arm with no events.
-        if is_even and not has_flat_arm([arm.cells for arm in self._arms], own.is_ratio):
+        cells_of_arms = [arm.cells for arm in self._arms]
+        if is_even and not has_flat_arm(Stack.of([cells_of_arms]), own.is_ratio)[0]:
             return None
         # One unit is no centre, so in a small stratum all arms together give it.
         stretches = np.where(self._is_small, np.sqrt(totals / np.maximum(totals - 1, 1)), 1)

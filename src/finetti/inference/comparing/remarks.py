@@ -107,9 +107,11 @@ def _set_aside(covariate: str, errors: float) -> Note:
 
 
 def _few_events(effect: Effect, evidence: Evidence, metric: MetricSketch) -> list[Note]:
-    zeros = [round(s.residuals.zeros.sum()) for s in evidence.samples]
+    zeros = [round(s.zeros) for s in evidence.samples]
     labels, units = (effect.arm, effect.control), (effect.n, effect.n_control)
-    return few_events(labels, units, zeros, is_rate=metric.is_rate and not metric.is_ratio)
+    # Finding whether it is a rate reads every bin, and only matters where zeros are few.
+    is_rate = min(zeros) < _FEW_EVENTS and not metric.is_ratio and metric.is_rate
+    return few_events(labels, units, zeros, is_rate=is_rate)
 
 
 def few_events(
@@ -154,8 +156,7 @@ def _one_value_dominates(effect: Effect, evidence: Evidence) -> list[Note]:
 
 def _farthest_unit(sample: Sample) -> tuple[float, float, float]:
     """Its part of the estimate's variance, its numerator and its denominator."""
-    ends = sample.extremes(sample.estimate)[..., 0].T.tolist()
-    pull, numerator, size = max(ends, key=lambda unit: abs(unit[0]))
+    pull, numerator, size = sample.farthest
     return (pull / sample.total_size) ** 2, numerator, size
 
 

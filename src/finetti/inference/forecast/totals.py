@@ -116,7 +116,7 @@ def _unbinned(sample: Sample, units: float) -> Atoms:
     if rest.all():
         return sample.atoms
     if rest.any():
-        parts.append(replace(sample, residuals=cells.taken(rest), offset=sample.offset[rest]).atoms)
+        parts.append(sample.atoms_of(rest))
     return sum(parts[1:], parts[0])
 
 

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from finetti.inference.arms.evidence import Evidence, evidence_in, observed_value
+from finetti.inference.arms.evidence import Evidence, evidence_in, evidence_in_each, observed_value
 from finetti.inference.arms.posterior import (
     contrasts,
     gaussian_contrast,
@@ -64,7 +64,10 @@ class Mean(Kind):
 
     def effects(self, blanks: Sequence[Effect], spec: VerdictSpec) -> list[Effect]:
         metric = self.sketched
-        observed = [_observe(metric, blank) for blank in blanks]
+        asked = [((blank.arm, blank.control), blank.place) for blank in blanks]
+        full = [(arms, at) for arms, at in asked if all(metric.compared_cells(a, at) for a in arms)]
+        known = dict(zip(full, evidence_in_each(metric, full), strict=True))
+        observed = [_observe(metric, b, known.get(at)) for b, at in zip(blanks, asked, strict=True)]
         ready = [(effect, evidence) for effect, evidence in observed if evidence]
         streams = None
         if spec.resamples:
@@ -97,13 +100,12 @@ class Mean(Kind):
         return replace(total, notes=total.notes + self.population_notes) if total.total else total
 
 
-def _observe(metric: MetricSketch, blank: Effect) -> tuple[Effect, Evidence | None]:
+def _observe(
+    metric: MetricSketch, blank: Effect, evidence: Evidence | None
+) -> tuple[Effect, Evidence | None]:
     """What the data show, and the evidence if they allow any inference."""
     arm, control = (
         metric.compared_cells(label, blank.place) for label in (blank.arm, blank.control)
-    )
-    evidence = (
-        evidence_in(metric, (blank.arm, blank.control), blank.place) if arm and control else None
     )
     if evidence:
         values = [sample.observed for sample in evidence.samples]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from finetti.stats.arrays import Floats, in_batches, quotient
+from finetti.stats.arrays import Floats, in_batches, quotient, run_starts
 
 NODES = 8
 # Reducing fewer atoms than this costs more than it saves.
@@ -56,6 +56,14 @@ class Atoms:
             denominators = np.concatenate([self.denominators, other.denominators])
         values = np.concatenate([self.values, other.values])
         return Atoms(values, masses if rows > 1 else masses[0], denominators)
+
+    def joined(self) -> Atoms:
+        """The same atoms in rising order, with equal points as one."""
+        points = self.values if self.denominators is None else self.values + 1j * self.denominators
+        order = points.argsort(kind="stable")
+        starts = run_starts(points[order])
+        points, masses = points[order[starts]], np.add.reduceat(self.masses[..., order], starts, -1)
+        return Atoms(points.real, masses, None if self.denominators is None else points.imag)
 
     def reduced(self) -> Atoms:
         """A few atoms whose mean has the same first 15 moments. A ratio's are left as they are.

@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 
 from finetti.stats.arrays import Floats
 from finetti.stats.dirichlet.atoms import Atoms
-
-# The direction that leads away from the middle, at the bottom end and at the top.
-OUTWARD = np.array([[-1.0], [1.0]])
+from finetti.stats.dirichlet.units import OUTWARD, Arms, CountedArms, CountedUnits
 
 _AS_GOOD_AS_HALF = 0.495
 # Arms are unalike at an end if like arms would have so many units beyond it this seldom.
@@ -38,30 +36,6 @@ class ExplicitPrior(Protocol):
 Prior = Literal["default", "none"] | ExplicitPrior
 
 
-class Units(Protocol):
-    """One arm's units in each of R experiments. A mean's units have denominators of 1.
-
-    A unit's *residual* is its numerator less ``slope``, of shape (R,), times its denominator.
-    """
-
-    @property
-    def n(self) -> float:
-        """How many there are."""
-
-    @property
-    def estimate(self) -> Floats | float:
-        """The ratio of their totals."""
-
-    def extremes(self, slope: Floats) -> Floats:
-        """The (3, 2, R) residual, numerator and denominator of the lowest and the highest."""
-
-    def beyond(self, slope: Floats, cuts: Floats) -> Floats:
-        """The (3, C, 2, R) count and two totals of those past the (C, 2, R) ``cuts``.
-
-        A unit is past a cut if its residual times `OUTWARD` is the greater.
-        """
-
-
 @dataclass(frozen=True, eq=False)
 class DefaultPrior:
     """About one more observation for each arm, worth what lies beyond its extremes.
@@ -74,12 +48,11 @@ class DefaultPrior:
     ----------
     values, sizes : (arms, R, 2)
         The numerator and denominator of each arm's bottom and top point, in R experiments.
-    masses : (components, 2)
-        As `end_masses` gives them.
+    units : (arms, R)
+        How many each arm has.
 
     Examples
     --------
-    >>> from finetti.stats.dirichlet.units import CountedUnits
     >>> arms = [CountedUnits.each(values) for values in ([0, 1, 5], [0, 2, 10, 30])]
     >>> DefaultPrior.of(arms).atoms(0).values.tolist()
     [0.0, 22.0]
@@ -87,60 +60,69 @@ class DefaultPrior:
 
     values: Floats
     sizes: Floats
-    masses: Floats
+    units: Floats
 
     @classmethod
-    def of(cls, arms: Sequence[Units], slope: Floats | float = 0.0) -> DefaultPrior:
+    def of(cls, arms: Sequence[CountedUnits], slope: Floats | float = 0.0) -> DefaultPrior:
         """The prior that these arms set. Ratios need their pooled value as the ``slope``."""
-        slope, units = np.atleast_1d(slope), [arm.n for arm in arms]
+        return cls.among(CountedArms(arms), slope + np.zeros(len(arms[0].counts)))
+
+    @classmethod
+    def among(cls, arms: Arms, slope: Floats) -> DefaultPrior:
+        """As `of`, for arms in any form and (R,) slopes."""
         slope = _ranking_slope(arms, slope) if slope.any() else slope
-        ends = np.stack([arm.extremes(slope) for arm in arms], axis=1)
-        values, sizes = (_points(arms, slope, ends) if len(arms) > 1 else ends[1:]).mT
-        return cls(values, sizes, end_masses(min(units), max(units)))
+        ends = arms.extremes(slope)
+        values, sizes = (_points(arms, slope, ends) if len(arms.n) > 1 else ends[1:]).mT
+        return cls(values, sizes, arms.n)
 
-    def atoms(self, arm: int, *, is_ratio: bool = False) -> Atoms:
-        """What the prior adds to one arm of the first experiment."""
-        return Atoms(self.values[arm, 0], self.masses, self.sizes[arm, 0] if is_ratio else None)
+    def masses(self, experiment: int = 0) -> Floats:
+        """One experiment's `end_masses`."""
+        units = self.units[:, experiment].tolist()
+        return end_masses(min(units), max(units))
+
+    def atoms(self, arm: int, experiment: int = 0, *, is_ratio: bool = False) -> Atoms:
+        """What the prior adds to one arm."""
+        sizes = self.sizes[arm, experiment] if is_ratio else None
+        return Atoms(self.values[arm, experiment], self.masses(experiment), sizes)
 
 
-def _ranking_slope(arms: Sequence[Units], pooled: Floats) -> Floats:
+def _ranking_slope(arms: Arms, pooled: Floats) -> Floats:
     """The pooled ratio, or else that of the arms whose units all have the same one.
 
     About any other ratio, units with no events differ by their sizes. Those that lay beyond an arm
     with none would then be averaged with the events that it has missed.
     """
-    ratios = np.array([np.atleast_1d(arm.estimate) for arm in arms])
-    flat = ~np.array([differ(arm.extremes(own)) for arm, own in zip(arms, ratios, strict=True)])
+    ratios = arms.estimates
+    flat = ~differ(arms.extremes(ratios)) & (pooled != 0)
     return np.where(flat.any(axis=0), (flat * ratios).sum(0) / np.maximum(flat.sum(0), 1), pooled)
 
 
-def _points(arms: Sequence[Units], slope: Floats, ends: Floats) -> Floats:
+def _points(arms: Arms, slope: Floats, ends: Floats) -> Floats:
     """The (2, arms, 2, R) numerators and denominators, from the (3, arms, 2, R) extremes."""
     order = (ends[0] * OUTWARD).argsort(axis=0)
-    ranked = np.take_along_axis(ends, order[None], axis=1)
+    end, experiment = np.arange(2)[:, None], np.arange(len(slope))
+    ranked = ends[:, order, end, experiment]
     residual, numerator, size = short = ranked[:, :-1]
     # Equal units of two arms may differ by rounding, and are not beyond each other.
     slack = 1e-11 * (abs(numerator) + abs(slope * size)) + 1e-15 * abs(ends[0]).max(axis=(0, 1))
-    beyond = np.add.reduce([arm.beyond(slope, residual * OUTWARD + slack) for arm in arms])
+    beyond = arms.beyond(slope, residual * OUTWARD + slack)
     count, furthest = beyond[0], ranked[1:, -1:]
     mean = (beyond[1:] + _MARGIN * furthest) / (count + _MARGIN)
     # Units that tie in their residuals may still differ, and neither arm's should come first.
     shared = np.where(count > 0, mean, (short[1:] + furthest) / 2)
     # Which short arm's point each arm takes.
-    rank = np.minimum(order.argsort(axis=0), len(arms) - 2)[None]
-    points = np.take_along_axis(shared, rank, axis=1)
-    units = np.array([arm.n for arm in arms])
-    unalike = _unalike(count, units[order[:-1]], units.sum())
+    rank = np.minimum(order.argsort(axis=0), len(order) - 2)
+    points: Floats = shared[:, rank, end, experiment]
+    unalike = _unalike(count, arms.n[order[:-1], experiment], arms.n.sum(axis=0))
     if not unalike.any():
         return points
-    own, shares = _within_reach(arms, points, np.take_along_axis(unalike, rank[0], axis=0))
+    own, shares = _within_reach(arms, points, unalike[rank, end, experiment])
     # The furthest arm parts from the shared point as far as the runner-up does.
-    of_short = np.take_along_axis(shares, order[:-1], axis=0)
-    shares = np.minimum(shares, np.take_along_axis(of_short, rank[0], axis=0))
+    shares = np.minimum(shares, shares[order[rank, end, experiment], end, experiment])
     return np.asarray(shares * points + (1 - shares) * own)
 
 
-def _unalike(count: Floats, n: Floats, total: float) -> NDArray[np.bool_]:
+def _unalike(count: Floats, n: Floats, total: Floats) -> NDArray[np.bool_]:
     """Whether ``count`` of the ``total`` units beyond all of an arm's ``n`` is no accident.
 
     Its chance is a product of ``count`` falling terms, at most the middle one to that power.
@@ -150,12 +132,10 @@ def _unalike(count: Floats, n: Floats, total: float) -> NDArray[np.bool_]:
     return np.asarray((log_chance < np.log(_UNALIKE)) | apart)
 
 
-def _within_reach(
-    arms: Sequence[Units], points: Floats, unalike: NDArray[np.bool_]
-) -> tuple[Floats, Floats]:
+def _within_reach(arms: Arms, points: Floats, unalike: NDArray[np.bool_]) -> tuple[Floats, Floats]:
     """Each arm's own extremes, and what share of the way from them to its ``points`` it may go."""
-    ratios = np.array([np.atleast_1d(arm.estimate) for arm in arms])
-    own = np.stack([arm.extremes(ratio) for arm, ratio in zip(arms, ratios, strict=True)], axis=1)
+    ratios = arms.estimates
+    own = arms.extremes(ratios)
     wanted = points[0] - ratios[:, None] * points[1]
     # An arm with no events says nothing of how large an event is.
     limits = np.where(unalike & differ(own)[:, None], _REACH * own[0], np.inf * OUTWARD)

@@ -129,7 +129,7 @@ class Trials:
         if self.prior == "default":
             prior = DefaultPrior.of(arms, self._pooled)
             each = zip(arms, prior.values, prior.sizes, strict=True)
-            return [_posterior(arm, values, sizes, prior.masses) for arm, values, sizes in each]
+            return [_posterior(arm, values, sizes, prior.masses()) for arm, values, sizes in each]
         if self.prior is None or self.prior == "none":
             added = np.empty((1, 0)), np.empty((1, 0)), np.empty((1, 0))
         else:

@@ -2,20 +2,50 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from finetti.stats.arrays import Floats, quotient
 from finetti.stats.dirichlet.atoms import two_point_rule
-from finetti.stats.dirichlet.prior import OUTWARD
+
+# The direction that leads away from the middle, at the bottom end and at the top.
+OUTWARD = np.array([[-1.0], [1.0]])
 
 _POWERS = np.arange(1.0, 6.0)
 # Turns five moments on [0, 1] into the coefficients of the quartic density that has them.
 _TO_DENSITY = np.linalg.inv(1 / (_POWERS[:, None] + _POWERS - 1))
+
+
+class Arms(Protocol):
+    """The units of A arms in each of R experiments. A mean's units have denominators of 1.
+
+    A unit's *residual* is its numerator less ``slope`` times its denominator.
+    """
+
+    @property
+    def n(self) -> Floats:
+        """How many there are, (A, R)."""
+
+    @property
+    def estimates(self) -> Floats:
+        """The (A, R) ratios of their totals."""
+
+    def extremes(self, slope: Floats) -> Floats:
+        """The (3, A, 2, R) residual, numerator and denominator of the lowest and the highest.
+
+        The ``slope`` is (R,) or (A, R).
+        """
+
+    def beyond(self, slope: Floats, cuts: Floats) -> Floats:
+        """The (3, C, 2, R) count and two totals of all arms' units past the (C, 2, R) ``cuts``.
+
+        A unit is past a cut if its residual about the (R,) ``slope``, times `OUTWARD`, is greater.
+        """
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +90,28 @@ class CountedUnits:
         past = self.residuals(slope) * OUTWARD[..., None] > cuts[..., None]
         columns = np.column_stack([np.ones(self.values.size), self.values, self.sizes])
         return np.asarray(np.moveaxis((past * self.counts) @ columns, -1, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class CountedArms:
+    """Several arms' `CountedUnits`, as `Arms`."""
+
+    arms: Sequence[CountedUnits]
+
+    @cached_property
+    def n(self) -> Floats:
+        return np.array([np.full(len(arm.counts), arm.n) for arm in self.arms])
+
+    @cached_property
+    def estimates(self) -> Floats:
+        return np.array([arm.estimate for arm in self.arms])
+
+    def extremes(self, slope: Floats) -> Floats:
+        slopes = slope + np.zeros(self.n.shape)
+        return np.stack(list(map(CountedUnits.extremes, self.arms, slopes)), axis=1)
+
+    def beyond(self, slope: Floats, cuts: Floats) -> Floats:
+        return np.asarray(np.add.reduce([arm.beyond(slope, cuts) for arm in self.arms]))
 
 
 def past_cut(count: Floats, mean: Floats, central: Floats, cut: Floats) -> tuple[Floats, Floats]:
