@@ -5,7 +5,6 @@ import polars as pl
 import pytest
 
 import finetti
-from finetti.sketching.prepare import cluster_sums
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.totalling import totals
 from finetti.sketching.scan.kernel import sifting
@@ -29,7 +28,6 @@ EVENT_METRICS = {
 def assert_routes_agree(run, patch):
     expected = run()
     patch.setattr(totals, "ROSTER_ROWS", 0)
-    patch.setattr(cluster_sums, "BATCH_ROWS", 150)
     patch.setattr(sifting, "BATCH_ROWS", 500)
     for held in 10**9, 100:
         patch.setattr(sifting, "ROWS_HELD", held)

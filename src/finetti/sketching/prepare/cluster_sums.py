@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, cast
 
@@ -12,14 +12,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from finetti.data.engines.backends import Frame, fetch_streamed
+from finetti.data.engines.backends import Frame, fetch, fetch_streamed
 from finetti.data.table import Table
 from finetti.sketching.prepare.totalling import totals
 from finetti.sketching.scan.kernel import sifting
-from finetti.sketching.scan.kernel.sifting import grown
+from finetti.sketching.scan.kernel.batch import read_only
+from finetti.sketching.scan.kernel.sifting import arrays_of, grown, parts_of
 from finetti.sketching.scan.kernel.threads import in_threads
+from finetti.stats.arrays import Ints
 
-BATCH_ROWS = 2**17
 # Every combination of a cluster and its labels gets a place, unless there are more than this to a
 # cluster. Then only those that occur do.
 _MOST_PLACES = 4
@@ -35,36 +36,43 @@ def with_numbered_clusters(table: Table, *, is_held: bool) -> tuple[Table, int |
     size = table.size or 0
     if not table.local or size < totals.ROSTER_ROWS or (size > sifting.ROWS_HELD and not is_held):
         return table, None
+    from finetti.sketching.prepare.totalling.roster import LongIdError
+
     rows = fetch_streamed(table.frame)
-    if rows.is_empty() or (numbers := _numbers(rows["cluster"])) is None:
-        return table, None
-    return table.holding(rows.with_columns(cluster=numbers)), cast(int, numbers.max()) + 1
+    with suppress(LongIdError):
+        if rows.height:
+            numbered, clusters = _numbered(rows)
+            return table.holding(numbered), clusters
+    return table, None
 
 
-def _numbers(ids: pl.Series) -> pl.Series | None:
-    """None if the ids are too long. Whole ones that lie close together need only be shifted."""
-    if ids.dtype in (pl.Int32, pl.UInt32, pl.Int64, pl.UInt64):
+def _numbered(rows: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    """Whole ids that lie close together need only be shifted."""
+    from finetti.sketching.prepare.totalling.roster import Roster, words_of
+
+    if (ids := rows["cluster"]).dtype in (pl.Int32, pl.UInt32, pl.Int64, pl.UInt64):
         least, most = cast(int, ids.min()), cast(int, ids.max())
         if most - least < len(ids) // _ROWS_TO_A_NUMBER:
-            return (ids - least).cast(pl.Int32)
-    from finetti.sketching.prepare.totalling.roster import LongIdError, Roster, words_of
-
-    roster, parts = Roster(0), ids.to_frame().iter_slices(BATCH_ROWS)
-    with suppress(LongIdError):
-        spelt = in_threads(lambda part: words_of(part.get_columns()), parts)
-        return pl.concat((pl.Series(roster.enrol(words)) for words in spelt), rechunk=True)
-    return None
+            shifted = rows.lazy().with_columns((pl.col("cluster") - least).cast(pl.Int32))
+            return shifted.collect(engine="streaming"), most - least + 1
+    roster = Roster(0)
+    spelt = in_threads(lambda part: words_of([part["cluster"]]), parts_of(rows))
+    numbers = pl.concat((pl.Series(roster.enrol(words)) for words in spelt), rechunk=False)
+    return rows.with_columns(cluster=numbers), roster.size
 
 
 def in_several_arms(rows: Frame, clusters: int) -> Frame | None:
     """The rows of those numbered ``clusters`` that have more than one ``arm``, if any has."""
-    held: pl.DataFrame = rows.to_native().collect()
-    numbers, arms = held["cluster"].to_numpy(), held["arm"].to_numpy()
-    some_arm = np.empty(clusters, arms.dtype)
-    some_arm[numbers] = arms
-    if not len(mixed := numbers[some_arm.take(numbers) != arms]):
+    from finetti.sketching.prepare import cluster_loops as loops
+
+    held, seen = fetch(rows), np.full(clusters, loops.UNSEEN, np.int32)
+    for part in parts_of(held.select(pl.col("cluster", "arm").cast(pl.Int32))):
+        numbers, arms = arrays_of(part)
+        loops.note_arms(numbers, arms, seen)
+    if not len(mixed := np.flatnonzero(seen == loops.SEVERAL)):
         return None
-    return nw.from_native(held.filter(pl.col("cluster").is_in(pl.Series(mixed).implode())).lazy())
+    is_mixed = pl.col("cluster").is_in(pl.Series(mixed, dtype=pl.Int32).implode())
+    return nw.from_native(held.lazy().filter(is_mixed))
 
 
 def cluster_sums(
@@ -86,57 +94,47 @@ def cluster_sums(
 
 def _by_number(rows: pl.LazyFrame, shape: Mapping[str, int], names: Sequence[str]) -> pl.DataFrame:
     """The sums, added in row order."""
-    key, found = pl.lit(0, pl.Int64), _Sums(names)
-    for column, size in shape.items():
-        key = key * size + pl.col(column)
-    batches = rows.select(pl.col(names).cast(pl.Float64), key=key).collect_batches(
-        chunk_size=BATCH_ROWS
+    from finetti.sketching.prepare import cluster_loops as loops
+
+    places, sums = _Places(shape), np.empty((0, len(names) + 1))
+    rows = rows.select(places.key.alias("key"), pl.col(names).cast(pl.Float64))
+    for batch in rows.collect_batches():
+        keys, *columns = arrays_of(batch)
+        at = places.of(keys)
+        sums = grown(sums, places.room, np.nan)
+        loops.add(at, tuple(columns), sums)
+    filled = np.flatnonzero(sums[:, -1] == 0)
+    labels = np.unravel_index(places.keys_at(filled), [*shape.values()])
+    found = pl.DataFrame(dict(zip(shape, labels, strict=True))).cast(pl.Int32)
+    return found.hstack(
+        [pl.Series(n, sums[:, j][filled], nan_to_null=True) for j, n in enumerate(names)]
     )
-    if (room := math.prod(shape.values())) <= _MOST_PLACES * shape["cluster"]:
-        for batch in batches:
-            found.add(batch["key"].to_numpy(), batch, room)
-        keys = places = found.places()
-    else:
-        from finetti.sketching.prepare.totalling.roster import Roster, words_of
-
-        roster, keys = Roster(0), np.zeros(0, np.int64)
-        for batch in batches:
-            numbers = roster.enrol(words_of([batch["key"]]))
-            keys = grown(keys, roster.size)
-            keys[numbers] = batch["key"].to_numpy()
-            found.add(numbers, batch, roster.size)
-        keys = keys[places := found.places()]
-    positions = (each.astype(np.int32) for each in np.unravel_index(keys, [*shape.values()]))
-    return pl.DataFrame([*map(pl.Series, shape, positions), *found.columns(places)])
 
 
-class _Sums:
-    """The rows in each place, and each column's sum and nulls there."""
+class _Places:
+    """A place for each combination of labels, which has one ``key`` whose digits they are."""
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self._rows = np.zeros(0, np.int64)
-        self._sums = {name: np.zeros(0) for name in names}
-        self._nulls = {name: np.zeros(0, np.int64) for name in names}
+    def __init__(self, shape: Mapping[str, int]) -> None:
+        from finetti.sketching.prepare.totalling.roster import Roster
 
-    def add(self, places: NDArray[Any], batch: pl.DataFrame, room: int) -> None:
-        self._rows = grown(self._rows, room)
-        np.add.at(self._rows, places, 1)
-        for name in self._sums:
-            column, self._sums[name] = batch[name], grown(self._sums[name], room)
-            if column.has_nulls():
-                self._nulls[name] = grown(self._nulls[name], room)
-                np.add.at(self._nulls[name], places[column.is_null().to_numpy()], 1)
-                column = column.fill_null(0.0)
-            np.add.at(self._sums[name], places, column.to_numpy())
+        every = math.prod(shape.values())
+        is_dense = every <= min(_MOST_PLACES * shape["cluster"], np.iinfo(np.int32).max)
+        self.room = every if is_dense else 0
+        self._roster = None if is_dense else Roster(0)
+        self._keys = np.zeros(0, np.int64)
+        self.key = pl.lit(0, pl.Int32 if is_dense else pl.Int64)
+        for column, size in shape.items():
+            self.key = self.key * size + pl.col(column).cast(pl.Int32)
 
-    def places(self) -> NDArray[Any]:
-        """Those that have rows."""
-        return np.flatnonzero(self._rows > 0)
+    def of(self, keys: NDArray[Any]) -> NDArray[np.int32]:
+        """Each key's place, for which there is then ``room``."""
+        if self._roster is None:
+            return keys
+        places = self._roster.enrol(keys.view(np.uint64)[:, None])
+        self.room, self._keys = self._roster.size, grown(self._keys, self._roster.size)
+        self._keys[places] = keys
+        return read_only(places)
 
-    def columns(self, places: NDArray[Any]) -> Iterator[pl.Series]:
-        for name, sums in self._sums.items():
-            column = pl.Series(name, sums[places])
-            if len(nulls := self._nulls[name]):
-                is_empty = grown(nulls, len(self._rows))[places] == self._rows[places]
-                column = column.set(pl.Series(is_empty), None)
-            yield column
+    def keys_at(self, places: Ints) -> Ints:
+        """Each place's key."""
+        return places if self._roster is None else self._keys[places]

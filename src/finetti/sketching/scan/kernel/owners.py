@@ -57,7 +57,7 @@ class Spread:
 
     def add(self, rows: Batch, sides: Whole) -> None:
         """Take in some rows."""
-        if rows.owners.max(initial=0) >= len(self.counts) or sides.max(initial=0) == IGNORED:
+        if len(sides) and (rows.owners.max() >= len(self.counts) or sides.max() == IGNORED):
             raise rows_changed()
         counts = rows.counts if len(rows.counts) else self.counts.dtype.type(1)
         np.add.at(self.counts.reshape(-1), rows.owners * np.int64(SIDES) + sides, counts)

@@ -7,7 +7,6 @@ side of it and copies the few inside, which are sorted. The counts show if a win
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -46,8 +45,8 @@ def ranked(
         witness = spread.add if spread else None
         sifted = reader.sifted(windows, ignores_zeros=ignores_zeros, witness=witness)
         having = np.flatnonzero(sifted.counts.sum(axis=1)).tolist()
-        rank = partial(_ranks, sifted, probability, reach, spread.grouped() if spread else None)
-        found = dict(zip(having, reader.map(rank, having), strict=True))
+        clusters = spread.grouped() if spread else None
+        found = {g: _ranks(sifted, g, probability, reach[g], clusters) for g in having}
         narrow = [g for g, ranks in found.items() if ranks is None]
         if not narrow:
             return {g: ranks for g, ranks in found.items() if ranks}
@@ -81,13 +80,13 @@ def _window(sample: Batch, reach: float, probability: float) -> Floats:
 
 
 def _ranks(
-    sifted: Sifted, probability: float, reach: Floats, clusters: Clusters | None, g: int
+    sifted: Sifted, g: int, probability: float, reach: float, clusters: Clusters | None
 ) -> Ranks | None:
     """One group's bins, with excesses if it has clusters. None if its window was too narrow."""
     inside = sifted.inside.get(g, Batch(np.zeros(0))).in_order()
     first = run_starts(inside.values)
     count = _around(sifted.counts[g], np.add.reduceat(inside.weights, first))
-    slot = _slots(count, probability, reach[g])
+    slot = _slots(count, probability, reach)
     if slot is None:
         return None
     (filled,) = count.nonzero()
@@ -97,8 +96,10 @@ def _ranks(
     ranks = Ranks(low[begins], np.maximum.reduceat(high, begins), totals)
     if clusters is None:
         return ranks
-    bins = slot[filled[begins]]
-    at = bins.searchsorted(slot)
+    # Each run's bin. An empty run has that of the one before.
+    at, bins = np.zeros(len(count), np.int64), slot[filled[begins]]
+    at[filled[begins[1:]]] = 1
+    at = at.cumsum()
     inner = at[INSIDE:-INSIDE].repeat(np.diff(first, append=len(inside.values)))
     outer = np.concatenate([at[:INSIDE], at[-INSIDE:]])
     return replace(ranks, excesses=clusters.excesses(g, inside, inner, outer, bins, probability))

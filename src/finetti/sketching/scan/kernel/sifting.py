@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,9 +17,6 @@ from finetti.sketching.scan.kernel.runner import Runner, runner_for
 from finetti.sketching.scan.kernel.sift_loop import COUNT, IGNORED, INSIDE, SIDES, Whole
 from finetti.sketching.scan.tally import rows_changed
 from finetti.stats.arrays import Floats, run_starts
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # A longer table is read twice, and not held.
 ROWS_HELD = 2**24
@@ -114,7 +111,9 @@ class Reader:
         def batch(part: pl.DataFrame) -> Batch:
             if "group" in part and part["group"].has_nulls():
                 raise rows_changed()
-            columns = {f"{column.name}s": read_only(column.to_numpy()) for column in part}
+            columns = {
+                f"{n}s": array for n, array in zip(part.columns, arrays_of(part), strict=True)
+            }
             if (owners := columns.pop("clusters", None)) is None:
                 return Batch(**columns)
             owners = owners if are_numbered else clusters.of(owners)
@@ -125,12 +124,8 @@ class Reader:
         def streamed() -> Iterator[Batch]:
             return map(batch, frame.collect_batches(chunk_size=BATCH_ROWS))
 
-        batches = streamed if size > ROWS_HELD else list(map(batch, _parts(held))).copy
+        batches = streamed if size > ROWS_HELD else list(map(batch, parts_of(held))).copy
         return cls(batches, runner, size > BATCH_ROWS, dtype is not None)
-
-    def map(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-        """What ``work`` makes of each item, in threads if the rows are many."""
-        return threads.in_threads(work, items) if self.is_long else map(work, items)
 
     def sifted(
         self,
@@ -156,7 +151,8 @@ class Reader:
             return rows, sides, sums, rows.take((sides == INSIDE).nonzero()[0])
 
         counts, ends = blank[..., COUNT].copy(), blank[..., :COUNT].copy()
-        for rows, sides, sums, inside in self.map(sift, self.batches()):
+        each = threads.in_threads if self.is_long else map
+        for rows, sides, sums, inside in each(sift, self.batches()):
             counts += sums[..., COUNT]
             np.fmin(ends, sums[..., :COUNT], out=ends)
             kept.append(inside)
@@ -173,17 +169,23 @@ def positions(groups: Whole) -> dict[int, Whole]:
     return dict(zip(groups[order[starts]].tolist(), np.split(order, starts[1:]), strict=False))
 
 
-def grown(array: NDArray[Any], room: int) -> NDArray[Any]:
-    """``array`` with zeros after it, if it is short of ``room``: enough for some to come, too."""
+def arrays_of(rows: pl.DataFrame) -> list[NDArray[Any]]:
+    """The columns, with NaN for null, copied only if they must be."""
+    return [read_only(column.to_numpy()) for column in rows]
+
+
+def grown(array: NDArray[Any], room: int, blank: float = 0) -> NDArray[Any]:
+    """``array`` with blanks after it, if it is short of ``room``: enough for some to come, too."""
     if room <= len(array):
         return array
-    longer = np.zeros(room + len(array) // 2, array.dtype)
+    longer = np.full((room + len(array) // 2, *array.shape[1:]), blank, array.dtype)
     longer[: len(array)] = array
     return longer
 
 
-def _parts(held: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """The rows, cut at least where their chunks end, so that no value is copied."""
-    for first, last in pairwise(accumulate(held["value"].chunk_lengths(), initial=0)):
+def parts_of(held: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Batches of the rows, cut wherever a column's chunk ends, so that no value is copied."""
+    edges = {edge for column in held for edge in accumulate(column.chunk_lengths(), initial=0)}
+    for first, last in pairwise(sorted(edges)):
         for start in range(first, last, BATCH_ROWS):
             yield held.slice(start, min(BATCH_ROWS, last - start))
