@@ -21,7 +21,7 @@ from finetti.sketching.model import MetricSketch
 from finetti.spec.borrowing import PoolSpec
 from finetti.spec.inference import VerdictSpec
 from finetti.spec.metric import Metric
-from finetti.stats.distributions.contrast import Difference
+from finetti.stats.distributions.relative import Difference
 
 LEAST_COVERAGE = 0.92
 FIGURES = Path(__file__).parents[2] / "tests" / "notes_figures.json"

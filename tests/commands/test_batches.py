@@ -59,3 +59,16 @@ def test_a_segment_gets_the_same_among_others_as_alone(metric, adjust):
         assert figures(effect) == pytest.approx(figures(alone), rel=1e-5, abs=1e-8), effect.segment
         codes = [note.code for note in effect.notes if note.code != "unsound_segment"]
         assert codes == [note.code for note in alone.notes], effect.segment
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "bootstrap", "draws": 200, "seed": 1}])
+def test_a_metric_gets_the_same_among_others_as_alone(options):
+    units = segment("uneven", np.random.default_rng(1)).with_columns(never=0.0)
+    metrics = ["x", "x/y", "never", "median(h)", "any(x)", "g"]
+    together = finetti.compare(units, arm="arm", metrics=metrics, cap="p95", **options).effects
+    capped = [effect for effect in together if effect.uncapped]
+    assert [effect.metric for effect in together] == metrics and len(capped) >= 2
+    for effect in [*(e.uncapped for e in capped), *(e for e in together if not e.uncapped)]:
+        asked = [effect.metric, "y"]
+        alone = finetti.compare(units, arm="arm", metrics=asked, **options).effects[0]
+        assert figures(effect) == pytest.approx(figures(alone), rel=1e-4, abs=1e-6), effect.metric

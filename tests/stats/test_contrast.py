@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from finetti.stats.distributions.contrast import Difference, Lift
-from finetti.stats.distributions.distribution import CdfTable
+from finetti.stats.distributions.distribution import Affine, CdfTable, Normal
+from finetti.stats.distributions.relative import Difference, Lift, cdfs_of, quantiles_of
 
 CHANCES = np.array([0.005, 0.025, 0.2, 0.5, 0.8, 0.975, 0.995])
 
@@ -55,3 +55,21 @@ def test_quantiles_of_discrete_arms_are_those_of_all_pairs(law, atoms):
     assert np.isin(found, pairs).all()
     assert (every.quantile(CHANCES - 1e-5) <= found).all()
     assert (found <= every.quantile(CHANCES)).all()
+
+
+def test_a_ragged_batch_agrees_with_one_by_one_and_with_the_normal():
+    def table(mean, sd, every):
+        whole = Normal(mean, sd).tabulated
+        return CdfTable(whole.values[::every], whole.chances[::every])
+
+    steps, point = CdfTable.discrete([1, 2, 4], [1, 2, 1]), CdfTable.discrete([3])
+    arms = [table(11, 3, 1), table(6, 4, 2), table(9, 1, 5), table(8, 0.5, 8), steps, point]
+    laws = [Difference(t, c) for t in arms for c in arms]
+    laws += [Affine(Lift(t, c, 30.0), 1.0, 2.0) for t in arms for c in arms] + [Normal(1, 2)]
+    quantiles = quantiles_of(laws, CHANCES)
+    chances = cdfs_of(laws, quantiles + 0.01)
+    assert quantiles[1] == pytest.approx(Normal(5, 5).quantile(CHANCES), abs=1e-3)
+    for law, own, reached in zip(laws, quantiles, chances, strict=True):
+        assert own == pytest.approx(law.quantile(CHANCES), abs=1e-9)
+        assert reached == pytest.approx(law.cdf(own + 0.01), abs=1e-12)
+    assert laws[0].cdf([]).size == laws[0].quantile([]).size == 0

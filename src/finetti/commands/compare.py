@@ -8,7 +8,7 @@ from typing import Any
 from finetti import progress
 from finetti.commands.decorator import command
 from finetti.commands.result import Result
-from finetti.inference.comparing.estimation import estimate_effects
+from finetti.inference.comparing.estimation import estimate_each
 from finetti.inference.comparing.novelty import Trend
 from finetti.inference.comparing.segments import with_segments_shrunk
 from finetti.inference.comparing.timeline import (
@@ -120,9 +120,9 @@ def compare_experiment(experiment: Experiment, *, segments: bool = True) -> Comp
     places = ((), *sketch.segments) if segments else ((),)
     effects: list[Effect] = []
     heterogeneity: list[Heterogeneity] = []
-    for done, metric in enumerate(sketch.metrics, start=1):
-        found = estimate_effects(metric, experiment.treatments, experiment.control, places, spec)
-        found, evidence = with_segments_shrunk(found, spec.level)
+    each = estimate_each(sketch.metrics, experiment.treatments, experiment.control, places, spec)
+    for done, estimated in enumerate(each, start=1):
+        found, evidence = with_segments_shrunk(estimated, spec.level)
         effects += [experiment.past.shrunk(effect, spec.level) for effect in found]
         heterogeneity += evidence
         progress.report("Comparing", done, len(sketch.metrics))

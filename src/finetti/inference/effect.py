@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from finetti.inference.estimate import Estimate
 from finetti.notes import Note
@@ -98,6 +98,13 @@ class Effect:
     posterior_control: Distribution | None = field(default=None, repr=False, compare=False)
     gaussian_lift: Distribution | None = field(default=None, repr=False, compare=False)
     gaussian_difference: Distribution | None = field(default=None, repr=False, compare=False)
+
+    def but(self, **changes: Any) -> Effect:
+        """As `dataclasses.replace`, which with so many fields would slow many segments down."""
+        assert changes.keys() <= vars(self).keys()
+        changed = object.__new__(Effect)
+        vars(changed).update(vars(self), **changes)
+        return changed
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,8 @@ def in_batches(
     >>> in_batches(lambda batch: [len(batch)] * len(batch), "aabaa", lambda x: (x, 1), 3)
     [3, 3, 1, 3, 1]
     """
+    if len(items) == 1:
+        return list(function([items[0]]))
     batches: list[list[int]] = []
     filling: dict[Hashable, tuple[list[int], int]] = {}
     for index, (kind, size) in enumerate(map(describe, items)):

@@ -22,8 +22,11 @@ from finetti.sketching.terms import Term
 from finetti.stats.arrays import in_batches
 from finetti.stats.dirichlet.atoms import Atoms
 
+# Some arms, and the place in which they are compared.
+Asked = tuple[tuple[str, ...], Place]
+
 _CO_MOMENTS_AT_ONCE = 2**19
-_SET_ASIDE: WeakKeyDictionary[MetricSketch, dict[object, dict[str, float]]] = WeakKeyDictionary()
+_SET_ASIDE: WeakKeyDictionary[MetricSketch, dict[Asked, Mapping[str, float]]] = WeakKeyDictionary()
 
 
 class _Compared(NamedTuple):
@@ -111,17 +114,23 @@ def gather_evidence(metric: MetricSketch, *arms: Cells, whole: Sequence[Cells] =
 
 def evidence_in(metric: MetricSketch, arms: Sequence[str], place: Place) -> Evidence:
     """The evidence of those of ``arms`` that have units in ``place``, within any strata."""
-    return evidence_in_each(metric, [(arms, place)])[0]
+    return evidence_in_each(metric, [(tuple(arms), place)])[tuple(arms), place]
 
 
-def evidence_in_each(
-    metric: MetricSketch, asked: Sequence[tuple[Sequence[str], Place]]
-) -> list[Evidence]:
+def evidence_in_each(metric: MetricSketch, asked: Sequence[Asked]) -> dict[Asked, Evidence]:
     """`evidence_in` for each of some arms and places, at much less cost than one by one."""
-    places = [
-        _compared(metric, *each)._replace(set_aside=_set_aside(metric, *each)) for each in asked
-    ]
-    return in_batches(partial(_gathered, metric), places, _likeness, _CO_MOMENTS_AT_ONCE)
+
+    def gathered(some: list[Asked]) -> dict[Asked, Evidence]:
+        places = [_compared(metric, *at)._replace(set_aside=_set_aside(metric, at)) for at in some]
+        found = in_batches(partial(_gathered, metric), places, _likeness, _CO_MOMENTS_AT_ONCE)
+        return dict(zip(some, found, strict=True))
+
+    if not metric.terms:
+        return gathered(list(asked))
+    wholes = gathered([each for each in asked if _whole(each) == each])
+    set_aside = {each: evidence.adjustment.set_aside for each, evidence in wholes.items()}
+    _SET_ASIDE.setdefault(metric, {}).update(set_aside)
+    return wholes | gathered([each for each in asked if each not in wholes])
 
 
 def raw_evidence(metric: MetricSketch, arms: Sequence[str], place: Place) -> Evidence:
@@ -149,15 +158,17 @@ def _compared(metric: MetricSketch, arms: Sequence[str], place: Place) -> _Compa
     return _Compared(weighting.compared() if weighting else [*found.values()], weighting, (*found,))
 
 
-def _set_aside(metric: MetricSketch, arms: Sequence[str], place: Place) -> dict[str, float]:
+def _whole(asked: Asked) -> Asked:
+    return asked[0], tuple(pair for pair in asked[1] if pair[0].role != "segment")
+
+
+def _set_aside(metric: MetricSketch, asked: Asked) -> Mapping[str, float]:
     """What the whole sets aside, as a segment may be too small to show a covariate's imbalance."""
-    wider = tuple((dimension, label) for dimension, label in place if dimension.role != "segment")
-    if not metric.terms or wider == place:
+    if not metric.terms or (whole := _whole(asked)) == asked:
         return {}
-    known = _SET_ASIDE.setdefault(metric, {})
-    if (key := (*arms, wider)) not in known:
-        known[key] = _unbalanced(metric, _compared(metric, arms, wider).cells)
-    return known[key]
+    if whole not in (known := _SET_ASIDE[metric]):
+        known[whole] = _unbalanced(metric, _compared(metric, *whole).cells)
+    return known[whole]
 
 
 def _unbalanced(metric: MetricSketch, arms: Sequence[Cells]) -> dict[str, float]:

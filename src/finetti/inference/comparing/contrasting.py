@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 from finetti.inference.comparing import remarks
 from finetti.inference.effect import Effect
 from finetti.inference.estimate import Estimate
-from finetti.stats.distributions.contrast import Contrast
+from finetti.stats.distributions.contrast import Contrast, chances_greater
 from finetti.stats.distributions.distribution import Affine, Distribution
 
 
@@ -16,16 +16,32 @@ def with_contrast(effect: Effect, contrast: Contrast, level: float) -> Effect:
 
     Expected losses leave out the effect's ``pulls``.
     """
-    lift = contrast.lift if effect.observed_control != 0 else None
-    p_better = contrast.p_better(effect.lower_is_better)
+    return with_contrasts([effect], [contrast], level)[0]
+
+
+def with_contrasts(
+    effects: Sequence[Effect], contrasts: Sequence[Contrast], level: float
+) -> list[Effect]:
+    """`with_contrast` for several effects, at less cost than one by one."""
+    pairs = list(zip(effects, contrasts, strict=True))
+    lifts = [contrast.lift if effect.observed_control != 0 else None for effect, contrast in pairs]
+    found = Estimate.of_each([*(c.difference for c in contrasts), *filter(None, lifts)], level)
+    of_lifts = iter(found[len(pairs) :])
+    estimates = [next(of_lifts) if lift else None for lift in lifts]
+    return list(map(_filled, effects, contrasts, found, estimates, chances_greater(contrasts)))
+
+
+def _filled(
+    effect: Effect, contrast: Contrast, difference: Estimate, lift: Estimate | None, greater: float
+) -> Effect:
+    p_better = 1 - greater if effect.lower_is_better else greater
     gain = contrast.treatment.tabulated.mean - contrast.control.tabulated.mean
     shift = effect.pulls[1] - effect.pulls[0]
     below = contrast.shortfall(shift)
     above = max(below + gain + shift, 0.0)
-    return replace(
-        effect,
-        difference=Estimate.of(contrast.difference, level),
-        lift=Estimate.of(lift, level) if lift else None,
+    return effect.but(
+        difference=difference,
+        lift=lift,
         p_better=p_better,
         p_best=p_better,
         p_best_control=1 - p_better,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from finetti.inference.comparing import remarks
@@ -12,7 +12,10 @@ from finetti.sketching.groups import Place, label_in, segment_column
 from finetti.sketching.model import MetricSketch
 from finetti.sketching.strata_notes import left_out
 from finetti.spec.inference import VerdictSpec
+from finetti.stats.arrays import in_batches
 from finetti.stats.distributions.contrast import chances_of_best
+
+_EFFECTS_AT_ONCE = 128
 
 
 def estimate_effects(
@@ -28,19 +31,45 @@ def estimate_effects(
 
     Unless ``ranked``, each chance of being best is against the control alone.
     """
-    blanks = [_blank(metric, arm, control, place, spec) for place in places for arm in arms]
-    kind = kind_of(metric)
-    effects = [_with_strata(metric, effect) for effect in kind.effects(blanks, spec)]
-    rivals = [effects[start : start + len(arms)] for start in range(0, len(effects), len(arms))]
-    if ranked:
-        effects = [effect for rival in rivals for effect in _ranked(kind, rival, spec)]
-    if metric.uncapped is None:
-        return effects
-    uncapped = estimate_effects(metric.uncapped, arms, control, places, spec, ranked=ranked)
-    return [
-        replace(e, cap=metric.cap, floor=metric.floor, uncapped=u)
-        for e, u in zip(effects, uncapped, strict=True)
-    ]
+    return next(estimate_each([metric], arms, control, places, spec, ranked=ranked))
+
+
+def estimate_each(
+    metrics: Sequence[MetricSketch],
+    arms: Sequence[str],
+    control: str,
+    places: Sequence[Place],
+    spec: VerdictSpec,
+    *,
+    ranked: bool = True,
+) -> Iterator[list[Effect]]:
+    """`estimate_effects` for each metric in turn. Those with few effects share batches."""
+    compared = [(arm, control, place) for place in places for arm in arms]
+
+    def together(kinds: list[Kind]) -> list[list[Effect]]:
+        asked = [(k, [_blank(k.sketched, *each, spec) for each in compared]) for k in kinds]
+        found = zip(kinds, kinds[0].effects_together(asked, spec), strict=True)
+        return [
+            _finished(kind, effects, len(arms) if ranked else 1, spec) for kind, effects in found
+        ]
+
+    step = max(_EFFECTS_AT_ONCE // max(len(compared), 1), 1)
+    for some in (metrics[start : start + step] for start in range(0, len(metrics), step)):
+        kinds = [kind_of(each) for metric in some for each in (metric, metric.uncapped) if each]
+        found = iter(in_batches(together, kinds, lambda kind: (type(kind), 1), len(kinds)))
+        for metric in some:
+            effects = next(found)
+            if metric.uncapped:
+                both = zip(effects, next(found), strict=True)
+                effects = [e.but(cap=metric.cap, floor=metric.floor, uncapped=u) for e, u in both]
+            yield effects
+
+
+def _finished(kind: Kind, effects: list[Effect], rivals: int, spec: VerdictSpec) -> list[Effect]:
+    """With notes on strata, and each run of so many ``rivals`` ranked among themselves."""
+    effects = [_with_strata(kind.sketched, effect) for effect in effects]
+    runs = (effects[start : start + rivals] for start in range(0, len(effects), rivals))
+    return [effect for run in runs for effect in _ranked(kind, run, spec)]
 
 
 def _blank(metric: MetricSketch, arm: str, control: str, place: Place, spec: VerdictSpec) -> Effect:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -13,6 +13,7 @@ from finetti.inference.effect import Effect, Heterogeneity, Shrunk
 from finetti.inference.estimate import Estimate
 from finetti.stats.arrays import Floats
 from finetti.stats.distributions.distribution import STANDARD_NORMAL, Normal
+from finetti.stats.distributions.relative import cdfs_of
 from finetti.stats.hierarchy.mixture import learn_mixture, typical_error
 from finetti.stats.hierarchy.oddity import chance_of_differing, sums_of_others
 from finetti.stats.hierarchy.random_effects import SigmaPrior, fit_random_effects
@@ -61,7 +62,7 @@ def shrink_segments(
         if evidence is None:
             by = segments[0].by
             evidence = Heterogeneity(overall.metric, overall.arm, scale, p_differ, spread, by=by)
-    return [replace(e, shrunk=shrunk.get(i)) for i, e in enumerate(segments)], evidence
+    return [e.but(shrunk=shrunk.get(i)) for i, e in enumerate(segments)], evidence
 
 
 def _spread_out(estimate: Estimate | None) -> Estimate | None:
@@ -196,14 +197,12 @@ class _Column:
 
     def _scores(self, centres: Floats) -> Floats:
         """How far each segment lies above its centre, as the normal score of its exact tail."""
-        points = (np.expm1(centres) if self.readings.logarithmic else centres).tolist()
-        # A quantile may have mass on the centre itself, which speaks for neither side.
-        sides = np.array(
-            [
-                each.cdf([x + step * each.width for step in (-1e-9, 1e-9)])
-                for each, x in zip(self.raw.values(), points, strict=True)
-            ]
+        points, raw = (
+            np.expm1(centres) if self.readings.logarithmic else centres,
+            [*self.raw.values()],
         )
+        # A quantile may have mass on the centre itself, which speaks for neither side.
+        sides = cdfs_of(raw, points[:, None] + np.outer([e.width for e in raw], [-1e-9, 1e-9]))
         chances: Floats = np.clip(0.5, sides[:, 0], sides[:, 1])
         chances = np.clip(chances, _LEAST_TAIL, 1 - _LEAST_TAIL)
         return -STANDARD_NORMAL.quantile(chances)

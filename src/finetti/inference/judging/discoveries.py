@@ -56,7 +56,7 @@ def _marked(
     gain = goal_for(effect.metric, 0.0, 1, falls=effect.lower_is_better)
     if goal is None:
         gain = replace(gain, keeping=claims, breaking=claims)
-    found = Finding.of(replace(effect, uncapped=None), gain, rule, units)
+    found = Finding.of(effect.but(uncapped=None), gain, rule, units)
     mark: _Mark = "loss" if found.status == "broken" else None
     if (goal or found).status == "kept":
         mark = "win"
@@ -71,5 +71,5 @@ def _marked(
             elif finding.status != "broken" and allowed <= 0 and goal is None:
                 mark, hidden = None if mark == "loss" else mark, False
     if hidden and effect.uncapped and mark != "loss":
-        return replace(effect, discovery=None, uncapped=replace(effect.uncapped, discovery="loss"))
-    return replace(effect, discovery=mark)
+        return effect.but(discovery=None, uncapped=effect.uncapped.but(discovery="loss"))
+    return effect.but(discovery=mark)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -36,6 +36,13 @@ class Kind(ABC):
     @abstractmethod
     def effects(self, blanks: Sequence[Effect], spec: VerdictSpec) -> list[Effect]:
         """Fill in effects that so far only name an arm, a control and a place."""
+
+    @classmethod
+    def effects_together(
+        cls, asked: Sequence[tuple[Self, Sequence[Effect]]], spec: VerdictSpec
+    ) -> list[list[Effect]]:
+        """The `effects` of several metrics of this kind, which may cost less than one by one."""
+        return [kind.effects(blanks, spec) for kind, blanks in asked]
 
     @abstractmethod
     def rivals(self, arms: Sequence[str], place: Place, spec: VerdictSpec) -> list[Distribution]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from finetti.inference.arms.posterior import (
 )
 from finetti.inference.arms.summaries import CONSTANT, ArmSummary, summarise
 from finetti.inference.comparing import remarks
-from finetti.inference.comparing.contrasting import with_contrast
+from finetti.inference.comparing.contrasting import with_contrasts
 from finetti.inference.effect import Effect
 from finetti.inference.estimate import Estimate
 from finetti.inference.forecast.arm_means import ArmMean, arm_means, evidence_for
@@ -36,6 +36,14 @@ from finetti.stats.distributions.contrast import Contrast
 from finetti.stats.distributions.distribution import Affine, Distribution
 
 _JEFFREYS = parse_prior("beta:0.5,0.5")
+
+
+class _Ready(NamedTuple):
+    """An effect that has its observed values, and evidence enough for the rest."""
+
+    metric: MetricSketch
+    effect: Effect
+    evidence: Evidence
 
 
 class Mean(Kind):
@@ -63,20 +71,16 @@ class Mean(Kind):
         return summaries
 
     def effects(self, blanks: Sequence[Effect], spec: VerdictSpec) -> list[Effect]:
-        metric = self.sketched
-        asked = [((blank.arm, blank.control), blank.place) for blank in blanks]
-        full = [(arms, at) for arms, at in asked if all(metric.compared_cells(a, at) for a in arms)]
-        known = dict(zip(full, evidence_in_each(metric, full), strict=True))
-        observed = [_observe(metric, b, known.get(at)) for b, at in zip(blanks, asked, strict=True)]
-        ready = [(effect, evidence) for effect, evidence in observed if evidence]
-        streams = None
-        if spec.resamples:
-            streams = [spec.rng_for(e.metric, e.segment, e.arm).spawn(2) for e, _ in ready]
-        found = iter(contrasts([evidence for _, evidence in ready], spec, streams))
-        return [
-            _inferred(metric, effect, evidence, next(found), spec) if evidence else effect
-            for effect, evidence in observed
-        ]
+        return self.effects_together([(self, blanks)], spec)[0]
+
+    @classmethod
+    def effects_together(
+        cls, asked: Sequence[tuple[Self, Sequence[Effect]]], spec: VerdictSpec
+    ) -> list[list[Effect]]:
+        observed = [_observe_each(kind.sketched, blanks) for kind, blanks in asked]
+        ready = [each for own in observed for each in own if isinstance(each, _Ready)]
+        inferred = iter(_inferred(ready, spec))
+        return [[next(inferred) if isinstance(e, _Ready) else e for e in own] for own in observed]
 
     def rivals(self, arms: Sequence[str], place: Place, spec: VerdictSpec) -> list[Distribution]:
         rng = spec.rng_for(self.sketched.name, label_in(place, "segment"))
@@ -100,45 +104,58 @@ class Mean(Kind):
         return replace(total, notes=total.notes + self.population_notes) if total.total else total
 
 
-def _observe(
-    metric: MetricSketch, blank: Effect, evidence: Evidence | None
-) -> tuple[Effect, Evidence | None]:
-    """What the data show, and the evidence if they allow any inference."""
-    arm, control = (
-        metric.compared_cells(label, blank.place) for label in (blank.arm, blank.control)
-    )
+def _observe_each(metric: MetricSketch, blanks: Sequence[Effect]) -> list[Effect | _Ready]:
+    asked = [((blank.arm, blank.control), blank.place) for blank in blanks]
+    full = [(arms, at) for arms, at in asked if all(metric.compared_cells(a, at) for a in arms)]
+    known = evidence_in_each(metric, full)
+    return [_observe(metric, b, known.get(at)) for b, at in zip(blanks, asked, strict=True)]
+
+
+def _observe(metric: MetricSketch, blank: Effect, evidence: Evidence | None) -> Effect | _Ready:
+    """What the data show, with the evidence if they allow any inference."""
     if evidence:
-        values = [sample.observed for sample in evidence.samples]
+        units, values = zip(*((each.n, each.observed) for each in evidence.samples), strict=True)
     else:
-        values = [observed_value(metric, cells) if cells else None for cells in (arm, control)]
-    effect = replace(
-        blank,
-        n=round(arm.n) if arm else 0,
-        n_control=round(control.n) if control else 0,
-        observed=values[0],
-        observed_control=values[1],
+        arms = [metric.compared_cells(label, blank.place) for label in (blank.arm, blank.control)]
+        seen = [(cells.n, observed_value(metric, cells)) if cells else (0, None) for cells in arms]
+        units, values = zip(*seen, strict=True)
+    effect = blank.but(
+        n=round(units[0]), n_control=round(units[1]), observed=values[0], observed_control=values[1]
     )
     obstacle = remarks.too_little_data(effect)
-    if evidence and not obstacle:
-        obstacle = remarks.nothing_to_infer(effect, evidence)
-    return (replace(effect, notes=(obstacle,)), None) if obstacle else (effect, evidence)
+    if evidence and not (obstacle := obstacle or remarks.nothing_to_infer(effect, evidence)):
+        return _Ready(metric, effect, evidence)
+    return effect.but(notes=(obstacle,))
 
 
-def _inferred(
+def _inferred(ready: list[_Ready], spec: VerdictSpec) -> list[Effect]:
+    streams = None
+    if spec.resamples:
+        streams = [spec.rng_for(e.metric, e.segment, e.arm).spawn(2) for _, e, _ in ready]
+    found = contrasts([each.evidence for each in ready], spec, streams)
+    pulled = [
+        effect.but(pulls=prior_pulls(evidence, contrast, spec.prior))
+        for (_, effect, evidence), contrast in zip(ready, found, strict=True)
+    ]
+    filled = zip(ready, with_contrasts(pulled, found, spec.level), found, strict=True)
+    return [
+        _annotated(metric, effect, evidence, contrast, spec)
+        for (metric, _, evidence), effect, contrast in filled
+    ]
+
+
+def _annotated(
     metric: MetricSketch, effect: Effect, evidence: Evidence, contrast: Contrast, spec: VerdictSpec
 ) -> Effect:
-    effect = replace(effect, pulls=prior_pulls(evidence, contrast, spec.prior))
-    effect = with_contrast(effect, contrast, spec.level)
     gaussian = gaussian_contrast(evidence)
     notes = remarks.about_data(effect, evidence, metric)
     if is_gaussian(evidence, spec):
         notes += remarks.gaussian_lift_disagrees(effect)
     else:
         notes += remarks.gaussian_disagrees(effect, gaussian, spec.level)
-    chance = contrast.p_greater
+    chance = effect.p_better or 0.0
     drawn = spec.resamples and not evidence.moments_only
-    return replace(
-        effect,
+    return effect.but(
         p_equal=contrast.p_equal if drawn and spec.method == "bootstrap" else None,
         variance_reduction=_variance_reduction(evidence),
         monte_carlo_error=math.sqrt(chance * (1 - chance) / spec.draws) if drawn else None,

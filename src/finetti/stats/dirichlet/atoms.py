@@ -160,7 +160,7 @@ def reduce_rows(values: Floats, masses: Floats) -> tuple[Floats, Floats]:
     """
     rows, size = values.shape
     if size <= _FEW:
-        return values, np.broadcast_to(masses, (rows, *masses.shape[1:]))
+        return values, masses if len(masses) == rows else masses.repeat(rows, axis=0)
     shared = _shared(masses)
     nodes, weights, _ = _gauss_rule(values, shared)
     excess = masses - shared[:, None]
@@ -198,7 +198,8 @@ def _gauss_rule(
             vector -= along @ recent
             vector -= (vector @ known.mT) @ known
             norm = np.sqrt(vector @ vector.mT)
-            np.multiply(vector, (norm > 1e-14) / (norm + 1e-300), out=basis[:, step : step + 1])
+            norm[norm <= 1e-14] = np.inf
+            np.multiply(vector, 1 / norm, out=basis[:, step : step + 1])
     nodes, vectors = np.linalg.eigh(jacobi)
     fitted = roots = vectors[:, 0] * (abs(vectors[:, 0]) > 1e-12)
     if other is not None:

@@ -130,12 +130,16 @@ def _integrate(
     peak = log_size.max(axis=1)
     alive = np.minimum.accumulate(peak, axis=2) > _NEGLIGIBLE
     # The wrong bend swells, or lingers and oscillates faster than the nodes can follow.
-    bend = np.vecdot(np.exp(peak.clip(_NEGLIGIBLE, 50)) + 1, alive).argmin(axis=1)
-    alive, path = alive[rows, bend], nodes[bend]
+    swell = np.exp(np.minimum(np.maximum(peak, _NEGLIGIBLE), 50))
+    bend = np.vecdot(swell + 1, alive).argmin(axis=1)
+    alive = alive[rows, bend]
+    used = slice(max(np.count_nonzero(alive.any(axis=0)), 1))
+    path, width = nodes[bend, used], width[:, None]
     phase = masses @ np.arctan2(slopes * path.imag[:, None], 1 - slopes * path.real[:, None])
-    step = width[:, None] * steps[bend] / (1 + width[:, None] * path)
-    size = np.exp(log_size[rows, :, bend].clip(-CERTAIN, 50))
+    step = width * steps[bend, used] / (1 + width * path)
+    size = np.exp(np.minimum(np.maximum(log_size[rows, :, bend, used], -CERTAIN), 50))
     terms = (size * np.sin(phase + np.angle(step)[:, None])).sum(axis=1) * np.abs(step)
-    # Past all the atoms M falls as z ** -(total mass), which is slow for a faint prior alone.
-    terms[:, -1] /= -np.expm1(-_STEP * np.vecdot(masses[:, 0], slopes[..., 0] != 0))
-    return np.vecdot(terms, alive) / (np.pi * masses.shape[1]), ~alive[:, -1]
+    if terms.shape[1] == count:
+        # Past all the atoms M falls as z ** -(total mass), which is slow for a faint prior alone.
+        terms[:, -1] /= -np.expm1(-_STEP * np.vecdot(masses[:, 0], slopes[..., 0] != 0))
+    return np.vecdot(terms, alive[:, used]) / (np.pi * masses.shape[1]), ~alive[:, -1]

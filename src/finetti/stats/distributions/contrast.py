@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,201 +17,11 @@ from finetti.stats.distributions.distribution import (
     Normal,
     normal_density,
 )
-from finetti.stats.distributions.search import QuantileSearch, find_quantiles
+from finetti.stats.distributions.relative import Difference, Lift, cdfs_of
 
 # Lift is undefined once the control's less likely sign has this much chance.
 _DOUBTFUL_SIGN = 1e-3
-_POINTS_AT_ONCE = 256
 _MOST_KNOTS = 4096
-# Which of the arms' quantiles pair up: both medians, each arm moved alone, then the corners.
-_OF_TREATMENT, _OF_CONTROL = np.array([[2, 3, 2, 0, 0, 0, 1, 1, 1], [2, 2, 4, 0, 1, 3, 0, 1, 3]])
-
-
-def _in_parts(function: Callable[[Floats], Floats], points: Floats) -> Floats:
-    """Each point costs an array as long as a table, so many points go a few at a time."""
-    if points.size <= _POINTS_AT_ONCE:
-        return function(points)
-    starts = range(0, points.size, _POINTS_AT_ONCE)
-    return np.concatenate([function(points[start : start + _POINTS_AT_ONCE]) for start in starts])
-
-
-@dataclass(frozen=True, eq=False)
-class _Relative(Distribution):
-    """The law of (treatment - control) / unit(control)."""
-
-    treatment: Distribution
-    control: Distribution
-
-    def _unit(self, control: Floats) -> Floats:
-        return np.ones(control.shape)
-
-    def _of(self, treatment: Floats, control: Floats) -> Floats:
-        return (treatment - control) / self._unit(control)
-
-    def _draws(self, n: int, rng: np.random.Generator) -> Floats:
-        return self._of(self.treatment._draws(n, rng), self.control._draws(n, rng))
-
-    def _cdf(self, x: Floats) -> Floats:
-        finite = np.minimum(np.maximum(x, -1e150), 1e150)
-        return _in_parts(lambda part: self._cdf_and_density(part)[0], finite)
-
-    @cached_property
-    def _units(self) -> Floats:
-        return self._unit(self.control.tabulated.values)
-
-    @cached_property
-    def _weighted_units(self) -> Floats:
-        return self.control.tabulated.weights * (self._units[1:] + self._units[:-1]) / 2
-
-    def _cdf_and_density(self, x: Floats) -> tuple[Floats, Floats]:
-        """Average the treatment's CDF, exactly, over each straight piece of the control's."""
-        control = self.control.tabulated
-        if self._discrete:
-            limit = control.values[control.jumps] + x[:, None] * self._units[control.jumps]
-            chance = self.treatment.tabulated._cdf(limit) @ control.weights[control.jumps]
-            return np.minimum(chance, 1.0), np.zeros(len(x))
-        limit = control.values + x[:, None] * self._units
-        chance, area, slope = self.treatment.tabulated.cdf_and_area(limit)
-        left, right, run = chance[:, :-1], chance[:, 1:], limit[:, 1:] - limit[:, :-1]
-        run[run == 0] = np.inf
-        # Where a piece is too short to divide by, the CDF at its two ends pins the average.
-        average = np.maximum((area[:, 1:] - area[:, :-1]) / run, np.minimum(left, right))
-        average = np.minimum(average, np.maximum(left, right))
-        density = (right - left) / run @ self._weighted_units
-        if (jumps := control.jumps).size:
-            density += slope[:, jumps] @ self._weighted_units[jumps]
-        return np.minimum(average @ control.weights, 1.0), density
-
-    def _quantile(self, p: Floats) -> Floats:
-        return _in_parts(self._solve, np.minimum(np.maximum(p, 1e-12), 1 - 1e-12))
-
-    def _searches(self, p: Floats) -> list[QuantileSearch]:
-        """Each starts within sure bounds, at a guess that adds the arms' spreads in quadrature."""
-        tail = np.minimum(p, 1 - p) / 5
-        chances = np.array([tail, 1 - tail, p * 0 + 0.5, p, 1 - p])
-        t, c = (
-            self.treatment.tabulated._quantile(chances),
-            self.control.tabulated._quantile(chances),
-        )
-        c[3] = self._least_unit(c[0], c[1])
-        sd = math.hypot(self.treatment.tabulated.sd, self.control.tabulated.sd)
-        sd, share = sd / self._unit(c[2, :1]).item(), 1e-7 if self._both_jump else 2e-3
-        searches = []
-        if self._both_jump:
-            # A bound may be a jump itself, and must then clear it by more than the arms' rounding.
-            t[:2] += 1e-15 * (abs(t[:2]) + abs(c[:2]).max(axis=0)) * [[-1], [1]]
-        values = self._of(t[_OF_TREATMENT], c[_OF_CONTROL]).T.tolist()
-        for chance, (middle, moved, other, *corners) in zip(p.tolist(), values, strict=True):
-            spread = math.hypot(moved - middle, other - middle)
-            guess = middle + math.copysign(spread, chance - 0.5)
-            low, high = min(corners), max(corners)
-            last_step = share * min(sd, (high - low) / 3)
-            searches.append(QuantileSearch(chance, guess, low, high, last_step, self._discrete))
-        return searches
-
-    def _least_unit(self, low: Floats, high: Floats) -> Floats:
-        return low
-
-    def _solve(self, p: Floats) -> Floats:
-        searches = self._searches(p)
-        if self._both_jump:
-            return self._among_jumps(searches)
-        find_quantiles(searches, self._cdf_and_density)
-        return np.array([search.x for search in searches])
-
-    def _among_jumps(self, searches: list[QuantileSearch]) -> Floats:
-        """Quantiles where both arms jump, so that the answer may be a jump itself."""
-        t, c = self.treatment.tabulated, self.control.tabulated
-        # Only bisection would find the greatest jump, which is usually the tie, so it goes first.
-        new, old = (arm.values[arm.jumps[[arm.weights[arm.jumps].argmax()]]] for arm in (t, c))
-        jump, rounding = self._of(new, old), 1e-15 * (abs(new) + abs(old)) / self._unit(old)
-        sides = jump + (rounding + 1e-300) * [-1, 1]
-        below, above = self._cdf_and_density(sides)[0].tolist()
-        ends = (-math.inf, sides.item(0)), (sides.item(1), math.inf)
-        found, apart = np.full(len(searches), jump[0]), []
-        for index, search in enumerate(searches):
-            if not below < search.p <= above:
-                search.narrow(*ends[search.p > above])
-                apart.append(index)
-        find_quantiles([searches[index] for index in apart], self._cdf_and_density)
-        for index in apart:
-            search = searches[index]
-            stuck = self._discrete or search.high - search.low <= 1e-9 * abs(search.x)
-            found[index] = self._next_atom(search.low, search.x) if stuck else search.x
-        return found
-
-    @cached_property
-    def _both_jump(self) -> bool:
-        return bool(self.treatment.tabulated.jumps.size and self.control.tabulated.jumps.size)
-
-    @cached_property
-    def _discrete(self) -> bool:
-        return self.treatment.tabulated.is_discrete and self.control.tabulated.is_discrete
-
-    def _next_atom(self, low: float, x: float) -> float:
-        """The least jump above ``low``, so that a tie is exactly zero; else ``x``, if it is far."""
-        t, c = (arm.values[arm.jumps] for arm in (self.treatment.tabulated, self.control.tabulated))
-        units = self._unit(c)
-        values = self._of(np.append(t, np.inf)[t.searchsorted(c + low * units, "right")], c)
-        best = values.argmin()
-        near = abs(values[best] - x) <= 1e-12 * (abs(x) + abs(c[best]) / units[best])
-        return float(values[best]) if near or (self._discrete and values[best] < np.inf) else x
-
-
-@dataclass(frozen=True, eq=False)
-class Difference(_Relative):
-    """The law of treatment - control."""
-
-    @property
-    def mean(self) -> float | None:
-        t, c = self.treatment.mean, self.control.mean
-        return None if t is None or c is None else t - c
-
-    @property
-    def sd(self) -> float | None:
-        t, c = self.treatment.sd, self.control.sd
-        return None if t is None or c is None else math.hypot(t, c)
-
-
-@dataclass(frozen=True, eq=False)
-class Lift(_Relative):
-    """The law of (treatment - control) / |control|, where both are measured from ``origin``.
-
-    Its mean and SD are None where the control comes so near zero that they are infinite, or are
-    set by the far tail alone.
-    """
-
-    origin: float = 0.0
-
-    @cached_property
-    def _smallest_unit(self) -> float:
-        return 1e-12 * abs(self.origin + self.control.tabulated.mean) + 1e-150
-
-    def _unit(self, control: Floats) -> Floats:
-        return np.maximum(np.abs(self.origin + control), self._smallest_unit)
-
-    def _least_unit(self, low: Floats, high: Floats) -> Floats:
-        return np.minimum(np.maximum(low, -self.origin), high)
-
-    @cached_property
-    def _moments(self) -> tuple[float | None, float | None]:
-        power = self.control.vanishing_power(-self.origin)
-        t_mean, t_sd, table = self.treatment.mean, self.treatment.sd, self.control.tabulated
-        if power < 2 or t_mean is None or t_sd is None:
-            return None, None
-        points = table.values[:-1] + TWO_POINT_GAUSS[:, None] * np.diff(table.values)
-        means = self._of(np.array(t_mean), points)
-        mean = float(means.mean(axis=0) @ table.weights)
-        squares = (means - mean) ** 2 + (t_sd / self._unit(points)) ** 2
-        return mean, math.sqrt(squares.mean(axis=0) @ table.weights) if power >= 4 else None
-
-    @property
-    def mean(self) -> float | None:
-        return self._moments[0]
-
-    @property
-    def sd(self) -> float | None:
-        return self._moments[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -270,7 +80,10 @@ class Contrast:
     @cached_property
     def p_greater(self) -> float:
         """The chance that the treatment is greater, with ties counting half."""
-        return min(max(1 - self.difference._cdf(np.zeros(1)).item() + self.p_equal / 2, 0.0), 1.0)
+        return self._p_greater(self.difference._cdf(np.zeros(1)).item())
+
+    def _p_greater(self, at_most_zero: float) -> float:
+        return min(max(1 - at_most_zero + self.p_equal / 2, 0.0), 1.0)
 
     def p_better(self, lower_is_better: bool) -> float:
         """The chance that the treatment is better, with ties counting half."""
@@ -314,6 +127,12 @@ class GaussianContrast(Contrast):
         gain = Normal(self.difference.location + shift, self.difference.scale)
         score = gain.location / gain.scale if gain.scale else math.inf
         return max(gain.scale * normal_density(score) - gain.location * gain.cdf(0.0), 0.0)
+
+
+def chances_greater(contrasts: Sequence[Contrast]) -> list[float]:
+    """Each contrast's `p_greater`, at less cost than one by one."""
+    chances = cdfs_of([each.difference for each in contrasts], np.zeros((len(contrasts), 1)))
+    return list(map(Contrast._p_greater, contrasts, chances[:, 0].tolist()))
 
 
 def expected_shortfall(treatment: Distribution, control: Distribution, shift: float = 0.0) -> float:

@@ -150,7 +150,7 @@ class CdfTable(Distribution):
         return np.flatnonzero((self.values[1:] == self.values[:-1]) & (self.weights > 0))
 
     @cached_property
-    def _pieces(self) -> Floats:
+    def pieces(self) -> Floats:
         """Each piece's start, chance, density and area so far, with flat pieces at both ends."""
         run = self.values[1:] - self.values[:-1]
         pieces = np.zeros((4, len(self.values) + 1))
@@ -158,16 +158,6 @@ class CdfTable(Distribution):
         np.divide(self.weights, run, out=pieces[2, 1:-1], where=run > 1e-290)
         np.cumsum(run * (self.chances[1:] + self.chances[:-1]) / 2, out=pieces[3, 2:])
         return pieces
-
-    def cdf_and_area(self, x: Floats) -> tuple[Floats, Floats, Floats]:
-        """The CDF at ``x``, the area under it up to ``x``, and its slope there.
-
-        The area is E[max(x - value, 0)].
-        """
-        start, chance, density, area = self._pieces.take(self.values.searchsorted(x, "right"), 1)
-        run = x - start
-        reached = chance + density * run
-        return reached, area + run * (chance + reached) / 2, density
 
     def vanishing_power(self, point: float) -> float:
         return 0.0 if self.values[0] <= point <= self.values[-1] else math.inf

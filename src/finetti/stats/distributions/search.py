@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from finetti.stats.arrays import Floats
+from finetti.stats.arrays import Floats, Ints
 
 _MOST_STEPS = 200
 # A Newton step from this near, in log-odds, leaves about the square of it, so it may be the last.
@@ -24,7 +24,14 @@ class QuantileSearch:
     """
 
     def __init__(
-        self, p: float, guess: float, low: float, high: float, last_step: float, is_discrete: bool
+        self,
+        p: float,
+        guess: float,
+        low: float,
+        high: float,
+        last_step: float,
+        *,
+        is_discrete: bool,
     ) -> None:
         margin = 1e-9 * (high - low) + 1e-15 * abs(low)
         self.p, self.low, self.high = p, low - margin, high + margin
@@ -66,12 +73,18 @@ class QuantileSearch:
 
 
 def find_quantiles(
-    searches: Sequence[QuantileSearch], cdf_and_density: Callable[[Floats], tuple[Floats, Floats]]
+    searches: Sequence[QuantileSearch],
+    cdf_and_density: Callable[[Ints, Floats], tuple[Floats, Floats]],
 ) -> None:
-    """Run the searches to their ends, evaluating the points of all that go on together."""
+    """Run the searches to their ends, evaluating the points of all that go on together.
+
+    ``cdf_and_density`` is given the indices of those searches, in rising order, and their points.
+    """
+    going = list(range(len(searches)))
     for _ in range(_MOST_STEPS):
-        if not searches:
+        if not going:
             return
-        chances, densities = cdf_and_density(np.array([search.x for search in searches]))
-        found = zip(searches, chances.tolist(), densities.tolist(), strict=True)
-        searches = [search for search, chance, density in found if search.step(chance, density)]
+        points = np.array([searches[at].x for at in going])
+        chances, densities = cdf_and_density(np.array(going), points)
+        found = zip(going, chances.tolist(), densities.tolist(), strict=True)
+        going = [at for at, chance, density in found if searches[at].step(chance, density)]

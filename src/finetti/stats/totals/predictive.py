@@ -9,7 +9,7 @@ import numpy as np
 
 from finetti.stats.arrays import Floats, expit
 from finetti.stats.dirichlet.atoms import Atoms
-from finetti.stats.distributions.contrast import Contrast, Difference, GaussianContrast
+from finetti.stats.distributions.contrast import Contrast, GaussianContrast
 from finetti.stats.distributions.distribution import (
     STANDARD_NORMAL,
     Affine,
@@ -17,6 +17,7 @@ from finetti.stats.distributions.distribution import (
     Distribution,
     Normal,
 )
+from finetti.stats.distributions.relative import Difference
 from finetti.stats.totals.urn import DRAWS, ROUNDING, distinct, lattice_step, urn_law
 
 # With this many future units for each one seen, the total has the shape of the mean's posterior.
