@@ -73,3 +73,14 @@ def test_a_ragged_batch_agrees_with_one_by_one_and_with_the_normal():
         assert own == pytest.approx(law.quantile(CHANCES), abs=1e-9)
         assert reached == pytest.approx(law.cdf(own + 0.01), abs=1e-12)
     assert laws[0].cdf([]).size == laws[0].quantile([]).size == 0
+
+
+@pytest.mark.parametrize("atoms", [3, 40, 600])
+def test_a_discrete_quantile_is_an_atom_that_reaches_its_chance(atoms):
+    t, c = np.random.default_rng(atoms).lognormal(0, 0.5, (2, atoms))
+    for law, every in (Difference, t[:, None] - c), (Lift, (t[:, None] - c) / c):
+        found = law(CdfTable.discrete(t), CdfTable.discrete(c)).quantile(CHANCES)
+        for x, p in zip(found, CHANCES, strict=True):
+            assert np.abs(every - x).min() < 1e-14
+            assert (every < x - 1e-13).mean() <= p + 1e-12
+            assert (every <= x + 1e-13).mean() >= p - 4e-5 * p * (1 - p)

@@ -14,6 +14,7 @@ U = TypeVar("U")
 
 # The nodes of the two-point Gauss rule on [0, 1].
 TWO_POINT_GAUSS = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)
+_LONGEST_IN_ONE_THREAD = 10_000
 
 
 def expit(log_odds: Floats) -> Floats:
@@ -54,6 +55,13 @@ def bisected(is_short: Callable[[float], bool], most: float, steps: int = 50) ->
 def quotient(above: Floats, below: Floats) -> Floats:
     """The quotient, or 0 where there is nothing to divide by."""
     return above / np.where(below == 0, np.inf, below)
+
+
+def dots(left: Floats, right: Floats) -> Floats:
+    """`np.vecdot`, but never in BLAS's threads, which then spin for far longer than they saved."""
+    if left.shape[-1] <= _LONGEST_IN_ONE_THREAD:
+        return np.asarray(np.vecdot(left, right))
+    return np.asarray(np.einsum("...i,...i->...", left, right))
 
 
 def in_batches(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from finetti.stats.arrays import Floats, in_batches, quotient, run_starts
+from finetti.stats.arrays import Floats, dots, in_batches, quotient, run_starts
 
 NODES = 8
 # Reducing fewer atoms than this costs more than it saves.
@@ -110,10 +110,10 @@ def _reduce_alike(batch: list[Atoms]) -> list[Atoms]:
         rules = zip(batch, *reduce_rows(values, masses), strict=True)
         return [Atoms(v, m if atoms.masses.ndim == 2 else m[0]) for atoms, v, m in rules]
     shared = _shared(masses)
-    total = np.vecdot(shared, sizes)
+    total = dots(shared, sizes)
     shared *= sizes <= _SMALL_SHARE * total[:, None]
     # Shares are only small for sure if they would still be, were the other units to weigh nothing.
-    rows = np.flatnonzero(np.vecdot(shared, sizes) > total / 2)
+    rows = np.flatnonzero(dots(shared, sizes) > total / 2)
     found = list(batch)
     if rows.size:
         reduced = map(Atoms, *_ratio_rule(values[rows], sizes[rows], shared[rows]))
@@ -137,14 +137,14 @@ def _ratio_rule(values: Floats, sizes: Floats, masses: Floats) -> tuple[Floats, 
     They keep 15 moments of the residuals, the denominators' products with the first seven powers
     of those, and the denominators' variance. What they lose is of third order in a unit's share.
     """
-    total = np.vecdot(masses, sizes)[:, None]
-    ratio, mean = np.vecdot(masses, values)[:, None] / total, total / masses.sum(1, keepdims=True)
+    total = dots(masses, sizes)[:, None]
+    ratio, mean = dots(masses, values)[:, None] / total, total / masses.sum(1, keepdims=True)
     gaps = sizes - mean
     nodes, weights, fitted = _gauss_rule(values - ratio * sizes, masses, gaps)
     # What the nodes leave of the variance comes from splitting the heaviest in two.
     heaviest = np.arange(len(nodes)), weights.argmax(axis=1)
-    squares = np.vecdot(masses, gaps * gaps)
-    left = squares - np.vecdot(weights, fitted * fitted)
+    squares = dots(masses, gaps * gaps)
+    left = squares - dots(weights, fitted * fitted)
     step = np.sqrt(np.where(left > 1e-9 * squares, left, 0) / weights[heaviest])
     weights[heaviest] /= 2
     nodes, weights, fitted = (np.column_stack([x, x[heaviest]]) for x in (nodes, weights, fitted))
@@ -173,7 +173,7 @@ def reduce_rows(values: Floats, masses: Floats) -> tuple[Floats, Floats]:
 def _gauss_rule(
     values: Floats, masses: Floats, other: Floats | None = None
 ) -> tuple[Floats, Floats, Floats]:
-    """The nodes and weights of each row's Gauss rule, by Lanczos with reorthogonalisation.
+    """The nodes and weights of each row's Gauss rule.
 
     A row with too few distinct values gets its spare nodes with no weight. Last comes the
     polynomial regression of any ``other`` quantity on the values, at the nodes.
@@ -185,26 +185,32 @@ def _gauss_rule(
     # A far atom with no mass must not shrink the others to rounding error.
     gaps = (values - centre) * (shares > 0)
     span = np.maximum(np.abs(gaps).max(axis=1, keepdims=True), 1e-300)
-    scaled = (gaps / span)[:, None]
-    basis = np.empty((len(values), NODES, values.shape[1]))
-    basis[:, 0] = np.sqrt(shares)
-    # Only the lower triangle is filled in, which is all that eigh reads.
-    jacobi = np.zeros((len(values), NODES, NODES))
-    for step in range(1, NODES + 1):
-        last, near = slice(step - 1, step), slice(max(step - 2, 0), step)
-        vector, recent, known = scaled * basis[:, last], basis[:, near], basis[:, :step]
-        jacobi[:, last, near] = along = vector @ recent.mT
-        if step < NODES:
-            vector -= along @ recent
-            vector -= (vector @ known.mT) @ known
-            norm = np.sqrt(vector @ vector.mT)
-            norm[norm <= 1e-14] = np.inf
-            np.multiply(vector, 1 / norm, out=basis[:, step : step + 1])
+    jacobi, basis = _lanczos(gaps / span, np.sqrt(shares))
     nodes, vectors = np.linalg.eigh(jacobi)
     fitted = roots = vectors[:, 0] * (abs(vectors[:, 0]) > 1e-12)
     if other is not None:
         fitted = quotient(((other * basis[:, 0])[:, None] @ basis.mT @ vectors)[:, 0], roots)
     return np.minimum(np.maximum(centre + span * nodes, low), high), total * roots**2, fitted
+
+
+def _lanczos(values: Floats, start: Floats) -> tuple[Floats, Floats]:
+    """The lower triangle of each row's Jacobi matrix, and its (R, NODES, A) orthonormal basis."""
+    # A first vector of zeros makes the first step like the rest: NumPy is slow on single columns.
+    basis = np.empty((len(values), NODES + 1, values.shape[1]))
+    basis[:, 0], basis[:, 1], values = 0, start, values[:, None]
+    jacobi = np.zeros((len(values), NODES + 1, NODES + 1))
+    for step in range(1, NODES + 1):
+        last, near = slice(step, step + 1), slice(step - 1, step + 1)
+        vector, recent = values * basis[:, last], basis[:, near]
+        jacobi[:, last, near] = along = vector @ recent.mT
+        if step < NODES:
+            vector -= along @ recent
+            known = basis[:, min(step - 1, 1) : step + 1]
+            vector -= (vector @ known.mT) @ known
+            norm = np.sqrt(dots(vector, vector))
+            norm[norm <= 1e-14] = np.inf
+            np.multiply(vector[:, 0], 1 / norm, out=basis[:, step + 1])
+    return jacobi[:, 1:, 1:], basis[:, 1:]
 
 
 def two_point_rule(count: Floats, variance: Floats, m3: Floats) -> tuple[Floats, Floats]:

@@ -71,12 +71,16 @@ class _Relative(Distribution):
     def _cdf_and_density(self, x: Floats) -> tuple[Floats, Floats]:
         if not self._pair.is_discrete:
             return self._alone.cdf_and_density(np.zeros(len(x), np.int64), x)
-        treatment, control, unit = self._pair
-        values = control.values[control.jumps]
-        chance = (
-            treatment._cdf(values + x[:, None] * unit.at(values)) @ control.weights[control.jumps]
-        )
+        values, units, weights = self._control_atoms
+        chance = self._pair.treatment._cdf(values + x[:, None] * units) @ weights
         return np.minimum(chance, 1.0), np.zeros(len(x))
+
+    @cached_property
+    def _control_atoms(self) -> tuple[Floats, Floats, Floats]:
+        """Where the control jumps, the unit there, and each jump's chance."""
+        control = self._pair.control
+        values = control.values[control.jumps]
+        return values, self._unit(values), control.weights[control.jumps]
 
     def _quantile(self, p: Floats) -> Floats:
         return _in_parts(self._solve, _inside(p))
@@ -109,14 +113,13 @@ class _Relative(Distribution):
 
     def _next_atom(self, low: float, x: float) -> float:
         """The least jump above ``low``, so that a tie is exactly zero; else ``x``, if it is far."""
-        t, c = (arm.values[arm.jumps] for arm in (self.treatment.tabulated, self.control.tabulated))
-        units = self._unit(c)
+        table, (c, units, _) = self._pair.treatment, self._control_atoms
+        t = table.values[table.jumps]
         values = self._of(np.append(t, np.inf)[t.searchsorted(c + low * units, "right")], c)
         best = values.argmin()
         near = abs(values[best] - x) <= 1e-12 * (abs(x) + abs(c[best]) / units[best])
-        return (
-            float(values[best]) if near or (self._pair.is_discrete and values[best] < np.inf) else x
-        )
+        is_jump = near or (self._pair.is_discrete and values[best] < np.inf)
+        return float(values[best]) if is_jump else x
 
 
 @dataclass(frozen=True, eq=False)

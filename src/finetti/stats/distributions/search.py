@@ -14,6 +14,8 @@ _MOST_STEPS = 200
 _NEAR = 3e-3
 # Where the CDF only jumps, the next jump after a point this little short of p is as good as any.
 _JUST_SHORT = 4e-5
+# Secants find that point soon where the jumps are small, and never where they are large.
+_MOST_SECANTS = 8
 
 
 class QuantileSearch:
@@ -40,6 +42,7 @@ class QuantileSearch:
         self.x = self._centre = min(max(guess, low), high)
         self._scale = max(min(self.x - self.low, self.high - self.x), 1e-300)
         self._last_step, self._miss = last_step, math.inf
+        self._before, self._secants = (math.nan, math.nan), 0
 
     def narrow(self, low: float, high: float) -> None:
         """Take in further sure bounds."""
@@ -55,15 +58,29 @@ class QuantileSearch:
                 return False
         else:
             self.high = self.x
+        if self._is_discrete and 0 < chance < 1 and self._secant(chance):
+            return True
         before, self._miss = self._miss, math.inf
         if 0 < chance < 1 and density > 0:
-            miss = math.log(self.p / (1 - self.p) * (1 - chance) / chance)
+            miss = self._short_by(chance)
             step = miss * chance * (1 - chance) / density
             # Steps that do not halve the miss may be hopping to and fro across a steep rise.
             if abs(miss) <= before / 2 and self.low <= self.x + step <= self.high:
                 self.x, self._miss = self.x + step, abs(miss)
                 return abs(miss) >= _NEAR or abs(step) > self._last_step + 1e-15 * abs(self.x)
         return self._bisect() >= self._finest and self.low < self.x < self.high
+
+    def _short_by(self, chance: float) -> float:
+        return math.log(self.p / (1 - self.p) * (1 - chance) / chance)
+
+    def _secant(self, chance: float) -> bool:
+        """Aim just short of ``p``, along the line through the last two points, if that may help."""
+        miss = self._short_by(chance) - _JUST_SHORT / 2
+        (x, missed), self._before = self._before, (self.x, miss)
+        aim = self.x + miss * (self.x - x) / (missed - miss or math.nan)
+        if moves := self._secants < _MOST_SECANTS and self.low < aim < self.high:
+            self.x, self._secants = aim, self._secants + 1
+        return moves
 
     def _bisect(self) -> float:
         """Move midway between the bounds, on a scale that shrinks far ones. Returns their gap."""
