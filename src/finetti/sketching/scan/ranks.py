@@ -102,7 +102,7 @@ def percentiles(
     labels = apart.labels if apart else [None]
     frame = _narrowed(replace(rows, cluster=None), apart and nw.col(apart.column))
     if is_local(frame):
-        reader = Reader.of(frame.to_native(), rows.size)
+        reader = Reader(frame.to_native(), rows.size)
         found = ranking.ranked(reader, probability, len(labels), ignores_zeros=True)
     else:
         value = nw.col("value")
@@ -132,7 +132,7 @@ def _by_labels(
     frame = _narrowed(rows, number)
     if is_local(frame):
         spanned = len(names) if len(shape) > 1 and not rows.is_nested else 0
-        reader = Reader.of(frame.to_native(), rows.size, rows.clusters is not None, spanned)
+        reader = Reader(frame.to_native(), rows.size, rows.clusters, spanned)
         found = ranking.ranked(reader, probability, len(names))
     elif rows.cluster:
         found = rank_query.ranked_in_clusters(frame, probability)

@@ -101,8 +101,8 @@ class PowerSums:
         least = np.minimum.accumulate(self._least[::-1])[::-1]
         # The classes of a few large clusters change in few bins.
         is_new = self._sums[:2].any(axis=0)
-        running = self._sums.cumsum(axis=2).reshape(4, -1)
-        atoms = _two_atoms(*running.take(np.flatnonzero(is_new), axis=1))
+        changes = zip(self._sums.swapaxes(0, 1), map(np.flatnonzero, is_new), strict=True)
+        atoms = _two_atoms(*np.hstack([own.take(at, axis=1).cumsum(axis=1) for own, at in changes]))
         latest = is_new.cumsum().reshape(is_new.shape) - 1
         values, masses = (each.take(latest, axis=1).reshape(-1, len(most)) for each in atoms)
         # An excess of exactly zero counts as reaching the quantile, so rounding must not hide one.

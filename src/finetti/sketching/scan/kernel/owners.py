@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
@@ -20,32 +20,35 @@ from finetti.stats.dirichlet.quantile import Excesses
 _OUTSIDE = [side for side in range(SIDES) if side != INSIDE]
 
 
-@dataclass
 class Owners:
-    """Each owner's size and group, as a first pass finds them."""
+    """Each owner's size and group, as a first pass finds them.
 
-    sizes: Floats = field(default_factory=lambda: np.zeros(0))
-    groups: Whole = field(default_factory=lambda: np.zeros(0, np.int32))
-    has_counts: bool = False
+    Whole counts are kept in narrow numbers, of which the cache holds more.
+    """
+
+    def __init__(self, expected: int, *, has_counts: bool) -> None:
+        self._sizes: NDArray[Any] = np.zeros(expected, np.float64 if has_counts else np.uint32)
+        self._groups: Whole = np.zeros(expected, np.int32)
 
     def add(self, rows: Batch) -> None:
         """Take in some rows."""
-        room = int(rows.owners.max(initial=0)) + 1
-        self.sizes, self.groups = grown(self.sizes, room), grown(self.groups, room)
-        self.has_counts |= len(rows.counts) > 0
         owners = rows.owners.astype(np.intp, copy=False)
-        np.add.at(self.sizes, owners, rows.counts if self.has_counts else 1.0)
-        self.groups[owners] = rows.groups
+        room = owners.max(initial=0) + 1
+        self._sizes, self._groups = grown(self._sizes, room), grown(self._groups, room)
+        _count(self._sizes, owners, rows)
+        self._groups[owners] = rows.groups
 
     def reach(self, groups: int, probability: float) -> Floats:
         """Each group's `slots.clustered_reach`."""
-        squares = np.bincount(self.groups, self.sizes * self.sizes, groups)
-        return np.asarray(slots.clustered_reach(squares, self.sizes.max(initial=0), probability))
+        squares = np.bincount(self._groups, np.square(self._sizes, dtype=float), groups)
+        largest = float(self._sizes.max(initial=0))
+        return np.asarray(slots.clustered_reach(squares, largest, probability))
 
     def spread(self) -> Spread:
-        """Room for a second pass, in the narrowest numbers, of which the cache holds most."""
-        kind = np.float64 if self.has_counts else np.min_scalar_type(int(self.sizes.max(initial=0)))
-        return Spread(self.groups, np.zeros((len(self.groups), SIDES), kind))
+        """Room for a second pass."""
+        kind = self._sizes.dtype
+        kind = kind if kind == np.float64 else np.min_scalar_type(self._sizes.max(initial=0))
+        return Spread(self._groups, np.zeros((len(self._groups), IGNORED + 1), kind))
 
 
 @dataclass(frozen=True)
@@ -57,10 +60,10 @@ class Spread:
 
     def add(self, rows: Batch, sides: Whole) -> None:
         """Take in some rows."""
-        if len(sides) and (rows.owners.max() >= len(self.counts) or sides.max() == IGNORED):
-            raise rows_changed()
-        counts = rows.counts if len(rows.counts) else self.counts.dtype.type(1)
-        np.add.at(self.counts.reshape(-1), rows.owners * np.int64(SIDES) + sides, counts)
+        try:
+            _count(self.counts.reshape(-1), rows.owners * np.int64(IGNORED + 1) + sides, rows)
+        except IndexError:
+            raise rows_changed() from None
 
     def grouped(self) -> Clusters:
         """The owners, once all their rows are in."""
@@ -94,7 +97,9 @@ class Clusters:
         near, owner, order = _by_owner(inside.owners)
         alike = self.alike.get(g, np.zeros((0, SIDES + 1))).T
         counts = np.empty((SIDES, len(near) + alike.shape[1]))
-        np.concatenate([self.counts.take(near, axis=0).T, alike[:SIDES]], axis=1, out=counts)
+        np.concatenate(
+            [self.counts.take(near, axis=0).T[:SIDES], alike[:SIDES]], axis=1, out=counts
+        )
         copies, through = np.append(np.ones(len(near)), alike[SIDES]), list(accumulate(counts))
         count, at, size = inside.weights[order], inner[order], through[-1]
         sides = {side: to for side, to in zip(_OUTSIDE, outer, strict=True) if counts[side].any()}
@@ -110,6 +115,10 @@ class Clusters:
             terms = slots.step_terms(count, so_far, size[some], probability)
             sums.step(terms, np.full(len(some), to), kind[some], copies[some])
         return sums.excesses()
+
+
+def _count(totals: NDArray[Any], places: Whole, rows: Batch) -> None:
+    np.add.at(totals, places, rows.counts if len(rows.counts) else totals.dtype.type(1))
 
 
 def _by_owner(owners: Whole) -> tuple[Ints, Ints, Ints]:

@@ -22,6 +22,8 @@ from finetti.stats.dirichlet.quantile import Ranks, target_rank_share
 
 # A prime, so that arms which take turns are all sampled.
 _STRIDE = 61
+# Several times this many rows are sampled at an odd multiple of it, which bounds the sample.
+_LONG_TABLE = 2**26
 _FEWEST_SAMPLED = 100
 _SAMPLING_SDS = 4.5
 _EVERY_VALUE = [[-np.inf], [np.inf]]
@@ -32,14 +34,16 @@ def ranked(
 ) -> dict[int, Ranks]:
     """The bins about the quantile in each group with rows. Groups' numbers are below ``groups``.
 
-    Values that are missing or past the limit are ignored, unless the rows have clusters.
+    Values that are missing or past the limit are ignored.
     """
-    owners = Owners() if reader.has_owners else None
-    samples = _samples(reader, owners, ignores_zeros)
+    owners, stride = None, _STRIDE * (reader.size // _LONG_TABLE | 1)
+    if "cluster" in reader.columns:
+        owners = Owners(reader.clusters or 0, has_counts="count" in reader.columns)
+    samples = _samples(reader, stride, owners, ignores_zeros)
     reach = owners.reach(groups, probability) if owners else np.zeros(groups)
     windows = np.tile(_EVERY_VALUE, groups)
     for g, sample in samples.items():
-        windows[:, g] = _window(sample, reach[g], probability)
+        windows[:, g] = _window(sample, stride, reach[g], probability)
     while True:
         spread = owners.spread() if owners else None
         witness = spread.add if spread else None
@@ -55,11 +59,13 @@ def ranked(
         windows[:, narrow] = _EVERY_VALUE
 
 
-def _samples(reader: Reader, owners: Owners | None, ignores_zeros: bool) -> dict[int, Batch]:
+def _samples(
+    reader: Reader, stride: int, owners: Owners | None, ignores_zeros: bool
+) -> dict[int, Batch]:
     """A sample of each group that is worth a window. The same pass takes the ``owners``' sizes."""
     taken = []
     for rows in reader.batches():
-        some = Batch(*rows[:3]).take(slice(0, None, _STRIDE))
+        some = Batch(*rows[:3]).take(slice(0, None, stride))
         values = some.values.copy()
         is_kept = (abs(values) <= limits.LARGEST_VALUE) & (values != 0 if ignores_zeros else True)
         taken.append(some._replace(values=values).take(is_kept.nonzero()[0]))
@@ -69,12 +75,12 @@ def _samples(reader: Reader, owners: Owners | None, ignores_zeros: bool) -> dict
     return {g: sample for g, sample in groups if len(sample.values) >= _FEWEST_SAMPLED}
 
 
-def _window(sample: Batch, reach: float, probability: float) -> Floats:
+def _window(sample: Batch, stride: int, reach: float, probability: float) -> Floats:
     sample = sample.in_order()
     counts, through = sample.weights, np.append(0, sample.weights.cumsum())
-    reach = reach or slots.reach(through[-1] * _STRIDE, probability)
+    reach = reach or slots.reach(through[-1] * stride, probability)
     sd = np.sqrt((counts * counts).sum() * probability * (1 - probability)) + counts.max()
-    ranks = through[-1] * probability + np.array([-1, 1]) * (reach / _STRIDE + _SAMPLING_SDS * sd)
+    ranks = through[-1] * probability + np.array([-1, 1]) * (reach / stride + _SAMPLING_SDS * sd)
     ends: Floats = np.concatenate([[-np.inf], sample.values, [np.inf]])
     return np.asarray(ends[through.searchsorted(ranks)])
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from finetti.sketching.scan.kernel import threads
 from finetti.sketching.scan.kernel.batch import Numbering, read_only
-from finetti.sketching.scan.kernel.runner import Runner, runner_for
+from finetti.sketching.scan.kernel.runner import runner_for
 from finetti.sketching.scan.kernel.sift_loop import COUNT, IGNORED, INSIDE, SIDES, Whole
 from finetti.sketching.scan.tally import rows_changed
 from finetti.stats.arrays import Floats, run_starts
@@ -80,52 +80,46 @@ class Sifted:
     inside: dict[int, Batch]
 
 
-@dataclass(frozen=True)
 class Reader:
-    """A way to go through rows again and again. Values that are not finite are ignored."""
+    """A way to go through rows again and again.
 
-    batches: Callable[[], Iterable[Batch]]
-    runner: Runner
-    is_long: bool
-    has_owners: bool
+    Parameters
+    ----------
+    size
+        About how many rows there are at most, if that is known.
+    clusters
+        If the clusters are numbered from 0, a number above them all.
+    spanned
+        The number of groups, if a cluster may be in several.
+    """
 
-    @classmethod
-    def of(
-        cls, frame: pl.LazyFrame, size: int | None, are_numbered: bool = False, spanned: int = 0
-    ) -> Reader:
-        """Read a frame of about ``size`` rows, whose clusters perhaps ``are_numbered`` from 0.
-
-        ``spanned`` is the number of groups if a cluster may be in several.
-        """
-        dtype, cluster = frame.collect_schema().get("cluster"), pl.col("cluster")
-        if dtype is not None and not dtype.is_integer():
-            text = cluster.bin.encode("hex") if dtype == pl.Binary else cluster.cast(pl.String)
-            numbers = text.cast(pl.Categorical(pl.Categories.random())).to_physical()
-            frame = frame.with_columns(numbers)
+    def __init__(
+        self, frame: pl.LazyFrame, size: int | None, clusters: int | None = None, spanned: int = 0
+    ) -> None:
+        self.columns, self.clusters = frame.collect_schema(), clusters
+        self._frame, self._spanned = _with_whole_ids(frame), spanned
         if size is None or size <= ROWS_HELD:
-            held = frame.head(ROWS_HELD + 1).collect()
-            size = held.height
-        runner = runner_for([], size)
-        clusters, pairs = Numbering(runner), Numbering(runner)
+            size = (held := self._frame.head(ROWS_HELD + 1).collect()).height
+        self.size, self._runner = size, runner_for([], size)
+        self._ids, self._pairs = Numbering(self._runner), Numbering(self._runner)
+        self._held = list(map(self._batch, parts_of(held))) if size <= ROWS_HELD else None
 
-        def batch(part: pl.DataFrame) -> Batch:
-            if "group" in part and part["group"].has_nulls():
-                raise rows_changed()
-            columns = {
-                f"{n}s": array for n, array in zip(part.columns, arrays_of(part), strict=True)
-            }
-            if (owners := columns.pop("clusters", None)) is None:
-                return Batch(**columns)
-            owners = owners if are_numbered else clusters.of(owners)
-            if spanned:
-                owners = pairs.of(owners * np.int64(spanned) + columns["groups"])
-            return Batch(**columns, owners=owners)
+    def batches(self) -> Iterable[Batch]:
+        """The rows, in order."""
+        if self._held is not None:
+            return self._held
+        return map(self._batch, self._frame.collect_batches(chunk_size=BATCH_ROWS))
 
-        def streamed() -> Iterator[Batch]:
-            return map(batch, frame.collect_batches(chunk_size=BATCH_ROWS))
-
-        batches = streamed if size > ROWS_HELD else list(map(batch, parts_of(held))).copy
-        return cls(batches, runner, size > BATCH_ROWS, dtype is not None)
+    def _batch(self, part: pl.DataFrame) -> Batch:
+        if "group" in part and part["group"].has_nulls():
+            raise rows_changed()
+        columns = {f"{n}s": array for n, array in zip(part.columns, arrays_of(part), strict=True)}
+        if (owners := columns.pop("clusters", None)) is None:
+            return Batch(**columns)
+        owners = self._ids.of(owners) if self.clusters is None else owners
+        if self._spanned:
+            owners = self._pairs.of(owners * np.int64(self._spanned) + columns["groups"])
+        return Batch(**columns, owners=owners)
 
     def sifted(
         self,
@@ -136,7 +130,7 @@ class Reader:
     ) -> Sifted:
         """One pass about the (2, groups) ``windows``. A ``witness`` is shown each row's side."""
         groups, kept = windows.shape[1], []
-        lanes, strip = _LANES if groups < _MANY_GROUPS else 1, self.runner.strip
+        lanes, strip = _LANES if groups < _MANY_GROUPS else 1, self._runner.strip
         blank = np.tile([np.inf, np.inf, 0.0], (lanes, groups, SIDES + 1, 1))
         starts = np.arange(strip, dtype=np.uint32) % lanes * (groups * (SIDES + 1))
 
@@ -145,13 +139,13 @@ class Reader:
             floors, ceilings = windows[:, :1].repeat(strip, axis=1)
             scratch = floors, ceilings, starts, np.empty_like(starts)
             with np.errstate(invalid="ignore"):
-                self.runner.sift(
+                self._runner.sift(
                     rows[:3], windows, ignores_zeros, scratch, sums.reshape(-1, COUNT + 1), sides
                 )
             return rows, sides, sums, rows.take((sides == INSIDE).nonzero()[0])
 
         counts, ends = blank[..., COUNT].copy(), blank[..., :COUNT].copy()
-        each = threads.in_threads if self.is_long else map
+        each = threads.in_threads if self.size > BATCH_ROWS else map
         for rows, sides, sums, inside in each(sift, self.batches()):
             counts += sums[..., COUNT]
             np.fmin(ends, sums[..., :COUNT], out=ends)
@@ -160,6 +154,14 @@ class Reader:
                 witness(rows, sides)
         counts, ends = counts.sum(axis=0), ends.min(axis=0) * [1, -1]
         return Sifted(counts[:, :IGNORED], ends[:, :IGNORED], Batch.of(kept).by_group())
+
+
+def _with_whole_ids(frame: pl.LazyFrame) -> pl.LazyFrame:
+    dtype, cluster = frame.collect_schema().get("cluster"), pl.col("cluster")
+    if dtype is None or dtype.is_integer():
+        return frame
+    text = cluster.bin.encode("hex") if dtype == pl.Binary else cluster.cast(pl.String)
+    return frame.with_columns(text.cast(pl.Categorical(pl.Categories.random())).to_physical())
 
 
 def positions(groups: Whole) -> dict[int, Whole]:
