@@ -7,6 +7,7 @@ import polars as pl
 import tea_tasting as tt
 
 import finetti
+from benchmarks.speed import events
 from benchmarks.speed.harness import Case, run
 
 
@@ -45,6 +46,27 @@ def cases():
         yield Case(
             name, partial(ours, rows, unit=None, cluster="user"), *points(rows), 0.1, repeats=3
         )
+    rows = data.head(1_000_000).sample(fraction=1, shuffle=True, seed=0)
+    rows = rows.with_columns(user=pl.format("user-{}", "user"))
+    clustered = partial(ours, rows, unit=None, cluster="user")
+    yield Case("The same, shuffled, with text ids", clustered, *points(rows), repeats=3)
+    yield of_events(2_000_000)
+
+
+def of_events(users):
+    """Each user's events are a cluster, and those before exposure do not count."""
+    seen = events.exposures(users)
+    bought = events.orders(seen["user"], 4 * users)
+    timely = bought.lazy().join(seen.lazy(), on="user")
+    timely = timely.filter(pl.col("ordered_at") >= pl.col("exposed_at"))
+    return Case(
+        f"p90 of {len(bought):,} events, {users:,} users",
+        partial(events.ours, seen, bought, metrics="p90(orders.amount)"),
+        timely.group_by("variant").agg(events.AMOUNT.quantile(0.9)).collect,
+        "Polars' join and p90, with no interval",
+        0.1,
+        repeats=3,
+    )
 
 
 if __name__ == "__main__":

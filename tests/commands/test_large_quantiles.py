@@ -5,6 +5,8 @@ import polars as pl
 import pytest
 
 import finetti
+from finetti.errors import DataError
+from finetti.sketching.prepare import cluster_sums, units
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.totalling import totals
 from finetti.sketching.scan.kernel import sifting
@@ -129,3 +131,28 @@ def test_many_events_are_never_held(options, monkeypatch):
         seen, control="a", unit="user", events=visits, metrics="p80(latency)", **options
     )
     assert max(heights) <= len(seen)
+
+
+@pytest.mark.parametrize("column", ["arm", "town"])
+def test_rows_that_change_after_the_survey_are_refused(column, monkeypatch):
+    rows = pl.DataFrame({"x": np.arange(400.0), "town": np.arange(400) // 5})
+    changed = {"arm": pl.lit(7), "town": pl.lit(None)}[column]
+    numbering = cluster_sums.with_numbered_clusters
+    is_late = []
+
+    def late(*arguments, **options):
+        is_late.append(True)
+        return numbering(*arguments, **options)
+
+    def read(batch):
+        return batch.with_columns(changed.cast(pl.Int64).alias(column)) if is_late else batch
+
+    monkeypatch.setattr(totals, "ROSTER_ROWS", 0)
+    monkeypatch.setattr(units, "with_numbered_clusters", late)
+    source = (
+        rows.with_columns(arm=pl.col("town") % 2)
+        .lazy()
+        .map_batches(read, projection_pushdown=False)
+    )
+    with pytest.raises(DataError, match="different rows"):
+        finetti.compare(source, arm="arm", metrics="p50(x)", cluster="town")

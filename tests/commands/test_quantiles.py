@@ -270,9 +270,10 @@ def test_many_counted_rows_give_the_answer_of_plain_ones(way, monkeypatch):
     assert np.abs(found.posterior.cdf(points) - beta_cdf(x, 0.9, points)).max() < 0.002
 
 
-def test_a_sample_that_misleads_costs_only_another_pass():
+@pytest.mark.parametrize("shift", [0.15, 5])
+def test_a_sample_that_misleads_costs_only_more_passes(shift):
     x = np.random.default_rng(14).random(61_000)
-    x[::61] += 5
+    x[::61] += shift
     found = effect(table(a=x, b=x), "p50(x)", prior="none")
     points = np.sort(x)[30_000:31_000]
     assert np.abs(found.posterior.cdf(points) - beta_cdf(x, 0.5, points)).max() < 0.002

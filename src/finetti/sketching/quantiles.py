@@ -19,10 +19,11 @@ def with_ranks(
     job: Job, units: UnitTable, metrics: Sequence[MetricSketch]
 ) -> Iterator[MetricSketch]:
     """The sketches in their order. Neighbouring quantiles of the same rows read them only once."""
-    layout = units.layout
-    for _, run in groupby(
-        metrics, lambda m: (layout.metrics[m.metric], layout.ranked.get(m.metric))
-    ):
+
+    def source(sketched: MetricSketch) -> object:
+        return units.layout.metrics[sketched.metric], units.layout.ranked.get(sketched.metric)
+
+    for _, run in groupby(metrics, source):
         rows = None
         for sketched in run:
             if sketched.metric.kind == "quantile":

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any, cast
 
 import narwhals.stable.v2 as nw
@@ -19,11 +18,14 @@ from finetti.sketching.scan.kernel import sifting
 from finetti.sketching.scan.kernel.batch import read_only
 from finetti.sketching.scan.kernel.sifting import arrays_of, grown, parts_of
 from finetti.sketching.scan.kernel.threads import in_threads
+from finetti.sketching.scan.tally import rows_changed
 from finetti.stats.arrays import Ints
 
 # Every combination of a cluster and its labels gets a place, unless there are more than this to a
 # cluster. Then only those that occur do.
 _MOST_PLACES = 4
+# A table is numbered if it has no more values than this many columns of the most rows held.
+_COLUMNS_HELD = 4
 # Unused numbers cost time too, so there must be this many rows to each.
 _ROWS_TO_A_NUMBER = 4
 
@@ -33,32 +35,34 @@ def with_numbered_clusters(table: Table, *, is_held: bool) -> tuple[Table, int |
 
     It is then in memory, so a table that ``is_held`` there already may be of any length.
     """
-    size = table.size or 0
-    if not table.local or size < totals.ROSTER_ROWS or (size > sifting.ROWS_HELD and not is_held):
+    size, columns = table.size or 0, len(table.frame.collect_schema())
+    fits = is_held or size * columns <= sifting.ROWS_HELD * _COLUMNS_HELD
+    if not (table.local and fits and size >= totals.ROSTER_ROWS):
         return table, None
-    from finetti.sketching.prepare.totalling.roster import LongIdError
-
-    rows = fetch_streamed(table.frame)
-    with suppress(LongIdError):
-        if rows.height:
-            numbered, clusters = _numbered(rows)
-            return table.holding(numbered), clusters
-    return table, None
+    rows, clusters = numbered(fetch_streamed(table.frame))
+    return table.holding(rows), clusters
 
 
-def _numbered(rows: pl.DataFrame) -> tuple[pl.DataFrame, int]:
-    """Whole ids that lie close together need only be shifted."""
-    from finetti.sketching.prepare.totalling.roster import Roster, words_of
+def numbered(rows: pl.DataFrame) -> tuple[pl.DataFrame, int | None]:
+    """As `with_numbered_clusters`, for any rows whose ids are not too long."""
+    from finetti.sketching.prepare.totalling.roster import LongIdError, Roster, words_of
 
-    if (ids := rows["cluster"]).dtype in (pl.Int32, pl.UInt32, pl.Int64, pl.UInt64):
+    if (ids := rows["cluster"]).has_nulls() or rows["arm"].has_nulls():
+        raise rows_changed()
+    if rows.is_empty():
+        return rows, None
+    # Whole ids that lie close together need only be shifted.
+    if ids.dtype in (pl.Int32, pl.UInt32, pl.Int64, pl.UInt64):
         least, most = cast(int, ids.min()), cast(int, ids.max())
         if most - least < len(ids) // _ROWS_TO_A_NUMBER:
             shifted = rows.lazy().with_columns((pl.col("cluster") - least).cast(pl.Int32))
             return shifted.collect(engine="streaming"), most - least + 1
-    roster = Roster(0)
-    spelt = in_threads(lambda part: words_of([part["cluster"]]), parts_of(rows))
-    numbers = pl.concat((pl.Series(roster.enrol(words)) for words in spelt), rechunk=False)
-    return rows.with_columns(cluster=numbers), roster.size
+    roster, spelt = Roster(0), in_threads(lambda part: words_of([part["cluster"]]), parts_of(rows))
+    try:
+        numbers = [pl.Series(roster.enrol(words)) for words in spelt]
+    except LongIdError:
+        return rows, None
+    return rows.with_columns(cluster=pl.concat(numbers, rechunk=False)), roster.size
 
 
 def in_several_arms(rows: Frame, clusters: int) -> Frame | None:
@@ -99,6 +103,8 @@ def _by_number(rows: pl.LazyFrame, shape: Mapping[str, int], names: Sequence[str
     places, sums = _Places(shape), np.empty((0, len(names) + 1))
     rows = rows.select(places.key.alias("key"), pl.col(names).cast(pl.Float64))
     for batch in rows.collect_batches():
+        if batch["key"].has_nulls():
+            raise rows_changed()
         keys, *columns = arrays_of(batch)
         at = places.of(keys)
         sums = grown(sums, places.room, np.nan)

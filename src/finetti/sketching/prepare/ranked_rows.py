@@ -10,6 +10,7 @@ import polars as pl
 
 from finetti.data.engines.backends import Frame, fetch, is_local
 from finetti.sketching.groups import EXPERIMENT
+from finetti.sketching.prepare.cluster_sums import numbered
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.totalling import totals
 from finetti.sketching.prepare.units import UnitTable
@@ -17,8 +18,6 @@ from finetti.sketching.scan.kernel import sifting
 from finetti.sketching.scan.ranks import Rows
 from finetti.spec.expression import MAIN
 from finetti.spec.metric import Metric
-
-_BATCH_ROWS = 2**19
 
 
 def ranked_rows(job: Job, units: UnitTable, metric: Metric) -> Rows:
@@ -45,7 +44,8 @@ def _rows_of(job: Job, units: UnitTable, kept: Frame, metric: Metric) -> Rows:
     kept = kept.select("unit", "cluster", *labels, *source.starts)
     if table.local and size >= totals.ROSTER_ROWS:
         held = fetch(kept)
-        clusters = clusters if job.spec.cluster else held.height
+        if clusters is None:
+            held, clusters = numbered(held) if job.spec.cluster else (held, held.height)
         rows = nw.from_native(_streamed(rows.to_native(), held, keys, is_one=not experiments))
     else:
         rows = rows.join(kept, on=keys, how="inner")
@@ -72,7 +72,7 @@ def _streamed(
     with suppress(LongIdError):
         if is_one and units.height:
             roster = Roster(units.height)
-            for part in units.select("unit").iter_slices(_BATCH_ROWS):
+            for part in sifting.parts_of(units.select("unit")):
                 roster.enrol(words_of([part["unit"]]))
             number = pl.col("unit").map_batches(
                 lambda ids: pl.Series(roster.find(ids)), pl.Int32, is_elementwise=True

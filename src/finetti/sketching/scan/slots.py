@@ -100,7 +100,7 @@ class PowerSums:
         most = np.maximum.accumulate(self._most)
         least = np.minimum.accumulate(self._least[::-1])[::-1]
         # The classes of a few large clusters change in few bins.
-        is_new = self._sums[:2].any(axis=0)
+        is_new = (self._sums[0] != 0) | (self._sums[1] != 0)
         changes = zip(self._sums.swapaxes(0, 1), map(np.flatnonzero, is_new), strict=True)
         atoms = _two_atoms(*np.hstack([own.take(at, axis=1).cumsum(axis=1) for own, at in changes]))
         latest = is_new.cumsum().reshape(is_new.shape) - 1

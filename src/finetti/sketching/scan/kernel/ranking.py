@@ -25,8 +25,8 @@ _STRIDE = 61
 # Several times this many rows are sampled at an odd multiple of it, which bounds the sample.
 _LONG_TABLE = 2**26
 _FEWEST_SAMPLED = 100
-_SAMPLING_SDS = 4.5
-_EVERY_VALUE = [[-np.inf], [np.inf]]
+# The room that a window leaves for the sample's error: at first, and if it proves too narrow.
+_SAMPLING_SDS = (3.5, 20.0, np.inf)
 
 
 def ranked(
@@ -41,22 +41,19 @@ def ranked(
         owners = Owners(reader.clusters or 0, has_counts="count" in reader.columns)
     samples = _samples(reader, stride, owners, ignores_zeros)
     reach = owners.reach(groups, probability) if owners else np.zeros(groups)
-    windows = np.tile(_EVERY_VALUE, groups)
-    for g, sample in samples.items():
-        windows[:, g] = _window(sample, stride, reach[g], probability)
-    while True:
+    windows, narrow = np.tile([[-np.inf], [np.inf]], groups), set(samples)
+    for sds in _SAMPLING_SDS:
+        for g in narrow & samples.keys():
+            windows[:, g] = _window(samples[g], stride, reach[g], sds, probability)
         spread = owners.spread() if owners else None
         witness = spread.add if spread else None
         sifted = reader.sifted(windows, ignores_zeros=ignores_zeros, witness=witness)
-        having = np.flatnonzero(sifted.counts.sum(axis=1)).tolist()
         clusters = spread.grouped() if spread else None
+        having = np.flatnonzero(sifted.counts.sum(axis=1)).tolist()
         found = {g: _ranks(sifted, g, probability, reach[g], clusters) for g in having}
-        narrow = [g for g, ranks in found.items() if ranks is None]
-        if not narrow:
+        if not (narrow := {g for g, ranks in found.items() if ranks is None}):
             return {g: ranks for g, ranks in found.items() if ranks}
-        if np.isinf(windows[:, narrow]).all():
-            raise rows_changed()
-        windows[:, narrow] = _EVERY_VALUE
+    raise rows_changed()
 
 
 def _samples(
@@ -75,12 +72,12 @@ def _samples(
     return {g: sample for g, sample in groups if len(sample.values) >= _FEWEST_SAMPLED}
 
 
-def _window(sample: Batch, stride: int, reach: float, probability: float) -> Floats:
+def _window(sample: Batch, stride: int, reach: float, sds: float, probability: float) -> Floats:
     sample = sample.in_order()
     counts, through = sample.weights, np.append(0, sample.weights.cumsum())
     reach = reach or slots.reach(through[-1] * stride, probability)
     sd = np.sqrt((counts * counts).sum() * probability * (1 - probability)) + counts.max()
-    ranks = through[-1] * probability + np.array([-1, 1]) * (reach / stride + _SAMPLING_SDS * sd)
+    ranks = through[-1] * probability + np.array([-1, 1]) * (reach / stride + sds * sd)
     ends: Floats = np.concatenate([[-np.inf], sample.values, [np.inf]])
     return np.asarray(ends[through.searchsorted(ranks)])
 
