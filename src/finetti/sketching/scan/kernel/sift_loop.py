@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from finetti.limits import LARGEST_VALUE
-from finetti.sketching.scan.kernel.steps import add, choose, each, keep_least, prefetch
+from finetti.sketching.scan.kernel.steps import add, choose, each, how_many, keep_least, prefetch
 from finetti.stats.arrays import Floats
 
 Sides = NDArray[np.uint8]
 Whole = NDArray[np.integer[Any]]
 
-# A value is below a window, at its floor, inside it, at its ceiling, or above. Or it is ignored.
-SIDES, INSIDE = 5, 2
-IGNORED = SIDES
+# Where a value lies about its window, unless it is ignored.
+BELOW, FLOOR, INSIDE, CEILING, ABOVE, IGNORED = range(6)
+SIDES = IGNORED
 # What is kept of the values on a side. The greatest is kept negated.
 LEAST, GREATEST, COUNT = range(3)
 _AHEAD = 512
@@ -30,7 +30,7 @@ def sift(
     sums: Floats,
     sides: Sides,
 ) -> None:
-    """Write each row's side of its group's window, and keep every side's count and extremes.
+    """Write each row's side of its group's window, and keep the sides' counts and outer extremes.
 
     ``rows`` are values, groups (empty if there is one) and counts (empty if each is one).
     ``scratch`` holds a strip's floors and ceilings (the first group's), lanes and cells. ``sums``
@@ -40,10 +40,13 @@ def sift(
     zero = 0.0 if ignores_zeros else np.nan
     for start in range(0, len(values), len(cells)):
         stop = start + len(cells)
-        strip, own = values[start:stop], groups[start:stop]
+        strip, own, placed = values[start:stop], groups[start:stop], sides[start:stop]
         _look_up(own, windows, floors, ceilings)
-        _place(strip, own, floors, ceilings, zero, lanes, sides[start:stop], cells)
-        _keep(strip, counts[start:stop], cells, sums)
+        _place(strip, floors, ceilings, zero, placed)
+        if len(groups) or len(counts) or _has_new_extremes(strip, placed, sums):
+            _keep(strip, own, counts[start:stop], placed, lanes, cells, sums)
+        else:
+            _count(placed, sums)
 
 
 def _look_up(groups: Whole, windows: Floats, floors: Floats, ceilings: Floats) -> None:
@@ -54,26 +57,46 @@ def _look_up(groups: Whole, windows: Floats, floors: Floats, ceilings: Floats) -
         prefetch(floors, row, 0)
 
 
-def _place(
-    values: Floats,
-    groups: Whole,
-    floors: Floats,
-    ceilings: Floats,
-    zero: float,
-    lanes: Whole,
-    sides: Sides,
-    cells: Whole,
-) -> None:
+def _place(values: Floats, floors: Floats, ceilings: Floats, zero: float, sides: Sides) -> None:
     for row in each(len(values)):
         value, floor, ceiling = values[row], floors[row], ceilings[row]
         side = 1 * (value >= floor) + (value > floor) * (1 + (value >= ceiling) + (value > ceiling))
-        sides[row] = side = choose((abs(value) <= LARGEST_VALUE) & (value != zero), side, IGNORED)
-        cells[row] = lanes[row] + (groups[row] if len(groups) else 0) * (SIDES + 1) + side
+        sides[row] = choose((abs(value) <= LARGEST_VALUE) & (value != zero), side, IGNORED)
 
 
-def _keep(values: Floats, counts: Floats, cells: Whole, sums: Floats) -> None:
+def _keep(
+    values: Floats,
+    groups: Whole,
+    counts: Floats,
+    sides: Sides,
+    lanes: Whole,
+    cells: Whole,
+    sums: Floats,
+) -> None:
+    for row in each(len(values)):
+        cells[row] = lanes[row] + (groups[row] if len(groups) else 0) * (SIDES + 1) + sides[row]
     for row in each(len(values)):
         value, cell = values[row], cells[row]
         prefetch(values, row, _AHEAD)
         keep_least(sums, cell, LEAST, (value, -value))
         add(sums, cell, COUNT, (counts[row] if len(counts) else 1.0,))
+
+
+def _has_new_extremes(values: Floats, sides: Sides, sums: Floats) -> bool:
+    """Most strips of one group have none, and then need only loops that vectorise."""
+    least, below = sums[BELOW, LEAST], -sums[BELOW, GREATEST]
+    above, greatest = sums[ABOVE, LEAST], -sums[ABOVE, GREATEST]
+    new = 0
+    for row in each(len(values)):
+        value, side = values[row], sides[row]
+        new += how_many((side == BELOW) & ((value < least) | (value > below)))
+        new += how_many((side == ABOVE) & ((value < above) | (value > greatest)))
+    return new > 0
+
+
+def _count(sides: Sides, sums: Floats) -> None:
+    for side in range(SIDES):
+        count = np.uint16(0)  # More of these fit in a vector, and a strip is shorter.
+        for row in each(len(sides)):
+            count = np.uint16(count + how_many(sides[row] == np.uint8(side)))
+        sums[side, COUNT] += count

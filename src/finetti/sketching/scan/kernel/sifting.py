@@ -14,7 +14,15 @@ from numpy.typing import NDArray
 from finetti.sketching.scan.kernel import threads
 from finetti.sketching.scan.kernel.batch import Numbering, read_only
 from finetti.sketching.scan.kernel.runner import runner_for
-from finetti.sketching.scan.kernel.sift_loop import COUNT, IGNORED, INSIDE, SIDES, Whole
+from finetti.sketching.scan.kernel.sift_loop import (
+    CEILING,
+    COUNT,
+    FLOOR,
+    IGNORED,
+    INSIDE,
+    SIDES,
+    Whole,
+)
 from finetti.sketching.scan.tally import rows_changed
 from finetti.stats.arrays import Floats, run_starts
 
@@ -70,7 +78,7 @@ class Sifted:
     ----------
     counts : (groups, SIDES)
     ends : (groups, SIDES, 2)
-        The least and the greatest value on each side.
+        The least and the greatest value on each side but the inside.
     inside
         The rows strictly inside the windows, by group.
     """
@@ -153,6 +161,7 @@ class Reader:
             if witness:
                 witness(rows, sides)
         counts, ends = counts.sum(axis=0), ends.min(axis=0) * [1, -1]
+        ends[:, [FLOOR, CEILING]] = windows.T[..., None]
         return Sifted(counts[:, :IGNORED], ends[:, :IGNORED], Batch.of(kept).by_group())
 
 
