@@ -72,3 +72,14 @@ def test_a_metric_gets_the_same_among_others_as_alone(options):
         asked = [effect.metric, "y"]
         alone = finetti.compare(units, arm="arm", metrics=asked, **options).effects[0]
         assert figures(effect) == pytest.approx(figures(alone), rel=1e-4, abs=1e-6), effect.metric
+
+
+@pytest.mark.parametrize("columns", [2, 7])
+def test_combined_cells_have_the_combined_rows_moments(columns):
+    rng = np.random.default_rng(2)
+    rows, weights = rng.lognormal(size=(3000, 7)), rng.normal(size=(columns, 7))
+    units = pl.DataFrame(rows, schema=[*"xabcdef"]).with_columns(arm=0)
+    cells = finetti.sketch(units, arm="arm", metrics="x", adjust=[*"abcdef"]).metrics[0].cells("0")
+    mean, comoment = cells.combine(weights).moments()
+    assert mean == pytest.approx(weights @ rows.mean(axis=0))
+    assert comoment == pytest.approx(2999 * np.cov(weights @ rows.T))

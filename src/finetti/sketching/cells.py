@@ -11,6 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from finetti.stats.arrays import Floats, Ints
 
+# For more rows than this, a call to BLAS for each bin is quicker than passes over all bins.
+_FEW_ROWS = 4
+
 
 @dataclass(frozen=True, eq=False)
 class Cells:
@@ -128,7 +131,7 @@ class Cells:
         basis[:, 0], basis[:, 1:] = first, rows[:, 1:] + first[:, None] * self.slopes.T
         mean = np.einsum("ijb,jb->ib", basis, self.mean.T)
         mean[1:] += first[1:] * self.origin
-        products, squares = np.einsum("ijb,jkb->ikb", basis, comoment), comoment[0, 0]
+        products, squares = _products(basis, comoment), comoment[0, 0]
         slope = np.divide(products[0, 0], squares, basis[0, 0].copy(), where=squares > 0)
         rest, squared = mean[0] - slope * self.mean[:, 0], slope * slope
         ends = slope * self.low + rest, slope * self.high + rest
@@ -140,7 +143,7 @@ class Cells:
             low=np.minimum(*ends),
             high=np.maximum(*ends),
             mean=mean.T,
-            comoment=np.einsum("ikb,jkb->ijb", products, basis).T,
+            comoment=_products(products, basis).T,
             m3=squared * slope * self.m3,
             m4=squared * squared * self.m4,
         )
@@ -175,6 +178,13 @@ class Cells:
             row += total(weighted * centres)
         within.flags.writeable = False
         return means.T, within.T, origins
+
+
+def _products(left: Floats, right: Floats) -> Floats:
+    """Each bin's (i, k) matrix times the transpose of its (j, k) one. The bins come last."""
+    if len(left) <= _FEW_ROWS:
+        return np.asarray(np.einsum("ikb,jkb->ijb", left, right))
+    return np.moveaxis(np.moveaxis(left, 2, 0).copy() @ right.T.copy(), 0, 2)
 
 
 def _end_to_end(parts: list[Floats]) -> Floats:

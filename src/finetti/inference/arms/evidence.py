@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from finetti.inference.arms.adjustment import Adjustment, fit_adjustments
@@ -16,16 +16,17 @@ from finetti.inference.arms.scale import Scales
 from finetti.inference.arms.stack import Stack
 from finetti.inference.arms.weighting import Weighting
 from finetti.sketching.cells import Cells
-from finetti.sketching.groups import Place
+from finetti.sketching.groups import Group, Place
 from finetti.sketching.model import MetricSketch
 from finetti.sketching.terms import Term
 from finetti.stats.arrays import in_batches
 from finetti.stats.dirichlet.atoms import Atoms
 
+T = TypeVar("T")
 # Some arms, and the place in which they are compared.
 Asked = tuple[tuple[str, ...], Place]
 
-_CO_MOMENTS_AT_ONCE = 2**19
+_MOMENTS_AT_ONCE = 2**19
 _SET_ASIDE: WeakKeyDictionary[MetricSketch, dict[Asked, Mapping[str, float]]] = WeakKeyDictionary()
 
 
@@ -121,9 +122,10 @@ def evidence_in_each(metric: MetricSketch, asked: Sequence[Asked]) -> dict[Asked
     """`evidence_in` for each of some arms and places, at much less cost than one by one."""
 
     def gathered(some: list[Asked]) -> dict[Asked, Evidence]:
-        places = [_compared(metric, *at)._replace(set_aside=_set_aside(metric, at)) for at in some]
-        found = in_batches(partial(_gathered, metric), places, _likeness, _CO_MOMENTS_AT_ONCE)
-        return dict(zip(some, found, strict=True))
+        places = {
+            at: _compared(metric, *at)._replace(set_aside=_set_aside(metric, at)) for at in some
+        }
+        return _gathered_each(metric, places)
 
     if not metric.terms:
         return gathered(list(asked))
@@ -144,6 +146,16 @@ def level_evidence(metric: MetricSketch, arm: str, place: Place) -> Evidence:
     """The evidence on one arm's own level, with no covariates taken out."""
     (cells,), _, arms, _ = _compared(metric, [arm], place)
     return replace(gather_evidence(metric, metric.without_covariates(cells)), arms=arms)
+
+
+def own_evidence(metric: MetricSketch, groups: Sequence[Group]) -> dict[Group, Evidence]:
+    """The values of each group that has any, alone, with no covariates or strata taken out."""
+    alone = {
+        group: _Compared([metric.without_covariates(cells)], arms=(group.arm,))
+        for group in groups
+        if (cells := metric.compared_cells(*group))
+    }
+    return _gathered_each(metric, alone)
 
 
 def observed_value(metric: MetricSketch, cells: Cells) -> float | None:
@@ -177,6 +189,11 @@ def _unbalanced(metric: MetricSketch, arms: Sequence[Cells]) -> dict[str, float]
 
 def _terms(metric: MetricSketch, cells: Cells) -> tuple[Term, ...]:
     return metric.terms if cells.width > 1 + metric.is_ratio else ()
+
+
+def _gathered_each(metric: MetricSketch, places: dict[T, _Compared]) -> dict[T, Evidence]:
+    found = in_batches(partial(_gathered, metric), [*places.values()], _likeness, _MOMENTS_AT_ONCE)
+    return dict(zip(places, found, strict=True))
 
 
 def _likeness(place: _Compared) -> tuple[tuple[int, bool], int]:

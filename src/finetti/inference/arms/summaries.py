@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from finetti.inference.arms import shape
-from finetti.inference.arms.evidence import Evidence, gather_evidence, level_evidence
+from finetti.inference.arms.evidence import Evidence, level_evidence, own_evidence
 from finetti.inference.arms.sample import Sample
 from finetti.inference.comparing.remarks import FEWEST_UNITS
 from finetti.inference.estimate import Estimate
@@ -96,12 +97,19 @@ class ArmSummary:
 
 
 def summarise(
-    metric: MetricSketch, group: Group, shapeless: Note | None = None
-) -> tuple[ArmSummary, Evidence | None]:
-    """What the data show, and the evidence if there is enough of it for an interval.
+    metric: MetricSketch, groups: Sequence[Group], shapeless: Note | None = None
+) -> list[tuple[ArmSummary, Evidence | None]]:
+    """What each group's data show, and the evidence if there is enough of it for an interval.
 
     ``shapeless`` says why the metric has no values of its own, if it has none.
     """
+    known = own_evidence(metric, groups)
+    return [_summary(metric, group, known.get(group), shapeless) for group in groups]
+
+
+def _summary(
+    metric: MetricSketch, group: Group, evidence: Evidence | None, shapeless: Note | None
+) -> tuple[ArmSummary, Evidence | None]:
     (arm, place), cells = group, metric.compared_cells(*group)
     summary = ArmSummary(
         metric.name,
@@ -112,11 +120,9 @@ def summarise(
         cap=metric.cap,
         floor=metric.floor,
     )
-    if cells is None:
+    if cells is None or evidence is None:
         return replace(summary, notes=(_EMPTY,)), None
-    unadjusted = metric.without_covariates(cells)
-    has_covariates = cells.width > unadjusted.width
-    evidence = replace(gather_evidence(metric, unadjusted), arms=(arm,))
+    has_covariates = cells.width > 1 + metric.is_ratio
     (sample,) = evidence.samples
     # Strata weigh the level, but the shape is of the values as they are.
     level = level_evidence(metric, arm, place) if metric.strata(place) else evidence

@@ -56,7 +56,7 @@ class Mean(Kind):
         # An arm with no ones at all could still have had some.
         if self.sketched.is_rate and not self.shapeless and spec.prior == "default":
             spec = spec.replace(prior=_JEFFREYS)
-        observed = [summarise(self.sketched, group, self.shapeless) for group in groups]
+        observed = summarise(self.sketched, groups, self.shapeless)
         has_prior = not isinstance(spec.prior, str)
         ready = {
             index: evidence

@@ -32,7 +32,10 @@ class Quantile(Kind):
     no_total = Note("no_total", "A quantile has no total. Predict the column's mean instead.")
 
     def summaries(self, groups: Sequence[Group], spec: VerdictSpec) -> list[ArmSummary]:
-        return [self._summary(group, spec) for group in groups]
+        # Over clusters, the cells hold totals and not the values.
+        shapeless = Ratio.shapeless if self.sketched.is_ratio else None
+        observed = zip(groups, summarise(self.sketched, groups, shapeless), strict=True)
+        return [self._summary(group, summary, spec) for group, (summary, _) in observed]
 
     def effects(self, blanks: Sequence[Effect], spec: VerdictSpec) -> list[Effect]:
         return [self._effect(blank, spec) for blank in blanks]
@@ -52,10 +55,7 @@ class Quantile(Kind):
         both = filter(None, (effect.posterior, effect.posterior_control))
         return [ArmMean(0.0, posterior, posterior.tabulated.mean) for posterior in both]
 
-    def _summary(self, group: Group, spec: VerdictSpec) -> ArmSummary:
-        # Over clusters, the cells hold totals and not the values.
-        shapeless = Ratio.shapeless if self.sketched.is_ratio else None
-        summary, _ = summarise(self.sketched, group, shapeless)
+    def _summary(self, group: Group, summary: ArmSummary, spec: VerdictSpec) -> ArmSummary:
         found = quantile_arms(self.sketched, [group.arm], group.place, spec)
         if not found:
             return summary
