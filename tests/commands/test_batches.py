@@ -79,7 +79,10 @@ def test_combined_cells_have_the_combined_rows_moments(columns):
     rng = np.random.default_rng(2)
     rows, weights = rng.lognormal(size=(3000, 7)), rng.normal(size=(columns, 7))
     units = pl.DataFrame(rows, schema=[*"xabcdef"]).with_columns(arm=0)
-    cells = finetti.sketch(units, arm="arm", metrics="x", adjust=[*"abcdef"]).metrics[0].cells("0")
-    mean, comoment = cells.combine(weights).moments()
+    (metric,) = finetti.sketch(units, arm="arm", metrics="x", adjust=[*"abcdef"]).metrics
+    # Each covariate has a second column, which marks its missing values.
+    own = [0, *(1 + metric.covariates.index(name) for name in "abcdef")]
+    cells = metric.cells("0")
+    mean, comoment = cells.combine(weights @ np.eye(cells.width)[own]).moments()
     assert mean == pytest.approx(weights @ rows.mean(axis=0))
     assert comoment == pytest.approx(2999 * np.cov(weights @ rows.T))
