@@ -29,12 +29,14 @@ class Binning:
     """A block, and the lead on which to bin it in each group.
 
     A fit is 2k - 1 numbers: the lead's origin, the other columns' centres, then their slopes.
-    Groups with no fit of their ``own`` take the ``shared`` one, or else zeros.
+    Groups with no fit of their ``own`` take the ``shared`` one, or else zeros. If it
+    ``has_cores``, the kernel may put a large group's smallest leads and sizes in one bin.
     """
 
     block: Block
     shared: Floats | None = None
     own: Mapping[Labels, Floats] = field(default_factory=dict)
+    has_cores: bool = False
 
     def fits(self, groups: Sequence[Labels]) -> Floats:
         """A row for each group."""
@@ -67,11 +69,9 @@ class Tally:
             renumbered.append(part.keys + shifts[part.keys // bins.GROUP])
         keys = np.concatenate(renumbered)
         order = keys.argsort(kind="stable")
-        keys, terms = keys[order], np.concatenate([part.sums for part in parts]).take(order, 0)
+        keys, terms = keys[order], np.concatenate([part.sums for part in parts])
         starts = run_starts(keys)
-        sums = np.add.reduceat(terms, starts)
-        sums[:, bins.LOW] = np.minimum.reduceat(terms[:, bins.LOW], starts)
-        sums[:, bins.HIGH] = np.maximum.reduceat(terms[:, bins.HIGH], starts)
+        sums = _totals_of_runs(terms, order, starts)
         return cls(parts[0].binning, list(numbers), keys[starts], sums)
 
     @cached_property
@@ -141,6 +141,22 @@ def rows_changed() -> DataError:
         "write it to a table first. If not, the engine does not find rows by the labels that it "
         "returned for them: cast the labels to plain text in your query."
     )
+
+
+def _totals_of_runs(terms: Floats, order: Ints, starts: Ints) -> Floats:
+    """The sums in each run of ``terms[order]``. Runs are short, so all take each step together."""
+    lengths = np.diff(starts, append=len(order))
+    sums, (going,) = terms.take(order[starts], 0), (lengths > 1).nonzero()
+    for step in range(1, lengths.max(initial=0)):
+        so_far, new = sums.take(going, 0), terms.take(order[starts[going] + step], 0)
+        ends = (
+            np.minimum(so_far[:, bins.LOW], new[:, bins.LOW]),
+            np.maximum(so_far[:, bins.HIGH], new[:, bins.HIGH]),
+        )
+        so_far += new
+        so_far[:, bins.LOW], so_far[:, bins.HIGH] = ends
+        sums[going], going = so_far, going[lengths[going] > step + 1]
+    return sums
 
 
 def _cells(block: Block, sums: Floats, fits: Floats) -> Cells:

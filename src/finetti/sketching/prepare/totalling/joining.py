@@ -99,7 +99,7 @@ def with_events(
             lost = (
                 lost or ids.gather(np.flatnonzero(added.numbers < 0)[:STRANGERS_TO_TRY]).to_list()
             )
-            added = Added(*(a[..., batch.numbers >= 0] for a in added)) if witness else added
+            added = Added._make(a[..., batch.numbers >= 0] for a in added) if witness else added
         if witness:
             witness(added)
     found = streaming.transposed(records.view(np.float64), first)

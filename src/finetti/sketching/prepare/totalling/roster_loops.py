@@ -83,7 +83,8 @@ def _slot_of(
 @machine_code
 def _load_row(rows: NDArray[Any], numbers: Numbers, row: Any, about: int) -> None:
     """Start loading the row for a number that is soon to come. It has ``about`` so many words."""
-    start = np.int64(numbers[min(np.int64(row) + _AHEAD, len(numbers) - 1)]) * rows.shape[1]
+    coming: Any = min(np.int64(row) + _AHEAD, len(numbers) - 1)
+    start = np.int64(numbers[coming]) * rows.shape[1]
     for at in range(0, about - 1, _WORDS_A_LINE):
         load_soon(rows, start + at)
     load_soon(rows, start + rows.shape[1] - 1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from finetti import limits
 from finetti.sketching.scan.bins import COUNT, ROWS, S1, Labels, Roles
+from finetti.sketching.scan.kernel.cores import NO_CORES, cores_of
 from finetti.sketching.scan.kernel.loops import LANES
 from finetti.sketching.scan.kernel.runner import Runner
 from finetti.sketching.scan.kernel.steps import FULL, HashTable, Numbers
@@ -37,9 +39,9 @@ def tally_batch(
     """Each binning's tally, in which a key may come more than once."""
     groups, numbers = _number_groups(batch, roles, runner)
     counts = _NO_COUNTS if roles.count is None else _floats(batch.get_column(roles.count))
-    tallies = []
+    tallies, floats = [], cache(lambda name: _floats(batch.get_column(name)))
     for binning in binnings:
-        columns = tuple(_floats(batch.get_column(name)) for name in binning.block.columns)
+        columns = tuple(map(floats, binning.block.columns))
         adder = _Adder(binning, groups, roles, runner)
         if roles.count is None and _mostly_zeros(columns):
             tallies.append(adder.around_zeros(columns, numbers))
@@ -85,17 +87,19 @@ class _Adder:
         strip = self.runner.strip if self.runner.is_compiled else max(self.runner.strip, room)
         strip = min(strip, max(len(numbers), 1))
         x, u = np.empty((2, block.width, strip))
+        cores = cores_of(columns, numbers, fits) if self.binning.has_cores else NO_CORES
         if not fits.any():
             u, fits = x, np.empty((0, 0))
         flags = block.has_sizes, self.roles.missing_is_zero, _in_runs(columns)
-        scratch = x, u, np.ones(strip), np.arange(strip) & LANES - 1, np.empty(strip, np.int64)
+        lanes, found = np.arange(strip) & LANES - 1, np.zeros((2, strip), np.int64)
+        scratch = x, u, np.ones(strip), lanes, *found
         used = FULL
         while used == FULL:
             table = _, _, keys = _hash_table(min(room, len(numbers)) + strip, np.int64, self.runner)
             sums = _aligned(len(keys), block.products.stop)
             with np.errstate(all="ignore"):
                 used = self.runner.add_rows(
-                    columns, counts, numbers, fits, flags, scratch, table, sums
+                    columns, counts, numbers, fits, cores, flags, scratch, table, sums
                 )
             room *= 4
         # Lanes are later added up in the order that they have here.

@@ -50,8 +50,9 @@ def add_rows(
     counts: Floats,
     numbers: Numbers,
     fits: Floats,
+    cores: Floats,
     flags: tuple[bool, bool, bool],
-    scratch: tuple[Floats, Floats, Floats, Ints, Ints],
+    scratch: tuple[Floats, Floats, Floats, Ints, Ints, Ints],
     table: HashTable,
     sums: Floats,
 ) -> int:
@@ -59,10 +60,11 @@ def add_rows(
 
     ``counts`` is empty if each row is one unit, and ``fits`` has a column for each group. ``flags``
     say whether cells have sizes, a missing value is zero, and neighbours tend to share a bin.
-    ``scratch`` holds a strip's values, deviations, weights (all ones), lanes and cells. If the fits
-    are all zero, ``fits`` may be empty and the first two of those the same array.
+    ``scratch`` holds a strip's values, deviations, weights (all ones), lanes, sizes (all zeros) and cells. If the fits
+    are all zero, ``fits`` may be empty and the first two of those the same array. ``cores`` has the
+    least lead and the least size that each group tells apart, or no columns.
     """
-    (has_sizes, missing_is_zero, in_runs), (x, u, weights, lanes, strip) = flags, scratch
+    (has_sizes, missing_is_zero, in_runs), (x, u, weights, lanes, sizes, strip) = flags, scratch
     k, used = len(columns), 0
     for start in range(0, len(numbers), len(strip)):
         stop = start + len(strip)
@@ -75,12 +77,13 @@ def add_rows(
             flaws += _clean(columns[j][start:stop], x[j])
         if fits.size:
             _centre(x, u, groups, fits, k)
-        for row in each(len(cells)):
-            cells[row] = _signed_bin(u[0, row], 1)
+        _fill_bins(u[0], 1, groups, cores[0], cells)
+        if has_sizes:
+            _fill_bins(u[1], BINS_PER_SIZE, groups, cores[1], sizes[: len(cells)])
         for j in range(k if flaws else 0):
             _leave_out(columns[j][start:stop], missing_is_zero, cells)
         _check_counts(counts[start:stop], weights, cells)
-        _fill_keys(cells, groups, u[int(k > 1)], has_sizes, lanes, in_runs)
+        _fill_keys(cells, groups, sizes, lanes, in_runs)
         known, used = used, find_cells(cells, table, used)
         _empty(sums[known:used])
         _add_terms(sums, cells, u, x[0], weights, columns[0][stop:], k)
@@ -117,8 +120,18 @@ def _subtract(source: Floats, groups: Numbers, centres: Floats, result: Floats) 
         result[row] = choose(abs(value) >= SMALLEST_SPREAD, value, 0.0)
 
 
-def _signed_bin(value: Any, together: int) -> Any:
-    square = value * value
+def _fill_bins(values: Floats, together: int, groups: Numbers, cores: Floats, found: Ints) -> None:
+    if len(cores):
+        for row in each(len(found)):
+            size = np.maximum(abs(values[row]), cores[groups[row]])
+            found[row] = choose(values[row] == 0, 0, _signed_bin(values[row], size, together))
+    else:
+        for row in each(len(found)):
+            found[row] = _signed_bin(values[row], values[row], together)
+
+
+def _signed_bin(value: Any, size: Any, together: int) -> Any:
+    square = size * size
     exponent = (bits(square * square * EDGE) >> 52) // together
     return choose(value < 0, -exponent, exponent)
 
@@ -138,14 +151,11 @@ def _check_counts(counts: Floats, weights: Floats, lead_bins: Ints) -> None:
         lead_bins[row] = choose(is_whole, lead_bin, BAD_COUNT)
 
 
-def _fill_keys(
-    cells: Ints, groups: Numbers, seconds: Floats, has_sizes: bool, lanes: Ints, in_runs: bool
-) -> None:
+def _fill_keys(cells: Ints, groups: Numbers, sizes: Ints, lanes: Ints, in_runs: bool) -> None:
     """Replace each lead's bin in ``cells`` by its cell's key, with its lane in the last bits."""
     for row in each(len(cells)):
-        size = _signed_bin(seconds[row], BINS_PER_SIZE) if has_sizes else 0
         lane = lanes[row] if in_runs else choose(cells[row] == 0, lanes[row], 0)
-        cells[row] = cell_key(np.int64(groups[row]), cells[row], size) * LANES + lane
+        cells[row] = cell_key(np.int64(groups[row]), cells[row], sizes[row]) * LANES + lane
 
 
 def _empty(sums: Floats) -> None:

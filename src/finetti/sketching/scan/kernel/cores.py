@@ -1,0 +1,49 @@
+"""The smallest leads and sizes of a large group, which share one bin on each side of zero.
+
+Most of its cells would lie there, a few rows in each, and tell nothing that their moments do not.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from finetti.sketching.scan.kernel.steps import Numbers
+from finetti.stats.arrays import Floats, Ints
+
+# The core holds this share of the leads that are not zero, and of the sizes. Twice as much would
+# blur the predicted total of a few units.
+_SHARES = 0.1, 0.25
+# A group needs this many such values in the sample, and so `_CLOSEST` times as many in the batch.
+_FEWEST_SAMPLED = 64
+_CLOSEST = 31
+_SAMPLED_A_GROUP = 256
+NO_CORES = np.empty((2, 0))
+
+
+def cores_of(columns: tuple[Floats, ...], numbers: Numbers, fits: Floats) -> Floats:
+    """How far each group's core reaches in its lead and in its size, from a sample of the rows.
+
+    ``fits`` has a column for each group.
+    """
+    k, groups = len(columns), fits.shape[1]
+    if len(numbers) < _FEWEST_SAMPLED * _CLOSEST:
+        return NO_CORES
+    # The step is odd, so that arms which take turns are all sampled.
+    step = max(len(numbers) // (_SAMPLED_A_GROUP * groups) | 1, _CLOSEST)
+    group, x = numbers[::step].astype(np.int64), np.array([each[::step] for each in columns])
+    fit = fits[:, group]
+    with np.errstate(all="ignore"):
+        lead = x[0] - fit[0] - np.vecdot(fit[k:], x[1:], axis=0)
+        sizes = np.abs([lead, x[1] - fit[1]]).astype(np.float32)
+    return np.array([_share_of(*each, group, groups) for each in zip(sizes, _SHARES, strict=True)])
+
+
+def _share_of(sizes: Floats, share: float, group: Ints, groups: int) -> Floats:
+    """That quantile of each group's positive sizes, or zero. Such floats sort as their bits do."""
+    keys = np.sort((group << 32 | sizes.view(np.int32))[(sizes > 0) & (sizes < np.inf)])
+    starts = keys.searchsorted(np.arange(groups + 1) << 32)
+    counts, found = np.diff(starts), np.zeros(groups)
+    (large,) = (counts >= _FEWEST_SAMPLED).nonzero()
+    chosen = keys[starts[large] + (counts[large] * share).astype(np.int64)]
+    found[large] = chosen.astype(np.int32).view(np.float32)
+    return found
