@@ -70,8 +70,7 @@ def from_pilot(tally: Tally) -> Binning:
     fits = tally.binning.fits(binned.groups)
     units = np.add.reduceat(binned.cells.count, binned.starts)
     own = {binned.groups[g]: fits[g] for g in (units >= _UNITS_FOR_OWN_FIT).nonzero()[0]}
-    block = tally.binning.block
-    return Binning(block, np.median(fits, axis=0), own, has_cores=block.has_sizes)
+    return Binning(tally.binning.block, np.median(fits, axis=0), own)
 
 
 def _families(groups: Sequence[Labels], roles: Roles) -> Ints:

@@ -29,14 +29,12 @@ class Binning:
     """A block, and the lead on which to bin it in each group.
 
     A fit is 2k - 1 numbers: the lead's origin, the other columns' centres, then their slopes.
-    Groups with no fit of their ``own`` take the ``shared`` one, or else zeros. If it
-    ``has_cores``, the kernel may put a large group's smallest leads and sizes in one bin.
+    Groups with no fit of their ``own`` take the ``shared`` one, or else zeros.
     """
 
     block: Block
     shared: Floats | None = None
     own: Mapping[Labels, Floats] = field(default_factory=dict)
-    has_cores: bool = False
 
     def fits(self, groups: Sequence[Labels]) -> Floats:
         """A row for each group."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from finetti import limits
 from finetti.sketching.scan.bins import COUNT, ROWS, S1, Labels, Roles
-from finetti.sketching.scan.kernel.cores import NO_CORES, cores_of
+from finetti.sketching.scan.kernel.cores import cores_of
 from finetti.sketching.scan.kernel.loops import LANES
 from finetti.sketching.scan.kernel.runner import Runner
 from finetti.sketching.scan.kernel.steps import FULL, HashTable, Numbers
@@ -82,24 +82,25 @@ class _Adder:
 
     def rows(self, columns: tuple[Floats, ...], counts: Floats, numbers: Numbers) -> Tally:
         block, fits = self.binning.block, self.binning.fits(self.groups).T.copy()
-        room = len(self.groups) * _CELLS_PER_GROUP * (8 if block.has_sizes else 1)
+        room = len(self.groups) * _CELLS_PER_GROUP * (4 if block.has_sizes else 1)
         # NumPy sorts the known cells along with each strip, so its strips must not be the smaller.
         strip = self.runner.strip if self.runner.is_compiled else max(self.runner.strip, room)
         strip = min(strip, max(len(numbers), 1))
         x, u = np.empty((2, block.width, strip))
-        cores = cores_of(columns, numbers, fits) if self.binning.has_cores else NO_CORES
-        if not fits.any():
-            u, fits = x, np.empty((0, 0))
-        flags = block.has_sizes, self.roles.missing_is_zero, _in_runs(columns)
+        cores = cores_of(columns, numbers, fits) if block.has_sizes else np.zeros_like(fits[[0, 0]])
+        settings, has_fits = np.vstack([cores, fits]), bool(fits.any())
+        own = settings[:, :1].repeat(strip, axis=1)
+        settings = settings[: np.flatnonzero(np.ptp(settings, axis=1)).max(initial=-1) + 1]
+        flags = block.has_sizes, self.roles.missing_is_zero, _in_runs(columns), has_fits
         lanes, found = np.arange(strip) & LANES - 1, np.zeros((2, strip), np.int64)
-        scratch = x, u, np.ones(strip), lanes, *found
+        scratch = x, u if has_fits else x, own, np.ones(strip), lanes, *found
         used = FULL
         while used == FULL:
             table = _, _, keys = _hash_table(min(room, len(numbers)) + strip, np.int64, self.runner)
             sums = _aligned(len(keys), block.products.stop)
             with np.errstate(all="ignore"):
                 used = self.runner.add_rows(
-                    columns, counts, numbers, fits, cores, flags, scratch, table, sums
+                    columns, counts, numbers, settings, flags, scratch, table, sums
                 )
             room *= 4
         # Lanes are later added up in the order that they have here.
@@ -173,7 +174,9 @@ def _identities(
         text = column.to_arrow(compat_level=pl.CompatLevel.newest())
         views = np.frombuffer(text.buffers()[1], np.uint64, 2 * rows, 16 * text.offset)
         yield views, _FEW_GROUPS
-    if len(labels) > 1:
+    if len(labels) <= 2 and all(each.dtype == pl.Int32 and not each.has_nulls() for each in labels):
+        column = _side_by_side(labels)
+    elif len(labels) > 1:
         column = pl.DataFrame(labels).hash_rows()
     elif not (is_plain and column.dtype == pl.Int64):
         column = column.to_physical().hash()
@@ -182,6 +185,14 @@ def _identities(
     yield words, _SHORT_NUMBERS
     # If this fills up too, the groups are past their limit.
     yield words, min(rows, limits.GROUPS.most + 1)
+
+
+def _side_by_side(labels: Sequence[pl.Series]) -> pl.Series:
+    """One or two columns of half words as one of whole ones."""
+    halves = np.zeros((len(labels[0]), 2), np.int32)
+    for at, column in enumerate(labels):
+        np.concatenate([chunk.to_numpy() for chunk in column.get_chunks()], out=halves[:, at])
+    return pl.Series(halves.view(np.uint64)[:, 0])
 
 
 def _hash_table(room: int, key_type: type[Any], runner: Runner) -> HashTable:

@@ -17,7 +17,6 @@ _SHARES = 0.1, 0.25
 _FEWEST_SAMPLED = 64
 _CLOSEST = 31
 _SAMPLED_A_GROUP = 256
-NO_CORES = np.empty((2, 0))
 
 
 def cores_of(columns: tuple[Floats, ...], numbers: Numbers, fits: Floats) -> Floats:
@@ -27,7 +26,7 @@ def cores_of(columns: tuple[Floats, ...], numbers: Numbers, fits: Floats) -> Flo
     """
     k, groups = len(columns), fits.shape[1]
     if len(numbers) < _FEWEST_SAMPLED * _CLOSEST:
-        return NO_CORES
+        return np.zeros((2, groups))
     # The step is odd, so that arms which take turns are all sampled.
     step = max(len(numbers) // (_SAMPLED_A_GROUP * groups) | 1, _CLOSEST)
     group, x = numbers[::step].astype(np.int64), np.array([each[::step] for each in columns])

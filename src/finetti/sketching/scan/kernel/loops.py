@@ -43,28 +43,32 @@ from finetti.stats.arrays import Floats, Ints
 # One bin often takes most of a strip: the centre's, or any in sorted rows. It gets several cells,
 # so that their additions can overlap.
 LANES = 8
+# These leave a float's exponent, or that over BINS_PER_SIZE.
+_LEAD_SHIFT, _SIZE_SHIFT = 52, 51 + BINS_PER_SIZE.bit_length()
 
 
 def add_rows(
     columns: tuple[Floats, ...],
     counts: Floats,
     numbers: Numbers,
-    fits: Floats,
-    cores: Floats,
-    flags: tuple[bool, bool, bool],
-    scratch: tuple[Floats, Floats, Floats, Ints, Ints, Ints],
+    settings: Floats,
+    flags: tuple[bool, bool, bool, bool],
+    scratch: tuple[Floats, Floats, Floats, Floats, Ints, Ints, Ints],
     table: HashTable,
     sums: Floats,
 ) -> int:
     """Add each row to its cell's sums. Returns the number of cells, or FULL.
 
-    ``counts`` is empty if each row is one unit, and ``fits`` has a column for each group. ``flags``
-    say whether cells have sizes, a missing value is zero, and neighbours tend to share a bin.
-    ``scratch`` holds a strip's values, deviations, weights (all ones), lanes, sizes (all zeros) and cells. If the fits
-    are all zero, ``fits`` may be empty and the first two of those the same array. ``cores`` has the
-    least lead and the least size that each group tells apart, or no columns.
+    ``counts`` is empty if each row is one unit. ``flags`` say whether cells have sizes, a missing
+    value is zero, neighbours tend to share a bin, and any fit is not zero. If none is, the first
+    two of ``scratch`` are one array. It holds a strip's values, deviations, settings, weights (all
+    ones), lanes, sizes (all zeros) and cells.
+
+    A row's settings are its group's two cores and then its fit. ``settings`` has the first few of
+    them, with a column for each group. The strip already has the rest, which all groups share.
     """
-    (has_sizes, missing_is_zero, in_runs), (x, u, weights, lanes, sizes, strip) = flags, scratch
+    has_sizes, missing_is_zero, in_runs, has_fits = flags
+    x, u, own, weights, lanes, sizes, strip = scratch
     k, used = len(columns), 0
     for start in range(0, len(numbers), len(strip)):
         stop = start + len(strip)
@@ -75,11 +79,13 @@ def add_rows(
         flaws = 0
         for j in range(k):
             flaws += _clean(columns[j][start:stop], x[j])
-        if fits.size:
-            _centre(x, u, groups, fits, k)
-        _fill_bins(u[0], 1, groups, cores[0], cells)
+        for j in range(len(settings)):
+            _look_up(settings[j], groups, own[j])
+        if has_fits:
+            _centre(x, u, own[2:], len(cells), k)
+        _fill_bins(u[0], own[0], _LEAD_SHIFT, cells)
         if has_sizes:
-            _fill_bins(u[1], BINS_PER_SIZE, groups, cores[1], sizes[: len(cells)])
+            _fill_bins(u[1], own[1], _SIZE_SHIFT, sizes[: len(cells)])
         for j in range(k if flaws else 0):
             _leave_out(columns[j][start:stop], missing_is_zero, cells)
         _check_counts(counts[start:stop], weights, cells)
@@ -105,35 +111,35 @@ def _clean(values: Floats, x: Floats) -> int:
     return flaws
 
 
-def _centre(x: Floats, u: Floats, groups: Numbers, fits: Floats, k: int) -> None:
+def _look_up(values: Floats, groups: Numbers, found: Floats) -> None:
+    """This is a loop of its own, since no loop that looks things up is vectorised."""
+    for row in each(len(groups)):
+        found[row] = values[groups[row]]
+
+
+def _centre(x: Floats, u: Floats, fits: Floats, rows: int, k: int) -> None:
     """Fill ``u`` with the lead and the other columns' deviations."""
     for j in range(k):
-        _subtract(x[j], groups, fits[j], u[j])
+        _subtract(x[j], fits[j], u[j][:rows])
     for j in range(1, k):
-        for row in each(len(groups)):
-            u[0, row] -= fits[k + j - 1][groups[row]] * x[j, row]
+        lead, slope, other = u[0], fits[k + j - 1], x[j]
+        for row in each(rows):
+            lead[row] -= slope[row] * other[row]
 
 
-def _subtract(source: Floats, groups: Numbers, centres: Floats, result: Floats) -> None:
-    for row in each(len(groups)):
-        value = source[row] - centres[groups[row]]
+def _subtract(source: Floats, centres: Floats, result: Floats) -> None:
+    for row in each(len(result)):
+        value = source[row] - centres[row]
         result[row] = choose(abs(value) >= SMALLEST_SPREAD, value, 0.0)
 
 
-def _fill_bins(values: Floats, together: int, groups: Numbers, cores: Floats, found: Ints) -> None:
-    if len(cores):
-        for row in each(len(found)):
-            size = np.maximum(abs(values[row]), cores[groups[row]])
-            found[row] = choose(values[row] == 0, 0, _signed_bin(values[row], size, together))
-    else:
-        for row in each(len(found)):
-            found[row] = _signed_bin(values[row], values[row], together)
-
-
-def _signed_bin(value: Any, size: Any, together: int) -> Any:
-    square = size * size
-    exponent = (bits(square * square * EDGE) >> 52) // together
-    return choose(value < 0, -exponent, exponent)
+def _fill_bins(values: Floats, cores: Floats, shift: int, found: Ints) -> None:
+    for row in each(len(found)):
+        value = values[row]
+        size = choose((abs(value) < cores[row]) & (value != 0), cores[row], value)
+        square = size * size
+        exponent = bits(square * square * EDGE) >> shift
+        found[row] = choose(value < 0, -exponent, exponent)
 
 
 def _leave_out(values: Floats, missing_is_zero: bool, lead_bins: Ints) -> None:
