@@ -9,7 +9,7 @@ from typing import NamedTuple
 import narwhals.stable.v2 as nw
 
 from finetti import limits
-from finetti.data.engines.backends import Frame, fetch_streamed
+from finetti.data.engines.backends import Frame, fetch_streamed, is_local
 from finetti.errors import OptionError
 from finetti.sketching.groups import EXPERIMENT
 from finetti.sketching.model import Bounds, MetricSketch
@@ -24,6 +24,8 @@ from finetti.spec.metric import Metric, cap_ends, percentile
 # A column's bounds in each experiment, by its name, which is None where there is only one.
 Caps = Mapping[str | None, Bounds]
 _NO_END = nw.lit(None, nw.Float64)
+# So many units nearly always show that no arm has only one.
+_FIRST_UNITS = 1_000
 
 
 class _Ends(NamedTuple):
@@ -146,7 +148,11 @@ class _Capper:
             prefix = f"finetti_capped{len(self._columns)}"
             ends = self._each_units(bounds, prefix)
             top, *bottom = (nw.col(name).cast(nw.Float64) for name in names)
-            limited = [ends.held(top), *(ends.held(top, size) for size in bottom)]
+            # Polars' own limit is quicker, and keeps NaN. The uncapped scan sees any infinity.
+            held = (
+                top.clip(*ends) if is_local(self.frame) and not self.experiments else ends.held(top)
+            )
+            limited = [held, *(ends.held(top, size) for size in bottom)]
             columns = {f"{prefix}_{j}": each for j, each in enumerate(limited)}
             self.frame, self._columns[names, cap] = self.frame.with_columns(**columns), (*columns,)
         return self._columns[names, cap]
@@ -204,6 +210,9 @@ class _Capper:
 def _without_lone_arms(units: UnitTable) -> Frame:
     """An arm of one unit, such as a Total line, must not move the others' cap."""
     frame, size = units.table.frame, nw.col(units.count).sum() if units.count else nw.len()
-    sizes = fetch_streamed(frame.group_by("arm").agg(size=size))
+    for rows in (frame.head(_FIRST_UNITS), frame):
+        sizes = fetch_streamed(rows.group_by("arm").agg(size=size))
+        if (sizes["size"] > 1).sum() == len(units.labels["arm"]):
+            return frame
     lone = [arm for arm, n in sizes.iter_rows() if n == 1]
     return frame.filter(~nw.col("arm").is_in(lone)) if 0 < len(lone) < sizes.height else frame

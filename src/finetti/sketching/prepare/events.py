@@ -93,10 +93,12 @@ class CleanRows:
         return {window: f"within{at}" for at, window in enumerate(windows)}
 
 
-def with_events(job: Job, units: Totals, events: CleanRows) -> Totals:
+def with_events(job: Job, units: Totals, events: CleanRows, *, some_are_mixed: bool) -> Totals:
     """The units with the totals of their events, of which each unit's ``rows`` takes account."""
     is_overlapping = len(units.keys) > 1
-    is_counted = not is_overlapping and _may_be_left_out(job, units)
+    # A unit may yet be left out, and its events with it.
+    may_leave = some_are_mixed or job.spec.cluster or all(m.window for m in job.recipe.metrics)
+    is_counted = bool(may_leave) and not is_overlapping
     has_windows = any(measure.window for measure in events.measures)
     overall = ("met", *["early"] * events.is_timed, *["used"] * has_windows)
     overall += ("recalled",) * bool(has_windows and job.spec.lookback)
@@ -112,15 +114,6 @@ def with_events(job: Job, units: Totals, events: CleanRows) -> Totals:
     rows = ROWS + nw.col("event_rows").cast(nw.Int64) if is_counted else ROWS
     frame = joined.table.frame.with_columns(rows=rows, **flags).drop("event_rows", strict=False)
     return joined.with_frame(frame)
-
-
-def _may_be_left_out(job: Job, units: Totals) -> bool:
-    """Whether a unit may yet be left out, and its events with it."""
-    if job.spec.cluster or all(asked.window for asked in job.recipe.metrics):
-        return True
-    return bool(
-        sums_of(units.table.frame, mixed=nw.col("least_arm") != nw.col("most_arm"))["mixed"]
-    )
 
 
 def _account(

@@ -25,13 +25,13 @@ def in_one_place(
     job: Job, frame: Frame, labels: Mapping[Dimension, Coded], layout: Layout
 ) -> Frame:
     """The units that have one arm and one cluster. Those with two other labels get a third."""
-    ledger, is_kept = job.ledger, ~_varies("arm")
-    flags = {"arm": _varies("arm")}
+    ledger, is_kept = job.ledger, ~varies("arm")
+    flags = {"arm": varies("arm")}
     if job.spec.cluster:
-        flags["cluster"], is_kept = is_kept & _varies("cluster"), is_kept & ~_varies("cluster")
+        flags["cluster"], is_kept = is_kept & varies("cluster"), is_kept & ~varies("cluster")
     changing = {d: coded for d, coded in labels.items() if d.role != "experiment"}
     others = [*(coded.column for coded in changing.values()), *layout.covariates]
-    found = _count(frame, flags, {name: is_kept & _varies(name) for name in others})
+    found = _count(frame, flags, {name: is_kept & varies(name) for name in others})
     for label in flags:
         if units := found[label]:
             _leave_out(job, "unit", label, units, found[f"{label}_rows"])
@@ -47,7 +47,7 @@ def in_one_place(
                 f"{SEVERAL_SEGMENTS!r}: {found[column]:,} in all. A treatment that moves units "
                 "between segments biases each segment's result.",
             )
-            several = nw.when(_varies(column)).then(names.index(SEVERAL_SEGMENTS))
+            several = nw.when(varies(column)).then(names.index(SEVERAL_SEGMENTS))
             frame = frame.with_columns(several.otherwise(nw.col(column)).alias(column))
     for name, column in layout.covariates.items():
         if found[name]:
@@ -69,12 +69,12 @@ def clusters_in_one_arm(
     if (doubted := in_several_arms(frame, clusters) if clusters else frame) is None:
         return frame
     spans = doubted.group_by(*keys).agg(ROWS.sum(), least_arm=arm.min(), most_arm=arm.max())
-    found = _count(spans, {"arm": _varies("arm")}, {})
+    found = _count(spans, {"arm": varies("arm")}, {})
     if not found["arm"]:
         return frame
     _leave_out(job, "cluster", "arm", found["arm"], found["arm_rows"])
     _count_mixed(job, spans, experiments, found["arm"])
-    kept = frame.join(spans.filter(_varies("arm")).select(*keys), on=keys, how="anti")
+    kept = frame.join(spans.filter(varies("arm")).select(*keys), on=keys, how="anti")
     # Numbered rows are added up in their order, which a streamed join would not keep.
     return nw.from_native(fetch(kept).lazy()) if clusters else kept
 
@@ -89,7 +89,7 @@ def check_strata(job: Job, frame: Frame, labels: Mapping[Dimension, Coded]) -> N
         is_spread = label == names.index(SEVERAL_SEGMENTS)
         if job.spec.cluster:
             spans = frame.group_by(*keys).agg(least_label=label.min(), most_label=label.max())
-            label, is_spread = nw.col("least_label"), _varies("label")
+            label, is_spread = nw.col("least_label"), varies("label")
         found = sums_of(spans, spread=is_spread, all=label >= 0)
         if found["spread"] > (0 if job.spec.cluster else _FEW_IN_TWO_STRATA * found["all"]):
             what = "cluster" if job.spec.cluster else "unit"
@@ -123,12 +123,13 @@ def count_open_windows(job: Job, frame: Frame, layout: Layout, clock: Clock) -> 
 def _count_mixed(job: Job, spans: Frame, experiments: Coded | None, mixed: int) -> None:
     job.ledger.units_in_two_arms += mixed
     if experiments:
-        counted = spans.filter(_varies("arm")).group_by(experiments.column).agg(nw.len())
+        counted = spans.filter(varies("arm")).group_by(experiments.column).agg(nw.len())
         for at, units in fetch_streamed(counted).iter_rows():
             job.ledger.mixed_units[experiments.labels[at]] += units
 
 
-def _varies(name: str) -> nw.Expr:
+def varies(name: str) -> nw.Expr:
+    """Whether the rows of a unit, or of a cluster, differ in this column."""
     return (nw.col(f"least_{name}") != nw.col(f"most_{name}")).fill_null(False)
 
 

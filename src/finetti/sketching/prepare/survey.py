@@ -228,26 +228,34 @@ def _counts(table: Table, roles: bins.Roles, flags: Mapping[str, nw.Expr]) -> pl
 def _if_regular(
     table: Table, rows: Frame, keys: list[str], flags: list[str]
 ) -> pl.DataFrame | None:
-    """As `_counts`, if no row is flagged and the first rows have all of a few labels.
+    """As `_counts`, if no row is flagged, for flags are slow to add up by group.
 
-    Comparing with those is several times quicker than grouping. Text files are too slow to risk
-    reading again.
+    Text files are too slow to risk reading again.
     """
     if not table.local or table.samplers or (table.size or 0) < LARGE_ROWS:
         return None
     native: pl.LazyFrame = rows.to_native()
-    seen = native.select(keys).head(_ROWS_TO_GUESS_FROM).unique().collect()
+    if flags and any(native.select(pl.col(flags).sum()).collect(engine="streaming").row(0)):
+        return None
+    counted = native.group_by(keys).len("rows").head(limits.GROUPS.most + 1)
+    found = _among_the_first(native.select(keys))
+    found = counted.collect(engine="streaming") if found is None else found
+    return found.with_columns(**dict.fromkeys(flags, 0))
+
+
+def _among_the_first(labels: pl.LazyFrame) -> pl.DataFrame | None:
+    """The rows with each of a few labels, if the first rows have them all. Comparing is quick."""
+    seen = labels.head(_ROWS_TO_GUESS_FROM).unique().collect()
     if seen.height > _FEW_LABELS or not all(t == pl.String or t.is_integer() for t in seen.dtypes):
         return None
     counts = [
-        pl.all_horizontal(pl.col(key) == pl.lit(label[key]) for key in keys).sum().alias(str(at))
+        pl.all_horizontal(pl.col(key) == pl.lit(raw) for key, raw in label.items())
+        .sum()
+        .alias(str(at))
         for at, label in enumerate(seen.iter_rows(named=True))
     ]
-    found = native.select(pl.len(), *counts, pl.col(flags).sum()).collect(engine="streaming")
-    total, *sums = found.row(0)
-    if sum(sums[: seen.height]) != total or any(sums[seen.height :]):
-        return None
-    return seen.with_columns(rows=pl.Series(sums[: seen.height]), **dict.fromkeys(flags, 0))
+    total, *sums = labels.select(pl.len(), *counts).collect(engine="streaming").row(0)
+    return seen.with_columns(rows=pl.Series(sums)) if sum(sums) == total else None
 
 
 def _with_an_arm(

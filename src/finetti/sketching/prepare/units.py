@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import narwhals.stable.v2 as nw
 
-from finetti.data.engines.backends import Frame, rows_in, sums_of
+from finetti.data.engines.backends import Frame, sums_of
 from finetti.data.table import Table
 from finetti.sketching.groups import EXPERIMENT, NULL_SEGMENT, Dimension, Group
 from finetti.sketching.prepare.clean import FOUND, SurveyedRows
@@ -21,6 +21,7 @@ from finetti.sketching.prepare.screen import (
     clusters_in_one_arm,
     count_open_windows,
     in_one_place,
+    varies,
 )
 from finetti.sketching.prepare.survey import Survey
 from finetti.sketching.prepare.times.clock import Clock
@@ -31,7 +32,7 @@ from finetti.sketching.prepare.translate import Translator, as_number
 from finetti.sketching.scan.ranks import Coded
 from finetti.sketching.scan.tally import rows_changed
 from finetti.sketching.timing import Timing
-from finetti.spec.expression import MAIN, Column, walk
+from finetti.spec.expression import MAIN, Column, Node, walk
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def units_of(job: Job, surveyed: SurveyedRows) -> UnitTable:
     if job.spec.unit is not None:
         table, layout = _totalled(job, rows, [*apart, "unit"], labels, layout, main)
     else:
-        _confirm(job, table, main)
+        _confirm(job, main, sums_of(table.frame, **_labels_found(table)))
     frame, clusters = table.frame, None
     if job.spec.cluster is not None:
         table, clusters = with_numbered_clusters(table, is_held=job.spec.unit is not None)
@@ -114,7 +115,9 @@ def units_of(job: Job, surveyed: SurveyedRows) -> UnitTable:
     count_open_windows(job, frame, layout, clock)
     job.ledger.check_rows_remain(table.name)
     nameless = (nw.col(c).fill_null(names.index(NULL_SEGMENT)) for c, names in labels.values())
-    parts = {name: _value_of(part, frame, clock) for part, name in layout.parts.items()}
+    # A unit with no events has totals of zero.
+    filled = {Column(name) for measure, name in layout.measures.items() if measure.table != MAIN}
+    parts = {name: _value_of(part, frame, clock, filled) for part, name in layout.parts.items()}
     frame = frame.with_columns(ROWS, *nameless, **parts)
     check_strata(job, frame, labels)
     frame, periods = with_periods(job, frame, labels.get(EXPERIMENT))
@@ -133,12 +136,14 @@ def units_of(job: Job, surveyed: SurveyedRows) -> UnitTable:
     return replace(units, timing=timing)
 
 
-def _confirm(job: Job, table: Table, surveyed: Survey) -> None:
+def _labels_found(table: Table) -> dict[str, nw.Expr]:
+    return {} if table.local else {FOUND: nw.col(FOUND)}
+
+
+def _confirm(job: Job, surveyed: Survey, found: Mapping[str, int]) -> None:
     """Hold the rows that another engine finds, and the labels that it looks up, to the survey's."""
-    if table.local or job.is_replay:
-        return
     labelled = (surveyed.table.size or 0) + sum(coding.rows for coding in surveyed.labels.values())
-    if sums_of(table.frame, found=nw.col(FOUND))["found"] != labelled:
+    if not job.is_replay and found.get(FOUND, labelled) != labelled:
         raise rows_changed()
 
 
@@ -153,14 +158,16 @@ def _totalled(
     """One row for each unit that has one arm, and the layout less any needless ranking of rows."""
     changing = [coded.column for coded in labels.values() if coded.column not in keys]
     units = _own_totals(job, rows[MAIN], keys, [*changing, *layout.levels])
-    _confirm(job, units.table, surveyed)
-    repeats = rows[MAIN].rows - rows_in(units.table.frame.filter(ROWS > 0))
+    flags = {"all": ROWS >= 0, "valued": ROWS > 0, "mixed": varies("arm")}
+    found = sums_of(units.table.frame, **flags, **_labels_found(units.table))
+    _confirm(job, surveyed, found)
+    repeats = rows[MAIN].rows - found["valued"]
     if job.recipe.events:
         job.ledger.leave_out("repeated exposure", repeats)
         once = units.table.frame.with_columns(rows=nw.lit(1, nw.Int64))
         units = units.with_frame(once)
     for name in job.recipe.events:
-        units = with_events(job, units, rows[name])
+        units = with_events(job, units, rows[name], some_are_mixed=found["mixed"] > 0)
     if not repeats:
         lone = [metric for metric, measure in layout.ranked.items() if measure.table == MAIN]
         layout = replace(
@@ -169,7 +176,9 @@ def _totalled(
             ranked={m: measure for m, measure in layout.ranked.items() if m not in lone},
         )
     shares = {n: _mean(n).fill_null(0.0) for name in job.recipe.events for n in rows[name].shares}
-    frame = in_one_place(job, units.table.frame.with_columns(ROWS, **shares), labels, layout)
+    frame = units.table.frame.with_columns(ROWS, **shares)
+    if found["all"] != rows[MAIN].table.size:
+        frame = in_one_place(job, frame, labels, layout)
     return replace(units.table, frame=frame), layout
 
 
@@ -209,9 +218,10 @@ def _mean(name: str) -> nw.Expr:
     return nw.col(name) / nw.when(known > 0).then(known)
 
 
-def _value_of(part: Part, frame: Frame, clock: Clock) -> nw.Expr:
-    value = Translator(frame).number(part.formula)
-    conditions = [~nw.col(c.name).is_null() for c in walk(part.formula) if isinstance(c, Column)]
+def _value_of(part: Part, frame: Frame, clock: Clock, filled: Collection[Node]) -> nw.Expr:
+    value = Translator(frame, filled).number(part.formula)
+    columns = (each for each in walk(part.formula) if isinstance(each, Column))
+    conditions = [~nw.col(column.name).is_null() for column in columns if column not in filled]
     conditions += [clock.has_closed(part.window, nw.col("start"))] if part.window else []
     conditions += [nw.col(part.having) > 0] if part.having else []
     return nw.when(*conditions).then(value) if conditions else value

@@ -6,8 +6,6 @@ That is several times faster than one loop that takes each row through every ste
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from finetti.limits import LARGEST_VALUE, SMALLEST_SPREAD
