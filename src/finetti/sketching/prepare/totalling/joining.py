@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from finetti.data.pieces import array_of, read_only
 from finetti.data.table import Table
 from finetti.sketching.prepare.ids import STRANGERS_TO_TRY
 from finetti.sketching.prepare.times.clock import ticks_of
@@ -22,7 +23,6 @@ from finetti.sketching.prepare.totalling import streaming
 from finetti.sketching.prepare.totalling.roster import Roster, words_of
 from finetti.sketching.prepare.totalling.roster_loops import Numbers, Words
 from finetti.sketching.prepare.totalling.totals import Events
-from finetti.sketching.scan.kernel.batch import read_only
 from finetti.sketching.scan.kernel.threads import in_strides, in_threads
 from finetti.stats.arrays import Floats
 
@@ -43,7 +43,7 @@ class _Batch(NamedTuple):
     numbers: Numbers
     times: NDArray[Any]
     anchors: NDArray[np.uint8]
-    values: Floats
+    values: tuple[Floats, ...]
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,7 @@ def with_events(
     spans, totals = _Spans.of(events, times, kind), events.totals.values()
     starts = [ticks_of(held[name]).astype(kind, copy=False) for name in events.beside]
     records, first = _records(roster, starts, len(totals)), roster.width + len(starts)
-    sources = tuple(columns.index(total.column) for total in totals)
-    plan = spans.edges, sources, spans.masks([total.where for total in totals])
+    plan = spans.edges, spans.masks([total.where for total in totals])
     counts, lost = np.zeros(spans.flags.height, np.int64), list[str]()
 
     def prepared(batch: pl.DataFrame) -> tuple[pl.Series, _Batch]:
@@ -109,10 +108,12 @@ def with_events(
 
 
 def _wanted_rows(events: Events) -> tuple[pl.LazyFrame, list[str]]:
-    """The events' ids, times and anchors, and the columns to be added, with their names."""
-    columns = list(dict.fromkeys(total.column for total in events.totals.values()))
+    """The events' ids, times, anchors and values, and the name of each total's column."""
+    columns = [total.column for total in events.totals.values()]
     anchors = [] if events.anchor is None else [events.anchor.cast(nw.UInt8).alias("anchor")]
-    rows = events.table.frame.select("unit", *["time"] * bool(events.beside), *anchors, *columns)
+    rows = events.table.frame.select(
+        "unit", *["time"] * bool(events.beside), *anchors, *set(columns)
+    )
     return rows.to_native(), columns
 
 
@@ -128,8 +129,7 @@ def _arrays(batch: pl.DataFrame, roster: Roster, columns: Sequence[str], kind: t
     ids = read_only(words_of([batch["unit"]], roster.width))
     times = ticks_of(batch["time"]) if "time" in batch else np.empty(0)
     anchors = batch["anchor"].to_numpy() if "anchor" in batch else np.empty(0, np.uint8)
-    values = np.empty((len(columns), batch.height))
-    for name, row in zip(columns, values, strict=True):
-        streaming.copy_into(row, batch[name])
+    arrays = {name: array_of(batch[name].fill_null(0.0)) for name in set(columns)}
+    values = tuple(arrays[name] for name in columns)
     times = read_only(times.astype(kind, copy=False))
     return _Batch(ids, roster.guess(ids), times, read_only(anchors), values)

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from finetti.data.pieces import array_of, read_only
 from finetti.sketching.prepare.totalling import roster_loops as loops
 from finetti.sketching.prepare.totalling.roster_loops import Numbers, Words
-from finetti.sketching.scan.kernel.batch import read_only
 
 # Every id is kept as wide as the longest, so longer ones than this are left to Polars' own join.
 _LONGEST_ID = 64
@@ -32,7 +32,7 @@ def words_of(keys: Sequence[pl.Series], width: int | None = None) -> Words:
         last = (ids.cast(pl.Float64) + 0.0).to_numpy().view(np.uint64)[:, None]
     elif ids.dtype.is_integer() and ids.dtype != pl.Int128:
         signed = ids.cast(pl.Int64, wrap_numerical=True)
-        last = signed.to_numpy().view(np.uint64)[:, None]
+        last = array_of(signed).view(np.uint64)[:, None]
     else:
         text = ids.bin.encode("hex") if ids.dtype == pl.Binary else ids.cast(pl.String)
         last = _packed(text, width)

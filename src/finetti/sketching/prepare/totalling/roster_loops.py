@@ -166,7 +166,7 @@ def add_events(
     numbers: Numbers,
     times: NDArray[Any],
     anchors: NDArray[np.uint8],
-    values: Floats,
+    values: tuple[Floats, ...],
     slots: Slots,
     mask: np.uint32,
     words: tuple[int, ...],
@@ -174,7 +174,6 @@ def add_events(
     starts: NDArray[Any],
     totals: Floats,
     edges: tuple[Any, ...],
-    sources: tuple[int, ...],
     masks: Words,
     counts: Ints,
     ages: NDArray[Any],
@@ -183,12 +182,12 @@ def add_events(
     """Correct the guessed ``numbers``, add each event to its unit, and count those in each span.
 
     ``starts`` and ``totals`` are the ``records`` in other types. An event's span is how many of
-    the ``edges`` its age has reached. Each total takes its row of ``sources`` in ``values``, under
+    the ``edges`` its age has reached. Each total takes its own of the ``values``, under
     that span's mask. Any room in ``ages`` and ``terms`` gets each event's. Tuples halve the time.
     """
-    bits, first = values.view(np.uint64), records.shape[1] - len(sources)
+    first = records.shape[1] - len(values)
     for row in range(np.uint64(len(numbers))):
-        _load_row(records, numbers, row, len(words) + 1 + len(sources))
+        _load_row(records, numbers, row, len(words) + 1 + len(values))
         if numbers[row] >= 0 and not _is_same(ids, row, records, numbers[row], words):
             slot = _slot_of(ids, row, slots, mask, words, records)
             numbers[row] = np.int64(slots[slot] & mask) - 1
@@ -202,8 +201,9 @@ def add_events(
             if len(ages):
                 ages[row] = age
         counts[span] += 1
-        for at in range(len(sources)):
-            term = np.uint64(bits[np.uint64(sources[at]), row] & masks[span, at]).view(np.float64)
+        for at in range(len(values)):
+            bits = np.float64(values[at][row]).view(np.uint64)
+            term = np.uint64(bits & masks[span, at]).view(np.float64)
             totals[unit, np.uint64(first + at)] += term
             if len(ages):
                 terms[at, row] = term

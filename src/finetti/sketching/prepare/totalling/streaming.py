@@ -47,7 +47,7 @@ class Accumulator:
         """The batch's columns as rows, in which a null changes no total."""
         values = np.empty((len(self._totals), batch.height), self._store.dtype)
         for row, total, blank in zip(values, self._totals.values(), self._blanks, strict=True):
-            copy_into(row, batch[total.column], blank)
+            _copy_into(row, batch[total.column], blank)
         return values
 
     def add(self, numbers: Numbers, values: NDArray[Any], units: int) -> None:
@@ -72,7 +72,7 @@ class Accumulator:
             yield column if types[total.column] == pl.Boolean else column.cast(types[total.column])
 
 
-def copy_into(row: NDArray[Any], column: pl.Series, blank: float = 0) -> None:
+def _copy_into(row: NDArray[Any], column: pl.Series, blank: float) -> None:
     """Fill ``row`` from a column, with ``blank`` for null."""
     column = column.to_physical()
     chunks = (column.fill_null(0) if column.has_nulls() else column).get_chunks()

@@ -12,6 +12,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from finetti import limits
+from finetti.data.pieces import array_of, joined
+from finetti.data.pieces import read_only as read_only
 from finetti.sketching.scan.bins import COUNT, ROWS, S1, Labels, Roles
 from finetti.sketching.scan.kernel.cores import cores_of
 from finetti.sketching.scan.kernel.loops import LANES
@@ -170,21 +172,28 @@ def _identities(
     column, rows = labels[0], len(labels[0])
     is_plain = len(labels) == 1 and rows > 0 and not column.has_nulls()
     # Views come through PyArrow, which is slow to import.
-    if runner.is_compiled and is_plain and column.dtype == pl.String and column.n_chunks() == 1:
-        text = column.to_arrow(compat_level=pl.CompatLevel.newest())
-        views = np.frombuffer(text.buffers()[1], np.uint64, 2 * rows, 16 * text.offset)
-        yield views, _FEW_GROUPS
+    if runner.is_compiled and is_plain and column.dtype == pl.String:
+        yield from ((views, _FEW_GROUPS) for views in _views(column))
     if len(labels) <= 2 and all(each.dtype == pl.Int32 and not each.has_nulls() for each in labels):
         column = _side_by_side(labels)
     elif len(labels) > 1:
         column = pl.DataFrame(labels).hash_rows()
     elif not (is_plain and column.dtype == pl.Int64):
         column = column.to_physical().hash()
-    words = column.to_numpy().view(np.uint64)
+    words = array_of(column).view(np.uint64)
     yield words, _FEW_GROUPS
     yield words, _SHORT_NUMBERS
     # If this fills up too, the groups are past their limit.
     yield words, min(rows, limits.GROUPS.most + 1)
+
+
+def _views(text: pl.Series) -> Iterator[NDArray[np.uint64]]:
+    """The views, unless chunks have their own buffers, in which one address may mean two texts."""
+    chunks = [each.to_arrow(compat_level=pl.CompatLevel.newest()) for each in text.get_chunks()]
+    if len({tuple(data.address for data in each.buffers()[2:] if data) for each in chunks}) == 1:
+        yield joined(
+            [np.frombuffer(c.buffers()[1], np.uint64, 2 * len(c), 16 * c.offset) for c in chunks]
+        )
 
 
 def _side_by_side(labels: Sequence[pl.Series]) -> pl.Series:
@@ -210,11 +219,4 @@ def _aligned(cells: int, places: int) -> Floats:
 
 
 def _floats(column: pl.Series) -> Floats:
-    """The column with NaN for null, copied only if it must be."""
-    return read_only(column.cast(pl.Float64).to_numpy())
-
-
-def read_only(array: NDArray[Any]) -> NDArray[Any]:
-    """Numba would compile a loop again for an array that can be written to."""
-    array.flags.writeable = False
-    return array
+    return array_of(column.cast(pl.Float64))
