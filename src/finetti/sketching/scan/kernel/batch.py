@@ -92,7 +92,8 @@ class _Adder:
         cores = cores_of(columns, numbers, fits) if block.has_sizes else np.zeros_like(fits[[0, 0]])
         settings, has_fits = np.vstack([cores, fits]), bool(fits.any())
         own = settings[:, :1].repeat(strip, axis=1)
-        settings = settings[: np.flatnonzero(np.ptp(settings, axis=1)).max(initial=-1) + 1]
+        (differing,) = (settings != settings[:, :1]).any(axis=1).nonzero()
+        settings = settings[: differing.max(initial=-1) + 1]
         flags = block.has_sizes, self.roles.missing_is_zero, _in_runs(columns), has_fits
         lanes, found = np.arange(strip) & LANES - 1, np.zeros((2, strip), np.int64)
         scratch = x, u if has_fits else x, own, np.ones(strip), lanes, *found

@@ -17,6 +17,8 @@ _SHARES = 0.1, 0.25
 _FEWEST_SAMPLED = 64
 _CLOSEST = 31
 _SAMPLED_A_GROUP = 256
+# A shorter batch has few cells anyway.
+_FEWEST_ROWS = 2**15
 
 
 def cores_of(columns: tuple[Floats, ...], numbers: Numbers, fits: Floats) -> Floats:
@@ -25,14 +27,14 @@ def cores_of(columns: tuple[Floats, ...], numbers: Numbers, fits: Floats) -> Flo
     ``fits`` has a column for each group.
     """
     k, groups = len(columns), fits.shape[1]
-    if len(numbers) < _FEWEST_SAMPLED * _CLOSEST:
+    if len(numbers) < _FEWEST_ROWS:
         return np.zeros((2, groups))
     # The step is odd, so that arms which take turns are all sampled.
     step = max(len(numbers) // (_SAMPLED_A_GROUP * groups) | 1, _CLOSEST)
     group, x = numbers[::step].astype(np.int64), np.array([each[::step] for each in columns])
     fit = fits[:, group]
     with np.errstate(all="ignore"):
-        lead = x[0] - fit[0] - np.vecdot(fit[k:], x[1:], axis=0)
+        lead = x[0] - fit[0] - (fit[k:] * x[1:]).sum(axis=0)
         sizes = np.abs([lead, x[1] - fit[1]]).astype(np.float32)
     return np.array([_share_of(*each, group, groups) for each in zip(sizes, _SHARES, strict=True)])
 
