@@ -80,7 +80,7 @@ def test_combined_cells_have_the_combined_rows_moments(columns):
     rows, weights = rng.lognormal(size=(3000, 7)), rng.normal(size=(columns, 7))
     units = pl.DataFrame(rows, schema=[*"xabcdef"]).with_columns(arm=0)
     (metric,) = finetti.sketch(units, arm="arm", metrics="x", adjust=[*"abcdef"]).metrics
-    # Each covariate has a second column, which marks its missing values.
+    # Each covariate has a second column, which holds it capped.
     own = [0, *(1 + metric.covariates.index(name) for name in "abcdef")]
     cells = metric.cells("0")
     mean, comoment = cells.combine(weights @ np.eye(cells.width)[own]).moments()

@@ -1,10 +1,10 @@
-"""Tables of ratios, reduced once and in batches, against the integral at each point."""
+"""Means and ratios, reduced once and in batches, against the integral at each point."""
 
 import numpy as np
 import pytest
 
 from finetti.stats.arrays import expit
-from finetti.stats.dirichlet.atoms import Atoms
+from finetti.stats.dirichlet.atoms import Atoms, reduce_all
 from finetti.stats.dirichlet.contour import log_odds_positive
 from finetti.stats.dirichlet.mean import dirichlet_means
 
@@ -61,3 +61,15 @@ def test_rounding_next_to_zero_is_not_traced():
     (ratio,) = dirichlet_means([no_events])
     assert_accurate(ratio, (0.001, 0.5, 0.999))
     assert len(ratio.tabulated.values) < 5000
+
+
+@pytest.mark.parametrize("units_each", [3, 100, 10**4, 10**8])
+def test_fewer_nodes_among_many_units_keep_the_far_tails(units_each):
+    values = np.random.default_rng(2).lognormal(0, 1, 1000)
+    atoms = Atoms(values, np.full(1000, float(units_each)))
+    (mean,) = dirichlet_means([atoms])
+    assert_accurate(mean)
+    far, (rule,) = mean.quantile([1e-8, 1 - 1e-8])[:, None], reduce_all([atoms])
+    exact = log_odds_positive(far - values, atoms.masses)
+    assert log_odds_positive(far - rule.values, rule.masses) == pytest.approx(exact, abs=1e-3)
+    assert units_each < 100 or rule.values.size < 8

@@ -16,6 +16,8 @@ _FEW = NODES + 4
 _FAINT = 0.1
 # A unit with more of a ratio's denominator than this share is not reduced.
 _SMALL_SHARE = 1e-3
+# A rule has nodes enough once it misses a moment by this little, in SDs of the sum of all units.
+_NEGLIGIBLE = 1e-9
 _CHEAP_PADDING = 256
 _ATOMS_IN_CACHE = 2**15
 
@@ -72,7 +74,10 @@ class Atoms:
         >>> rule.values.size, round(float(rule.masses @ rule.values**2))
         (8, 328350)
         """
-        return reduce_all([self])[0] if self.denominators is None else self
+        if self.denominators is not None:
+            return self
+        values, masses = reduce_rows(self.values[None], self.components[None])
+        return Atoms(values[0], masses[0] if self.masses.ndim == 2 else masses[0, 0])
 
     @property
     def likeness(self) -> tuple[tuple[bool, int, int], int]:
@@ -107,8 +112,7 @@ def _reduce_alike(batch: list[Atoms]) -> list[Atoms]:
         return batch
     values, sizes, masses = stacked(batch)
     if batch[0].denominators is None:
-        rules = zip(batch, *reduce_rows(values, masses), strict=True)
-        return [Atoms(v, m if atoms.masses.ndim == 2 else m[0]) for atoms, v, m in rules]
+        return list(map(Atoms, *reduce_rows(values, masses, _NEGLIGIBLE)))
     shared = _shared(masses)
     total = dots(shared, sizes)
     shared *= sizes <= _SMALL_SHARE * total[:, None]
@@ -132,15 +136,15 @@ def _shared(masses: Floats) -> Floats:
 
 
 def _ratio_rule(values: Floats, sizes: Floats, masses: Floats) -> tuple[Floats, Floats, Floats]:
-    """The values, masses and denominators of nine atoms for each row.
+    """The values, masses and denominators of at most nine atoms for each row.
 
-    They keep 15 moments of the residuals, the denominators' products with the first seven powers
-    of those, and the denominators' variance. What they lose is of third order in a unit's share.
+    They are a Gauss rule of the residuals, and keep the denominators' regression on those and their
+    variance. What they lose is of third order in a unit's share.
     """
     total = dots(masses, sizes)[:, None]
     ratio, mean = dots(masses, values)[:, None] / total, total / masses.sum(1, keepdims=True)
     gaps = sizes - mean
-    nodes, weights, fitted = _gauss_rule(values - ratio * sizes, masses, gaps)
+    nodes, weights, fitted = _gauss_rule(values - ratio * sizes, masses, _NEGLIGIBLE, gaps)
     # What the nodes leave of the variance comes from splitting the heaviest in two.
     heaviest = np.arange(len(nodes)), weights.argmax(axis=1)
     squares = dots(masses, gaps * gaps)
@@ -153,25 +157,27 @@ def _ratio_rule(values: Floats, sizes: Floats, masses: Floats) -> tuple[Floats, 
     return nodes + ratio * (mean + fitted), weights, mean + fitted
 
 
-def reduce_rows(values: Floats, masses: Floats) -> tuple[Floats, Floats]:
+def reduce_rows(values: Floats, masses: Floats, allowed: float = 0.0) -> tuple[Floats, Floats]:
     """Reduce (R, A) ``values`` with (R or 1, components, A) ``masses``, row by row.
 
     The mass that all components share goes into a Gauss rule. The rest, and faint atoms, stay.
+    The rule has fewer nodes where its error in the sum of all units is then ``allowed``.
     """
     rows, size = values.shape
     if size <= _FEW:
         return values, masses if len(masses) == rows else masses.repeat(rows, axis=0)
     shared = _shared(masses)
-    nodes, weights, _ = _gauss_rule(values, shared)
+    nodes, weights, _ = _gauss_rule(values, shared, allowed)
     excess = masses - shared[:, None]
     apart = excess.any(axis=(0, 1))
-    reduced = np.empty((rows, masses.shape[1], NODES + int(apart.sum())))
-    reduced[..., :NODES], reduced[..., NODES:] = weights[:, None], excess[..., apart]
+    count = nodes.shape[1]
+    reduced = np.empty((rows, masses.shape[1], count + np.count_nonzero(apart)))
+    reduced[..., :count], reduced[..., count:] = weights[:, None], excess[..., apart]
     return np.concatenate([nodes, values[:, apart]], axis=1), reduced
 
 
 def _gauss_rule(
-    values: Floats, masses: Floats, other: Floats | None = None
+    values: Floats, masses: Floats, allowed: float, other: Floats | None = None
 ) -> tuple[Floats, Floats, Floats]:
     """The nodes and weights of each row's Gauss rule.
 
@@ -185,7 +191,7 @@ def _gauss_rule(
     # A far atom with no mass must not shrink the others to rounding error.
     gaps = (values - centre) * (shares > 0)
     span = np.maximum(np.abs(gaps).max(axis=1, keepdims=True), 1e-300)
-    jacobi, basis = _lanczos(gaps / span, np.sqrt(shares))
+    jacobi, basis = _lanczos(gaps / span, np.sqrt(shares), total, allowed)
     nodes, vectors = np.linalg.eigh(jacobi)
     fitted = roots = vectors[:, 0] * (abs(vectors[:, 0]) > 1e-12)
     if other is not None:
@@ -193,8 +199,11 @@ def _gauss_rule(
     return np.minimum(np.maximum(centre + span * nodes, low), high), total * roots**2, fitted
 
 
-def _lanczos(values: Floats, start: Floats) -> tuple[Floats, Floats]:
-    """The lower triangle of each row's Jacobi matrix, and its (R, NODES, A) orthonormal basis."""
+def _lanczos(values: Floats, start: Floats, total: Floats, allowed: float) -> tuple[Floats, Floats]:
+    """The lower triangle of each row's Jacobi matrix, and its (R, nodes, A) orthonormal basis.
+
+    The ``values`` have a mean of 0, and reach 1 at most.
+    """
     # A first vector of zeros makes the first step like the rest: NumPy is slow on single columns.
     basis = np.empty((len(values), NODES + 1, values.shape[1]))
     basis[:, 0], basis[:, 1], values = 0, start, values[:, None]
@@ -208,9 +217,16 @@ def _lanczos(values: Floats, start: Floats) -> tuple[Floats, Floats]:
             known = basis[:, min(step - 1, 1) : step + 1]
             vector -= (vector @ known.mT) @ known
             norm = np.sqrt(dots(vector, vector))
+            if step == 1:
+                variance, missed = total * norm**2, total
+                # Moments say too little where one unit is a large part of the sum's spread.
+                may_stop = bool(allowed and variance.min() > 10)
+            # A rule of k nodes misses the moment 2 k by the product of the squared norms.
+            if may_stop and (missed := missed * norm**2 / variance).max() < allowed:
+                break
             norm[norm <= 1e-14] = np.inf
             np.multiply(vector[:, 0], 1 / norm, out=basis[:, step + 1])
-    return jacobi[:, 1:, 1:], basis[:, 1:]
+    return jacobi[:, 1 : step + 1, 1 : step + 1], basis[:, 1 : step + 1]
 
 
 def two_point_rule(count: Floats, variance: Floats, m3: Floats) -> tuple[Floats, Floats]:
