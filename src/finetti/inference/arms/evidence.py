@@ -27,15 +27,16 @@ T = TypeVar("T")
 Asked = tuple[tuple[str, ...], Place]
 
 _MOMENTS_AT_ONCE = 2**19
-_SET_ASIDE: WeakKeyDictionary[MetricSketch, dict[Asked, Mapping[str, float]]] = WeakKeyDictionary()
+_UNBALANCED: WeakKeyDictionary[MetricSketch, dict[Asked, Mapping[str, float]]] = WeakKeyDictionary()
 
 
 class _Compared(NamedTuple):
-    """The arms of one place, and the covariates that a wider place has set aside."""
+    """Arms to put on one scale, with what was ``asked`` for, or else covariates to set aside."""
 
     cells: Sequence[Cells]
     weighting: Weighting | None = None
     arms: tuple[str, ...] = ()
+    asked: Asked | None = None
     set_aside: Mapping[str, float] = {}
 
 
@@ -120,31 +121,19 @@ def evidence_in(metric: MetricSketch, arms: Sequence[str], place: Place) -> Evid
 
 def evidence_in_each(metric: MetricSketch, asked: Sequence[Asked]) -> dict[Asked, Evidence]:
     """`evidence_in` for each of some arms and places, at much less cost than one by one."""
-
-    def gathered(some: list[Asked]) -> dict[Asked, Evidence]:
-        places = {
-            at: _compared(metric, *at)._replace(set_aside=_set_aside(metric, at)) for at in some
-        }
-        return _gathered_each(metric, places)
-
-    if not metric.terms:
-        return gathered(list(asked))
-    wholes = gathered([each for each in asked if _whole(each) == each])
-    set_aside = {each: evidence.adjustment.set_aside for each, evidence in wholes.items()}
-    _SET_ASIDE.setdefault(metric, {}).update(set_aside)
-    return wholes | gathered([each for each in asked if each not in wholes])
+    return _gathered_each(metric, {each: _compared(metric, *each) for each in asked})
 
 
 def raw_evidence(metric: MetricSketch, arms: Sequence[str], place: Place) -> Evidence:
     """The units' own values, with no covariates taken out, in the mix of strata of all arms."""
-    cells, weighting, present, _ = _compared(metric, arms, place)
+    cells, weighting, present, *_ = _compared(metric, arms, place)
     own = map(metric.without_covariates, weighting.reweighted() if weighting else cells)
     return replace(gather_evidence(metric, *own), arms=present)
 
 
 def level_evidence(metric: MetricSketch, arm: str, place: Place) -> Evidence:
     """The evidence on one arm's own level, with no covariates taken out."""
-    (cells,), _, arms, _ = _compared(metric, [arm], place)
+    (cells,), _, arms, *_ = _compared(metric, [arm], place)
     return replace(gather_evidence(metric, metric.without_covariates(cells)), arms=arms)
 
 
@@ -167,19 +156,28 @@ def observed_value(metric: MetricSketch, cells: Cells) -> float | None:
 def _compared(metric: MetricSketch, arms: Sequence[str], place: Place) -> _Compared:
     found = {arm: cells for arm in arms if (cells := metric.compared_cells(arm, place))}
     weighting = Weighting.of(metric, list(found), metric.strata(place))
-    return _Compared(weighting.compared() if weighting else [*found.values()], weighting, (*found,))
+    each = weighting.compared() if weighting else list(found.values())
+    return _Compared(each, weighting, tuple(found), (tuple(arms), place))
 
 
-def _whole(asked: Asked) -> Asked:
-    return asked[0], tuple(pair for pair in asked[1] if pair[0].role != "segment")
+def _set_aside(
+    metric: MetricSketch, stack: Stack, places: Sequence[_Compared]
+) -> list[Mapping[str, float]]:
+    """Each place's unbalanced covariates, with its whole's, which a segment may not show."""
+    if not _terms(metric, stack.cells):
+        return [{} for _ in places]
+    return [
+        {**own, **(_of_whole(metric, place.asked, own) if place.asked else place.set_aside)}
+        for own, place in zip(unbalanced(stack, metric.covariates), places, strict=True)
+    ]
 
 
-def _set_aside(metric: MetricSketch, asked: Asked) -> Mapping[str, float]:
-    """What the whole sets aside, as a segment may be too small to show a covariate's imbalance."""
-    if not metric.terms or (whole := _whole(asked)) == asked:
-        return {}
-    if whole not in (known := _SET_ASIDE[metric]):
-        known[whole] = _unbalanced(metric, _compared(metric, *whole).cells)
+def _of_whole(metric: MetricSketch, asked: Asked, own: Mapping[str, float]) -> Mapping[str, float]:
+    """What is unbalanced over all segments of a place. Each of them asks, so it is kept."""
+    whole = asked[0], tuple(pair for pair in asked[1] if pair[0].role != "segment")
+    if whole not in (known := _UNBALANCED.setdefault(metric, {})):
+        is_own = whole == asked
+        known[whole] = own if is_own else _unbalanced(metric, _compared(metric, *whole).cells)
     return known[whole]
 
 
@@ -203,9 +201,7 @@ def _likeness(place: _Compared) -> tuple[tuple[int, bool], int]:
 
 def _gathered(metric: MetricSketch, places: list[_Compared]) -> list[Evidence]:
     stack, is_ratio = Stack.of([place.cells for place in places]), metric.is_ratio
-    terms = _terms(metric, stack.cells)
-    found = zip(unbalanced(stack, [term.covariate for term in terms]), places, strict=True)
-    set_aside = [{**own, **place.set_aside} for own, place in found]
+    terms, set_aside = _terms(metric, stack.cells), _set_aside(metric, stack, places)
     adjustments = fit_adjustments(stack, terms, set_aside, is_ratio=is_ratio)
     scales = Scales.of(stack, adjustments, is_ratio=is_ratio)
     each = zip(samples_of(stack, scales.residuals), adjustments, places, strict=True)

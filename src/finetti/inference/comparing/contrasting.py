@@ -23,12 +23,16 @@ def with_contrasts(
     effects: Sequence[Effect], contrasts: Sequence[Contrast], level: float
 ) -> list[Effect]:
     """`with_contrast` for several effects, at less cost than one by one."""
-    pairs = list(zip(effects, contrasts, strict=True))
-    lifts = [contrast.lift if effect.observed_control != 0 else None for effect, contrast in pairs]
-    found = Estimate.of_each([*(c.difference for c in contrasts), *filter(None, lifts)], level)
-    of_lifts = iter(found[len(pairs) :])
-    estimates = [next(of_lifts) if lift else None for lift in lifts]
-    return list(map(_filled, effects, contrasts, found, estimates, chances_greater(contrasts)))
+    laws = [
+        (contrast.difference, contrast.lift if effect.observed_control != 0 else None)
+        for effect, contrast in zip(effects, contrasts, strict=True)
+    ]
+    found = iter(Estimate.of_each([law for both in laws for law in both if law], level))
+    each = zip(effects, contrasts, laws, chances_greater(contrasts), strict=True)
+    return [
+        _filled(effect, contrast, next(found), next(found) if lift else None, greater)
+        for effect, contrast, (_, lift), greater in each
+    ]
 
 
 def _filled(

@@ -9,7 +9,6 @@ each knot is, so that the cost of a NumPy call is paid once.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
@@ -60,12 +59,7 @@ def tabulate(
         )
     gaps, position = curve.subdivide(_polyline_pieces(curve, value), keep_knots=True)
     owner = curve.owner[gaps]
-    values, chances = value(owner, position), expit(curve.at(gaps, position))
-    edges = np.searchsorted(owner, np.arange(len(low) + 1)).tolist()
-    return [
-        _table(values[start:stop], chances[start:stop], low[index], high[index])
-        for index, (start, stop) in enumerate(pairwise(edges))
-    ]
+    return _tables(owner, value(owner, position), expit(curve.at(gaps, position)), low, high)
 
 
 def _starting_knots(low: Floats, high: Floats, mean: Floats, sd: Floats) -> tuple[Ints, Floats]:
@@ -169,17 +163,24 @@ def _polyline_pieces(curve: _Curve, value: Callable[[Ints, Floats], Floats]) -> 
     return counts
 
 
-def _table(values: Floats, chances: Floats, low: float, high: float) -> CdfTable:
-    values = np.maximum.accumulate(np.concatenate([[low], values, [high]]))
-    chances = np.maximum.accumulate(np.concatenate([[0.0], chances, [1.0]]))
-    start = int(np.searchsorted(chances, _LEAST_TAIL)) - 1
-    stop = int(np.searchsorted(chances, 1 - _LEAST_TAIL)) + 1
-    values, chances = values[start:stop], chances[start:stop]
-    chances[0], chances[-1] = 0, 1
+def _tables(
+    owner: Ints, values: Floats, chances: Floats, low: Floats, high: Floats
+) -> list[CdfTable]:
+    """Each owner's knots between the ends of its range, less its negligible tails."""
+    counts = np.bincount(owner, minlength=len(low))
+    rows = np.ones((2, len(low), counts.max(initial=0) + 2))
+    rows[0], rows[0, :, 0], rows[1, :, 0] = high[:, None], low, 0
+    filled = np.arange(rows.shape[2] - 1) < counts[:, None]
+    rows[0, :, 1:][filled], rows[1, :, 1:][filled] = values, chances
+    values, chances = np.maximum.accumulate(rows, axis=2)
+    is_low, is_high = chances < _LEAST_TAIL, chances >= 1 - _LEAST_TAIL
+    chances[is_low], chances[is_high] = 0, 1
     # Chords lie to one side of a curve. Moving each knot by the mean gap leaves no net bias, so
     # integrals over the table are far more accurate than its single values.
-    run, rise = values[1:] - values[:-1], chances[1:] - chances[:-1]
-    bend = rise[1:] * run[:-1] - rise[:-1] * run[1:]
-    most = np.minimum(rise[1:], rise[:-1]) / 3
-    chances[1:-1] -= np.minimum(np.maximum(bend / (6 * (run[1:] + run[:-1]) + 1e-300), -most), most)
-    return CdfTable(values, chances)
+    run, rise = values[:, 1:] - values[:, :-1], chances[:, 1:] - chances[:, :-1]
+    bend = rise[:, 1:] * run[:, :-1] - rise[:, :-1] * run[:, 1:]
+    most = np.minimum(rise[:, 1:], rise[:, :-1]) / 3
+    gap = bend / (6 * (run[:, 1:] + run[:, :-1]) + 1e-300)
+    chances[:, 1:-1] -= np.minimum(np.maximum(gap, -most), most)
+    kept = map(slice, (is_low.sum(axis=1) - 1).tolist(), (is_high.argmax(axis=1) + 1).tolist())
+    return [CdfTable(values[row, knots], chances[row, knots]) for row, knots in enumerate(kept)]
