@@ -15,6 +15,15 @@ from finetti import limits
 from finetti.data.engines.backends import Frame, computed_once, fetch
 from finetti.sketching.scan import slots
 from finetti.sketching.scan.dialects import with_looked_up
+from finetti.sketching.scan.power_sums import (
+    PowerSums,
+    Start,
+    Step,
+    add_start,
+    add_step,
+    start_of,
+    step_of,
+)
 from finetti.stats.dirichlet.quantile import Ranks, target_rank_share
 
 Window = tuple[float, float]
@@ -128,20 +137,21 @@ def _changes(steps: Frame, probability: float) -> Frame:
     so_far, size = nw.col("so_far"), nw.col("size")
     # Weighted rows add up to their cluster's size only within rounding.
     is_last = (so_far > size * (1 - 1e-12)).cast(nw.Int32)
-    terms = slots.step_terms(_COUNT, so_far, size, probability)
-    terms |= slots.start_terms(size, is_last, probability)
-    sums = nw.col(*terms.keys() - {"most", "least"}).sum()
+    terms = step_of(_COUNT, so_far, size, probability)._asdict()
+    terms |= start_of(size, is_last, probability)._asdict()
+    sums = nw.col(*terms.keys() - {"before", "after"}).sum()
     grouped = steps.with_columns(**terms).group_by("group", "slot", "kind")
-    return grouped.agg(*_BIN, sums, nw.col("most").max(), nw.col("least", "size").min())
+    return grouped.agg(*_BIN, sums, nw.col("after").max(), nw.col("before", "size").min())
 
 
 def _with_excesses(changes: pl.DataFrame, probability: float) -> Ranks:
     bins = changes.group_by("slot").agg(pl.min("low"), pl.max("high"), pl.sum("count")).sort("slot")
     terms = {column.name: column.cast(pl.Float64).to_numpy() for column in changes}
     kind = changes["kind"].cast(pl.Int64).to_numpy()
-    sums = slots.PowerSums(bins.height, kind.max(), terms["size"].min(), probability)
-    sums.start(terms, kind)
-    sums.step(terms, bins["slot"].to_numpy().searchsorted(terms["slot"]), kind)
+    at = bins["slot"].to_numpy().searchsorted(terms["slot"])
+    sums = PowerSums.blank(bins.height, kind.max(), terms["size"].min(), probability)
+    add_start(sums, Start._make(terms[name] for name in Start._fields), kind)
+    add_step(sums, Step._make(terms[name] for name in Step._fields), at, kind, 1.0)
     return replace(_ranks(bins), excesses=sums.excesses())
 
 

@@ -13,19 +13,23 @@ from numba import extending, types
 from numpy.typing import NDArray
 
 from finetti import limits
-from finetti.sketching.scan import bins
-from finetti.sketching.scan.kernel import loops, sift_loop, steps
+from finetti.sketching.scan import bins, power_sums
+from finetti.sketching.scan.kernel import loops, owner_loop, sift_loop, steps
 from finetti.sketching.scan.kernel.runner import Runner
 from finetti.sketching.scan.kernel.steps import FULL, GOLDEN, HashTable, Numbers
 from finetti.stats.arrays import Floats, Ints
 from finetti.stats.jit import F, load_soon, machine_code, stands_for
 
 STRIP = 512
+# Scattered memory is asked for this many rows before it is needed.
+_AHEAD = 32
 
 # Numba's own annotations misdescribe an intrinsic's arguments.
 _extending: Any = extending
 _SOURCES_CHECKSUM = zlib.crc32(
-    "".join(map(inspect.getsource, (limits, bins, steps, loops, sift_loop))).encode()
+    "".join(
+        map(inspect.getsource, (limits, bins, steps, loops, sift_loop, owner_loop, power_sums))
+    ).encode()
 )
 
 
@@ -161,7 +165,19 @@ def _set_zeros_aside(
     return int(rows)
 
 
+def _count_rows(owners: Ints, sides: NDArray[Any], counts: Floats, totals: NDArray[Any]) -> None:
+    """As the step of this name."""
+    for row in range(len(owners)):
+        load_soon(totals, np.int64(owners[min(row + _AHEAD, len(owners) - 1)]) * totals.shape[1])
+        if len(counts):
+            totals[np.uint64(owners[row]), sides[row]] += counts[row]
+        else:
+            totals[np.uint64(owners[row]), sides[row]] += 1
+
+
 _helper(bins.cell_key)
+for _function in power_sums.start_of, power_sums.step_of, power_sums.add_start, power_sums.add_step:
+    _helper(_function)
 for _module in loops, sift_loop:
     for _name, _function in inspect.getmembers(_module, inspect.isfunction):
         if _name.startswith("_"):
@@ -171,6 +187,8 @@ RUNNER = Runner(
     set_zeros_aside=_loop(_set_zeros_aside),
     find_cells=_loop(_find_cells),
     sift=_loop(sift_loop.sift),
+    count_rows=_loop(_count_rows),
+    add_excesses=_loop(owner_loop.add_excesses),
     add_rows=_loop(loops.add_rows),
     strip=STRIP,
     is_compiled=True,

@@ -11,8 +11,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from finetti.sketching.scan import slots
+from finetti.sketching.scan.kernel.runner import Runner
 from finetti.sketching.scan.kernel.sift_loop import IGNORED, INSIDE, SIDES, Whole
-from finetti.sketching.scan.kernel.sifting import Batch, grown, positions
+from finetti.sketching.scan.kernel.sifting import Batch, Reader, grown, positions
+from finetti.sketching.scan.power_sums import PowerSums
 from finetti.sketching.scan.tally import rows_changed
 from finetti.stats.arrays import Floats, Ints
 from finetti.stats.dirichlet.quantile import Excesses
@@ -26,17 +28,18 @@ class Owners:
     Whole counts are kept in narrow numbers, of which the cache holds more.
     """
 
-    def __init__(self, expected: int, *, has_counts: bool) -> None:
-        self._sizes: NDArray[Any] = np.zeros(expected, np.float64 if has_counts else np.uint32)
-        self._groups: Whole = np.zeros(expected, np.int32)
+    def __init__(self, reader: Reader) -> None:
+        kind = np.float64 if "count" in reader.columns else np.uint32
+        self._sizes: NDArray[Any] = np.zeros(reader.clusters or 0, kind)
+        self._groups: Whole = np.zeros(len(self._sizes), np.int32)
+        self._runner = reader.runner
 
     def add(self, rows: Batch) -> None:
         """Take in some rows."""
-        owners = rows.owners.astype(np.intp, copy=False)
-        room = owners.max(initial=0) + 1
+        room, sides = int(rows.owners.max(initial=0)) + 1, np.zeros(len(rows.owners), np.uint8)
         self._sizes, self._groups = grown(self._sizes, room), grown(self._groups, room)
-        _count(self._sizes, owners, rows)
-        self._groups[owners] = rows.groups
+        self._runner.count_rows(rows.owners, sides, rows.counts, self._sizes.reshape(-1, 1))
+        self._groups[rows.owners.astype(np.intp, copy=False)] = rows.groups
 
     def reach(self, groups: int, probability: float) -> Floats:
         """Each group's `slots.clustered_reach`."""
@@ -48,7 +51,7 @@ class Owners:
         """Room for a second pass."""
         kind = self._sizes.dtype
         kind = kind if kind == np.float64 else np.min_scalar_type(self._sizes.max(initial=0))
-        return Spread(self._groups, np.zeros((len(self._groups), IGNORED + 1), kind))
+        return Spread(self._groups, np.zeros((len(self._groups), IGNORED + 1), kind), self._runner)
 
 
 @dataclass(frozen=True)
@@ -57,13 +60,13 @@ class Spread:
 
     groups: Whole
     counts: NDArray[Any]
+    runner: Runner
 
     def add(self, rows: Batch, sides: Whole) -> None:
         """Take in some rows."""
-        try:
-            _count(self.counts.reshape(-1), rows.owners * np.int64(IGNORED + 1) + sides, rows)
-        except IndexError:
-            raise rows_changed() from None
+        if len(sides) and rows.owners.max() >= len(self.counts):
+            raise rows_changed()
+        self.runner.count_rows(rows.owners, sides, rows.counts, self.counts)
 
     def grouped(self) -> Clusters:
         """The owners, once all their rows are in."""
@@ -73,7 +76,7 @@ class Spread:
         ways = ways[ways[:, 1:-1].any(axis=1)]
         ways = ways[np.lexsort(ways.T)]
         places = positions(ways[:, 0].astype(np.int64))
-        return Clusters(self.counts, {g: ways[at, 1:] for g, at in places.items()})
+        return Clusters(self.counts, {g: ways[at, 1:] for g, at in places.items()}, self.runner)
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,7 @@ class Clusters:
 
     counts: NDArray[Any]
     alike: dict[int, Floats]
+    runner: Runner
 
     def excesses(
         self, g: int, inside: Batch, inner: Ints, outer: Ints, slot: Floats, probability: float
@@ -105,20 +109,15 @@ class Clusters:
         sides = {side: to for side, to in zip(_OUTSIDE, outer, strict=True) if counts[side].any()}
         outside = sum(counts[side] * slot[to] for side, to in sides.items())
         kind = _classes(size, np.add(outside, np.bincount(owner, count * slot[at], len(size))))
-        sums = slots.PowerSums(len(slot), kind.max(), size.min(), probability)
-        sums.start(slots.start_terms(size, copies, probability), kind)
+        sums = PowerSums.blank(len(slot), kind.max(), size.min(), probability)
         so_far = count.cumsum() + (through[INSIDE] - counts[INSIDE].cumsum())[owner]
-        sums.step(slots.step_terms(count, so_far, size[owner], probability), at, kind[owner])
+        steps = [(owner, count, so_far, at)]
         for side, to in sides.items():
             some = np.flatnonzero(counts[side] > 0)
-            count, so_far = counts[side][some], through[side][some]
-            terms = slots.step_terms(count, so_far, size[some], probability)
-            sums.step(terms, np.full(len(some), to), kind[some], copies[some])
+            steps.append((some, counts[side][some], through[side][some], np.full(len(some), to)))
+        for turn, each in enumerate(steps):
+            self.runner.add_excesses((size, copies, kind), each, turn == 0, probability, sums)
         return sums.excesses()
-
-
-def _count(totals: NDArray[Any], places: Whole, rows: Batch) -> None:
-    np.add.at(totals, places, rows.counts if len(rows.counts) else totals.dtype.type(1))
 
 
 def _by_owner(owners: Whole) -> tuple[Ints, Ints, Ints]:

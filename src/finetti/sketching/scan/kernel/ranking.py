@@ -36,9 +36,8 @@ def ranked(
 
     Values that are missing or past the limit are ignored.
     """
-    owners, stride = None, _STRIDE * (reader.size // _LONG_TABLE | 1)
-    if "cluster" in reader.columns:
-        owners = Owners(reader.clusters or 0, has_counts="count" in reader.columns)
+    owners = Owners(reader) if "cluster" in reader.columns else None
+    stride = _STRIDE * (reader.size // _LONG_TABLE | 1)
     samples = _samples(reader, stride, owners, ignores_zeros)
     reach = owners.reach(groups, probability) if owners else np.zeros(groups)
     windows, narrow = np.tile([[-np.inf], [np.inf]], groups), set(samples)

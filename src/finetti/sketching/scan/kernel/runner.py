@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from finetti.sketching.scan.kernel import loops, sift_loop, steps
+from finetti.sketching.scan.kernel import loops, owner_loop, sift_loop, steps
 
 # Compiled loops are several times faster, but take 0.3 s to load, and 2 s the first time. They are
 # loaded once a process has scanned this many values, or for one table of several times as many.
@@ -25,6 +25,8 @@ class Runner:
     set_zeros_aside: Callable[..., int] = steps.set_zeros_aside
     find_cells: Callable[..., int] = steps.find_cells
     sift: Callable[..., None] = sift_loop.sift
+    count_rows: Callable[..., None] = steps.count_rows
+    add_excesses: Callable[..., None] = owner_loop.add_excesses
     add_rows: Callable[..., int] = loops.add_rows
     strip: int = steps.STRIP
     is_compiled: bool = False

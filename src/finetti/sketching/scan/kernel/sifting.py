@@ -108,8 +108,8 @@ class Reader:
         self._frame, self._spanned = _with_whole_ids(frame), spanned
         if size is None or size <= ROWS_HELD:
             size = (held := self._frame.head(ROWS_HELD + 1).collect()).height
-        self.size, self._runner = size, runner_for([], size)
-        self._ids, self._pairs = Numbering(self._runner), Numbering(self._runner)
+        self.size, self.runner = size, runner_for([], size)
+        self._ids, self._pairs = Numbering(self.runner), Numbering(self.runner)
         self._held = list(map(self._batch, parts_of(held))) if size <= ROWS_HELD else None
 
     def batches(self) -> Iterable[Batch]:
@@ -138,7 +138,7 @@ class Reader:
     ) -> Sifted:
         """One pass about the (2, groups) ``windows``. A ``witness`` is shown each row's side."""
         groups, kept = windows.shape[1], []
-        lanes, strip = _LANES if groups < _MANY_GROUPS else 1, self._runner.strip
+        lanes, strip = _LANES if groups < _MANY_GROUPS else 1, self.runner.strip
         blank = np.tile([np.inf, np.inf, 0.0], (lanes, groups, SIDES + 1, 1))
         starts = np.arange(strip, dtype=np.uint32) % lanes * (groups * (SIDES + 1))
 
@@ -147,7 +147,7 @@ class Reader:
             floors, ceilings = windows[:, :1].repeat(strip, axis=1)
             scratch = floors, ceilings, starts, np.empty_like(starts)
             with np.errstate(invalid="ignore"):
-                self._runner.sift(
+                self.runner.sift(
                     rows[:3], windows, ignores_zeros, scratch, sums.reshape(-1, COUNT + 1), sides
                 )
             return rows, sides, sums, rows.take((sides == INSIDE).nonzero()[0])

@@ -94,6 +94,12 @@ def set_zeros_aside(
     return len(rows)
 
 
+def count_rows(owners: Ints, sides: NDArray[Any], counts: Floats, totals: NDArray[Any]) -> None:
+    """Add each row to its owner's total on its side. ``counts`` is empty if each is one."""
+    places = owners * np.int64(totals.shape[1]) + sides
+    np.add.at(totals.reshape(-1), places, counts if len(counts) else totals.dtype.type(1))
+
+
 def _numbered(keys: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
     """As ``np.unique(keys, return_inverse=True)``, which takes several times as long."""
     ordered = np.sort(keys)
