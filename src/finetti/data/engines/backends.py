@@ -25,6 +25,11 @@ def backend_of(frame: Frame) -> str | None:
     return str(frame.to_native().get_backend().name) if frame.implementation.is_ibis() else None
 
 
+def hashes_the_smaller_side(frame: Frame) -> bool:
+    """Whether a left join streams the larger table past the smaller, whichever side that is."""
+    return frame.implementation.is_duckdb() or backend_of(frame) in ("duckdb", "postgres")
+
+
 def computed_once(frame: Frame) -> Frame:
     """The same rows, with each column computed once however often later steps use it.
 

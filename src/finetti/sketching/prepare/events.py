@@ -22,6 +22,7 @@ from finetti.spec.events import Window
 from finetti.spec.expression import MAIN
 
 ROWS = nw.col("rows")
+_IS_EVENT = nw.col("event") > 0
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,8 @@ class CleanRows:
         """Whether an event, beside its unit's ``start``, counts in this window."""
         return self.clock.holds(window, nw.col("time"), self.clock.origin(self.name))
 
-    def as_events(self, *, is_counted: bool, overall: tuple[str, ...]) -> Events:
-        """The rows that are in some metric, and the totals that their units need."""
+    def as_events(self, overall: tuple[str, ...], count: str | None) -> Events:
+        """The rows that are in some metric, the totals that units need, and any ``count`` of them."""
         frame, flags = self.table.frame, self._flags if self.is_timed else {}
         frame = frame if self.rows == self.table.size else frame.filter(ROWS > 0)
         totals, columns = {}, dict[Measure, str]()
@@ -68,8 +69,10 @@ class CleanRows:
             totals[name] = Total(column, where=flags.get(measure.window))
         known = {f"known_{name}": as_number(~nw.col(name).is_null()) for name in self.shares}
         totals |= {f"known_{n}": totals[n]._replace(column=f"known_{n}") for n in self.shares}
-        totals |= {"event_rows": Total("rows", where="used")} if is_counted or not totals else {}
-        table = replace(self.table, frame=frame.with_columns(ROWS.cast(nw.Float64), **known))
+        totals |= {count: Total("event", where="used")} if count else {}
+        table = replace(
+            self.table, frame=frame.with_columns(event=ROWS.cast(nw.Float64), **known).drop("rows")
+        )
         ends = {0, *(end for window in self.windows for end in (window.opens, window.closes))}
         edges = sorted(map(self.clock.ticks, ends))
         anchor = self.clock.anchor(self.name)
@@ -78,13 +81,13 @@ class CleanRows:
     def _flagged(self, rows: Frame) -> Frame:
         """The events with a flag for each window, and others for each row's fate."""
         if not self.is_timed:
-            return rows.with_columns(met=nw.lit(True), used=nw.lit(True))
+            return rows.with_columns(met=_IS_EVENT, used=_IS_EVENT)
         flags = self._flags
         rows = rows.with_columns(**{name: self.counts(window) for window, name in flags.items()})
         windows = dict.fromkeys(measure.window for measure in self.measures) or [None]
         is_late, is_used = nw.col(flags[None]), reduce(or_, (nw.col(flags[w]) for w in windows))
         return rows.with_columns(
-            met=nw.lit(True), used=is_used, early=~is_late, recalled=is_used & ~is_late
+            met=_IS_EVENT, used=is_used, early=~is_late, recalled=is_used & ~is_late
         )
 
     @property
@@ -93,27 +96,34 @@ class CleanRows:
         return {window: f"within{at}" for at, window in enumerate(windows)}
 
 
-def with_events(job: Job, units: Totals, events: CleanRows, *, some_are_mixed: bool) -> Totals:
-    """The units with the totals of their events, of which each unit's ``rows`` takes account."""
-    is_overlapping = len(units.keys) > 1
-    # A unit may yet be left out, and its events with it.
+def with_all_events(
+    job: Job, units: Totals, tables: Mapping[str, CleanRows], *, some_are_mixed: bool
+) -> Totals:
+    """The units with their events' totals. One that may yet leave has them in its ``rows``."""
     may_leave = some_are_mixed or job.spec.cluster or all(m.window for m in job.recipe.metrics)
-    is_counted = bool(may_leave) and not is_overlapping
+    units, counts = units.with_frame(units.table.frame.drop("rows")), []
+    for at, name in enumerate(job.recipe.events):
+        count = f"event_rows{at}" if may_leave or not tables[name].measures else None
+        units = _with_events(job, units, tables[name], count)
+        counts += [count] if count and len(units.keys) == 1 else []
+    rows = sum((nw.col(name).cast(nw.Int64) for name in counts), nw.lit(1, nw.Int64))
+    return units.with_frame(units.table.frame.with_columns(rows=rows))
+
+
+def _with_events(job: Job, units: Totals, events: CleanRows, count: str | None) -> Totals:
     has_windows = any(measure.window for measure in events.measures)
     overall = ("met", *["early"] * events.is_timed, *["used"] * has_windows)
     overall += ("recalled",) * bool(has_windows and job.spec.lookback)
-    wanted = events.as_events(is_counted=is_counted, overall=overall)
+    wanted = events.as_events(overall, count)
     joined, sums, strangers = units.with_events(job, wanted)
-    if is_overlapping:
+    if len(units.keys) > 1:
         # An event may count in one experiment and be early in another, so only strangers are out.
         met = events.table.frame.join(units.table.frame.select("unit"), on="unit", how="semi")
         sums = sums_of(met, met=ROWS)
     if not job.is_replay:
         _account(job, units, events, sums, strangers)
     flags = {n: as_number(nw.col(n) > 0) for m, n in events.measures.items() if m.how == "any"}
-    rows = ROWS + nw.col("event_rows").cast(nw.Int64) if is_counted else ROWS
-    frame = joined.table.frame.with_columns(rows=rows, **flags).drop("event_rows", strict=False)
-    return joined.with_frame(frame)
+    return joined.with_frame(joined.table.frame.with_columns(**flags)) if flags else joined
 
 
 def _account(

@@ -13,7 +13,7 @@ from finetti.sketching.groups import EXPERIMENT, NULL_SEGMENT, Dimension, Group
 from finetti.sketching.prepare.clean import FOUND, SurveyedRows
 from finetti.sketching.prepare.cluster_sums import with_numbered_clusters
 from finetti.sketching.prepare.coding import Coding
-from finetti.sketching.prepare.events import ROWS, CleanRows, with_events
+from finetti.sketching.prepare.events import ROWS, CleanRows, with_all_events
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.measures import Layout, Part
 from finetti.sketching.prepare.screen import (
@@ -162,12 +162,13 @@ def _totalled(
     found = sums_of(units.table.frame, **flags, **_labels_found(units.table))
     _confirm(job, surveyed, found)
     repeats = rows[MAIN].rows - found["valued"]
+    is_repeated = found["all"] != rows[MAIN].table.size
+    spent = FOUND, *["least_", "most_"] * (not is_repeated)
+    needed = (name for name in units.table.frame.collect_schema() if not name.startswith(spent))
+    units = units.with_frame(units.table.frame.select(*needed))
     if job.recipe.events:
         job.ledger.leave_out("repeated exposure", repeats)
-        once = units.table.frame.with_columns(rows=nw.lit(1, nw.Int64))
-        units = units.with_frame(once)
-    for name in job.recipe.events:
-        units = with_events(job, units, rows[name], some_are_mixed=found["mixed"] > 0)
+        units = with_all_events(job, units, rows, some_are_mixed=found["mixed"] > 0)
     if not repeats:
         lone = [metric for metric, measure in layout.ranked.items() if measure.table == MAIN]
         layout = replace(
@@ -176,8 +177,8 @@ def _totalled(
             ranked={m: measure for m, measure in layout.ranked.items() if m not in lone},
         )
     shares = {n: _mean(n).fill_null(0.0) for name in job.recipe.events for n in rows[name].shares}
-    frame = units.table.frame.with_columns(ROWS, **shares)
-    if found["all"] != rows[MAIN].table.size:
+    frame = units.table.frame.with_columns(**shares) if shares else units.table.frame
+    if is_repeated:
         frame = in_one_place(job, frame, labels, layout)
     return replace(units.table, frame=frame), layout
 

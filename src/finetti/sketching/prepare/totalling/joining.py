@@ -59,7 +59,7 @@ class _Spans:
         ages = pl.Series("time", [events.edges[0] - 1, *events.edges])
         clock = times if times.is_temporal() else ages.dtype
         zeros = {name: pl.lit(0).cast(clock) for name in events.beside}
-        rows = nw.from_native(ages.cast(clock).to_frame().lazy().with_columns(**zeros))
+        rows = nw.from_native(ages.cast(clock).to_frame().lazy().with_columns(**zeros, event=1.0))
         return cls(tuple(map(kind, events.edges)), events.flagged(rows).to_native().collect())
 
     def masks(self, flags: Sequence[str | None]) -> Words:

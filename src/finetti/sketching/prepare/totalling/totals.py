@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import narwhals.stable.v2 as nw
 
-from finetti.data.engines.backends import Frame, fetch_streamed, sums_of
+from finetti.data.engines.backends import Frame, fetch_streamed, hashes_the_smaller_side, sums_of
 from finetti.data.table import Table
 from finetti.sketching.prepare.ids import STRANGERS_TO_TRY
 from finetti.sketching.prepare.job import Job
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # From this many rows on, the roster's compiled loops save more time than they take to load.
 ROSTER_ROWS = 1_000_000
+# Grouping events by so many columns of their units is quicker than joining the units a second time.
+_FEW_COLUMNS = 4
 
 
 class Total(NamedTuple):
@@ -39,8 +41,8 @@ class Events:
     Attributes
     ----------
     table
-        It has the column ``unit``, the columns to be totalled, and ``time`` if there is anything
-        ``beside``.
+        It has the columns ``unit``, ``event`` (all ones), those to be totalled, and ``time`` if
+        there is anything ``beside``.
     beside, anchor
         The columns of a unit that its events' times are held against. If there are two, ``anchor``
         says which events take the second.
@@ -96,17 +98,24 @@ class Totals:
         return self._joined(job, events)
 
     def _joined(self, job: Job, events: Events) -> tuple[Totals, dict[str, int], list[str]]:
-        units, rows = self.table.frame, events.table.frame
-        if events.beside or len(self.keys) > 1:
-            rows = rows.join(units.select(*self.keys, *events.beside), on="unit", how="inner")
-        totals = {**events.totals, **{name: Total(name) for name in events.overall}}
-        grouped = _grouped(events.flagged(rows), self.keys, totals)
-        joined = units.join(grouped, on=list(self.keys), how="left")
-        joined = joined.with_columns(nw.col(*totals).fill_null(0))
+        joined = self._with_totals(events)
         held = job.hold(replace(self.table, size=events.table.size), joined, self.keys)
         sums = sums_of(held.frame, **{name: nw.col(name) for name in events.overall})
         kept = replace(held, frame=held.frame.drop(*events.overall))
         return Totals(kept, self.keys), sums, []
+
+    def _with_totals(self, events: Events) -> Frame:
+        units, rows = self.table.frame, events.table.frame
+        totals = {**events.totals, **{name: Total(name) for name in events.overall}}
+        own = units.collect_schema().names()
+        if events.beside and len(own) <= _FEW_COLUMNS and hashes_the_smaller_side(units):
+            joined = _grouped(events.flagged(units.join(rows, on="unit", how="left")), own, totals)
+        else:
+            if events.beside or len(self.keys) > 1:
+                rows = rows.join(units.select(*self.keys, *events.beside), on="unit", how="inner")
+            grouped = _grouped(events.flagged(rows), self.keys, totals)
+            joined = units.join(grouped, on=list(self.keys), how="left")
+        return joined.with_columns(nw.col(*totals).fill_null(0))
 
     def with_frame(self, frame: Frame) -> Totals:
         """The same units in the same order, with other columns."""
