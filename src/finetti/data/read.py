@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from numbers import Real
 from typing import Any, TypeVar
 
 import narwhals.stable.v2 as nw
 import polars as pl
 
+from finetti.data import hoping
 from finetti.data.columns.combine import combine
 from finetti.data.engines.database import database_table
 from finetti.data.engines.remote import remote_table
@@ -77,9 +78,9 @@ def open_table(source: Any, wanted: Wanted | Ask, spec: ReadSpec) -> Iterator[Ta
 
 
 def patiently(consume: Callable[..., T], *tables: Table) -> T:
-    """``consume(*tables)``, begun afresh if a large file's numbers turn out not to be plain."""
+    """``consume(*tables)``, begun afresh if a large table turns out not to be as was hoped."""
     if any(table.careful for table in tables):
-        with suppress(*_NOT_PLAIN):
+        with suppress(*_NOT_PLAIN, hoping.FalseHopeError):
             return consume(*tables)
     return consume(*(table.careful() if table.careful else table for table in tables))
 
@@ -105,7 +106,10 @@ def header_of(source: Any, column: str, spec: ReadSpec) -> Sequence[str]:
 def _local_table(parts: list[Part], name: str, decimal: str | None) -> Table:
     texts = [part for part in parts if part.strict_rows is not None]
     if not texts:
-        return combine(parts, name, decimal)
+        if sum(part.size or 0 for part in parts) < hoping.LARGE_ROWS:
+            return combine(parts, name, decimal)
+        careful = partial(combine, parts, name, decimal)
+        return replace(careful(hopes=True), careful=careful)
     keep = sum((part.size or 0) * len(part.header.positions) for part in texts) <= _KEPT_CELLS
 
     def table(strict: bool) -> Table:

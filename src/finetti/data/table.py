@@ -115,7 +115,10 @@ class Table:
     header
         All the input's column names.
     careful
-        If ``frame`` hopes that a text file's numbers are plain, what makes a table that does not.
+        If ``frame`` hopes that a text file's numbers are plain, or the table ``is_hopeful``, what
+        makes a table that does not.
+    is_hopeful
+        Whether its rows may be taken for regular, so long as they are `watched`.
     samplers
         One for each file, if all are delimited text.
     sound_ids
@@ -131,6 +134,7 @@ class Table:
     totals: int = 0
     header: Sequence[str] = ()
     careful: "Callable[[], Table] | None" = field(default=None, repr=False)
+    is_hopeful: bool = False
     samplers: tuple[Sampler, ...] = field(default=(), repr=False)
     sound_ids: frozenset[str] = frozenset()
 

@@ -9,6 +9,7 @@ import polars as pl
 from finetti.data.columns.ids import with_whole_ids
 from finetti.data.columns.numbers import holds_categories, read_numbers
 from finetti.data.columns.times import local_days, read_times, with_ordered_times
+from finetti.data.hoping import FIRST_ROWS, watched
 from finetti.data.labels import NULL_IDS, ROUNDED_ID
 from finetti.data.part import Part
 from finetti.data.table import Origin, Table, Wanted, seconds_note
@@ -19,15 +20,20 @@ _EXACT = (pl.Float64, pl.Int64, pl.UInt64)
 _TIME = pl.Datetime("us")
 
 
-def combine(parts: Sequence[Part], name: str, decimal: str | None) -> Table:
-    """One table of ``parts``, which all have the same columns."""
+def combine(parts: Sequence[Part], name: str, decimal: str | None, *, hopes: bool = False) -> Table:
+    """One table of ``parts``, which all have the same columns.
+
+    If it ``hopes``, ids that begin tidy are taken to stay so, and are `watched`.
+    """
     wanted = parts[0].header.wanted
     schemas = [part.rows.collect_schema() for part in parts]
     types = {column: [schema[column] for schema in schemas] for column in schemas[0]}
     ids = (each for each in wanted.ids if each not in wanted.numbers + wanted.times)
-    tidy = [each for each in ids if each in types and _are_tidy(each, types[each], parts)]
+    tidy = [each for each in ids if each in types and _are_tidy(each, types[each], parts, hopes)]
     changes = [
-        [None] * len(parts) if column in tidy else _conversions(column, own, parts, decimal)
+        [_watch(column, own[0], hopes)] * len(parts)
+        if column in tidy
+        else _conversions(column, own, parts, decimal)
         for column, own in types.items()
     ]
     days = [each for each in wanted.days if each in schemas[0]]
@@ -51,6 +57,7 @@ def combine(parts: Sequence[Part], name: str, decimal: str | None) -> Table:
         tuple(origins),
         sum(part.totals for part in parts),
         parts[0].header.names,
+        is_hopeful=hopes,
         samplers=samplers if len(samplers) == len(parts) else (),
         sound_ids=frozenset(each for each in tidy if _are_filled(each, parts)),
     )
@@ -84,17 +91,26 @@ def _conversions(
     return [parsed if t in _TEXT else _measured(name, t, wanted, part.name) for part, t in pairs]
 
 
-def _are_tidy(name: str, types: Sequence[pl.DataType], parts: Sequence[Part]) -> bool:
+def _are_tidy(name: str, types: Sequence[pl.DataType], parts: Sequence[Part], hopes: bool) -> bool:
     """Whether ids need no cleaning. To look costs less than to clean, except in text files."""
     if any(part.strict_rows is not None for part in parts) or len(set(types)) > 1:
         return False
     if types[0] != pl.String:
         return types[0].is_integer()
+    rows = _stacked([part.rows.select(name) for part in parts])
+    rows = rows.head(FIRST_ROWS) if hopes else rows
+    return not rows.select(_is_untidy(name).any()).collect(engine="streaming").item()
+
+
+def _watch(name: str, dtype: pl.DataType, hopes: bool) -> pl.Expr | None:
+    is_watched = hopes and dtype == pl.String
+    return watched(pl.col(name), _is_untidy(name), pl.String) if is_watched else None
+
+
+def _is_untidy(name: str) -> pl.Expr:
     ids, nulls = pl.col(name), "|".join(map(re.escape, NULL_IDS))
     front = ids.str.contains(rf"^(?:\s|(?:{nulls})$|{ROUNDED_ID.removeprefix('^')})")
-    untidy = (front | ids.str.contains(r"(?:\s|\.0)$")).any()
-    rows = _stacked([part.rows.select(name) for part in parts])
-    return not rows.select(untidy).collect(engine="streaming").item()
+    return front | ids.str.contains(r"(?:\s|\.0)$")
 
 
 def _are_filled(name: str, parts: Sequence[Part]) -> bool:

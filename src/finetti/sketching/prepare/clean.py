@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import narwhals.stable.v2 as nw
 
-from finetti.data.engines.backends import Frame, rows_in
+from finetti.data.engines.backends import Frame, fetch_streamed, rows_in
 from finetti.data.table import Table
 from finetti.sketching.groups import EXPERIMENT, NULL_SEGMENT, SEVERAL_SEGMENTS, Dimension
 from finetti.sketching.ledger import NO_VALUE
@@ -22,6 +22,8 @@ from finetti.spec.expression import MAIN
 
 # How many of its labels another engine found for a row. The total must be the survey's.
 FOUND = "labels_found"
+# There are about as many exposures as units, so up to this many are read once and held.
+_EXPOSURES_HELD = 2**23
 _STAND_INS = NULL_SEGMENT, SEVERAL_SEGMENTS
 
 
@@ -38,6 +40,8 @@ class SurveyedRows:
 def surveyed_rows(job: Job, tables: Mapping[str, Table], clock: Clock) -> SurveyedRows:
     """The rows of every table that can be used, with the others accounted for."""
     note_times(job)
+    if job.recipe.events and tables[MAIN].local and 0 < (tables[MAIN].size or 0) <= _EXPOSURES_HELD:
+        tables = {**tables, MAIN: tables[MAIN].holding(fetch_streamed(tables[MAIN].frame))}
     found = {n: survey(job, n, t, _unusable(job, n, t, clock)) for n, t in tables.items()}
     categories = {c: coding.labels for s in found.values() for c, coding in s.categories.items()}
     layout, main = Layout.of(job.recipe, categories), found[MAIN]

@@ -60,7 +60,7 @@ class CleanRows:
         return self.clock.holds(window, nw.col("time"), self.clock.origin(self.name))
 
     def as_events(self, overall: tuple[str, ...], count: str | None) -> Events:
-        """The rows that are in some metric, the totals that units need, and any ``count`` of them."""
+        """The rows that are in some metric, with the totals wanted and any ``count`` of them."""
         frame, flags = self.table.frame, self._flags if self.is_timed else {}
         frame = frame if self.rows == self.table.size else frame.filter(ROWS > 0)
         totals, columns = {}, dict[Measure, str]()

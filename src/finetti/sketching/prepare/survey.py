@@ -11,7 +11,8 @@ import narwhals.stable.v2 as nw
 import polars as pl
 
 from finetti import limits
-from finetti.data.engines.backends import Frame, fetch_streamed
+from finetti.data import hoping
+from finetti.data.engines.backends import Frame, fetch_streamed, rows_in, sums_of
 from finetti.data.labels import ROUNDED_ID, arm_text
 from finetti.data.table import Table
 from finetti.errors import DataError
@@ -39,8 +40,8 @@ from finetti.spec.expression import (
 )
 
 _LEAST_RELATIVE_RANGE = 1e-9
-LARGE_ROWS = 1_000_000
-_ROWS_TO_GUESS_FROM, _FEW_LABELS = 10_000, 6
+_FEW_LABELS = 6
+_FLAGGED = "finetti_flagged"
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,12 @@ def survey(job: Job, name: str, table: Table, unusable: Mapping[str, nw.Expr]) -
     )
     named = categorical(job, table.frame) if is_main else []
     cells, columns, categories = _looked_at(job, name, named)
-    found = _counts(table, roles, _apart(unusable, _flags(job, name, table, cells, columns)))
+    flags = _flags(job, name, table, cells, columns)
+    if not is_main and (hoped := _as_hoped(job, table, [*unusable.values(), *flags.values()])):
+        zeros = dict.fromkeys(_apart(unusable, flags), 0)
+        table, found = hoped, pl.DataFrame({"rows": rows_in(table.frame)} | zeros)
+    else:
+        found = _counts(table, roles, _apart(unusable, flags))
     ledger.enter(table, rows := int(found["rows"].sum()))
     _refuse_rounded_ids(table, found)
     found, frame, arms = _with_an_arm(job, found, table.frame, roles)
@@ -209,6 +215,25 @@ def _apart(unusable: Mapping[str, nw.Expr], flags: Mapping[str, nw.Expr]) -> dic
     return apart
 
 
+def _as_hoped(job: Job, table: Table, flags: Sequence[nw.Expr]) -> Table | None:
+    """The events, watched for any flag as they are joined, if it is unlikely that one has any.
+
+    A Parquet file's statistics show whether it has nulls, with no rows read.
+    """
+    if not (flags and table.is_hopeful) or job.spec.until:
+        return None
+    is_flagged = reduce(or_, flags)
+    measured = pl.selectors.by_name(*table.wanted.numbers, *table.wanted.times, require_all=False)
+    empty = table.frame.to_native().filter(pl.any_horizontal(False, measured.is_null()))
+    if sums_of(table.frame.head(hoping.FIRST_ROWS), flagged=is_flagged)["flagged"]:
+        return None
+    if not empty.select(pl.nth(0)).head(1).collect(engine="streaming").is_empty():
+        return None
+    rows = table.frame.with_columns(is_flagged.alias(_FLAGGED)).to_native()
+    kept = rows.filter(hoping.watched(~pl.col(_FLAGGED), pl.col(_FLAGGED), pl.Boolean))
+    return replace(table, frame=nw.from_native(kept.drop(_FLAGGED)))
+
+
 def _counts(table: Table, roles: bins.Roles, flags: Mapping[str, nw.Expr]) -> pl.DataFrame:
     """The rows, and the sum of each flag, for each combination of labels."""
     query.probe_groups(table.frame, roles)
@@ -232,7 +257,7 @@ def _if_regular(
 
     Text files are too slow to risk reading again.
     """
-    if not table.local or table.samplers or (table.size or 0) < LARGE_ROWS:
+    if not table.local or table.samplers or (table.size or 0) < hoping.LARGE_ROWS:
         return None
     native: pl.LazyFrame = rows.to_native()
     if flags and any(native.select(pl.col(flags).sum()).collect(engine="streaming").row(0)):
@@ -245,7 +270,7 @@ def _if_regular(
 
 def _among_the_first(labels: pl.LazyFrame) -> pl.DataFrame | None:
     """The rows with each of a few labels, if the first rows have them all. Comparing is quick."""
-    seen = labels.head(_ROWS_TO_GUESS_FROM).unique().collect()
+    seen = labels.head(hoping.FIRST_ROWS).unique().collect()
     if seen.height > _FEW_LABELS or not all(t == pl.String or t.is_integer() for t in seen.dtypes):
         return None
     counts = [
