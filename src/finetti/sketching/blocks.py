@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -73,6 +74,11 @@ def sketch_units(job: Job, units: UnitTable) -> Sketch:
     layout = randomized.layout
     plain = _blocks(layout.metrics, layout.terms)
     capped = _blocks(layout.capped, layout.capped_terms)
+    for metric, block in capped.items():
+        if block.width == 1 and (bounds := caps[metric].get(None)):
+            floor = -math.inf if bounds.floor is None else float(bounds.floor)
+            plain[metric] = replace(plain[metric], bounds=(floor, float(bounds.cap)))
+            capped[metric] = replace(block, uncapped=plain[metric])
     joint = _joint_block(plain | capped) if keeping.joint else None
     blocks = list(dict.fromkeys(filter(None, [*plain.values(), *capped.values(), joint])))
     scanned = _scan(job, randomized, blocks, caps)

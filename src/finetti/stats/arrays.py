@@ -23,6 +23,15 @@ def expit(log_odds: Floats) -> Floats:
     return chances
 
 
+def aligned(
+    make: Callable[..., NDArray[Any]], shape: tuple[int, int], word: type[Any], first: int = 0
+) -> NDArray[Any]:
+    """8-byte words from ``np.zeros`` or the like, of which the ``first`` begins a cache line."""
+    room = make(shape[0] * shape[1] + 7, word)
+    start = -(room.ctypes.data // 8 + first) % 8
+    return room[start : start + shape[0] * shape[1]].reshape(shape)
+
+
 def run_starts(values: NDArray[Any]) -> Ints:
     """Where each run of equal values begins."""
     changed = np.ones(len(values), dtype=bool)

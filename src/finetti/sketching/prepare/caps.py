@@ -9,7 +9,7 @@ from typing import NamedTuple
 import narwhals.stable.v2 as nw
 
 from finetti import limits
-from finetti.data.engines.backends import Frame, fetch_streamed, is_local
+from finetti.data.engines.backends import Frame, fetch_streamed
 from finetti.errors import OptionError
 from finetti.sketching.groups import EXPERIMENT
 from finetti.sketching.model import Bounds, MetricSketch
@@ -148,11 +148,7 @@ class _Capper:
             prefix = f"finetti_capped{len(self._columns)}"
             ends = self._each_units(bounds, prefix)
             top, *bottom = (nw.col(name).cast(nw.Float64) for name in names)
-            # Polars' own limit is quicker, and keeps NaN. The uncapped scan sees any infinity.
-            held = (
-                top.clip(*ends) if is_local(self.frame) and not self.experiments else ends.held(top)
-            )
-            limited = [held, *(ends.held(top, size) for size in bottom)]
+            limited = [ends.held(top), *(ends.held(top, size) for size in bottom)]
             columns = {f"{prefix}_{j}": each for j, each in enumerate(limited)}
             self.frame, self._columns[names, cap] = self.frame.with_columns(**columns), (*columns,)
         return self._columns[names, cap]

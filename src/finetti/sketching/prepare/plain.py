@@ -97,12 +97,14 @@ def _is_regular(job: Job, units: UnitTable, found: Scan) -> bool:
 
 def _suits_caps(job: Job, found: Scan, caps: Mapping[Metric, Caps]) -> bool:
     """A cap was set on every row, before any was known to be fit for it."""
-    tops = (bounds.cap for each in caps.values() for bounds in each.values())
+    ends = [bounds for each in caps.values() for bounds in each.values()]
+    moves_zeros = any(cap < 0 or (floor or 0) > 0 for floor, cap in ends)
     return not any(asked.cap for asked in job.recipe.metrics) or not (
         found.no_arm
         or 1 in collapse(found.units, (), sum).values()
         or any(found.dropped)
-        or any(abs(top) > limits.EXACT_INTEGERS for top in tops)
+        or (moves_zeros and any(found.missing.values()))
+        or any(abs(cap) > limits.EXACT_INTEGERS for _, cap in ends)
     )
 
 

@@ -7,6 +7,7 @@ computes it.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -50,11 +51,17 @@ class Block:
         The numerator, then the denominator if ``is_ratio``, then any covariates.
     is_joint
         Only the cross-products are wanted, so the lead is the first column and not a residual.
+    bounds
+        The kernel keeps a single column's values below the first, and above the second, apart.
+    uncapped
+        A block with such bounds, whose column held within them is this one's.
     """
 
     columns: tuple[str, ...]
     is_ratio: bool = False
     is_joint: bool = False
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    uncapped: Block | None = None
 
     @property
     def width(self) -> int:

@@ -24,7 +24,7 @@ from finetti.sketching.prepare.totalling.roster import Roster, words_of
 from finetti.sketching.prepare.totalling.roster_loops import Numbers, Words
 from finetti.sketching.prepare.totalling.totals import Events
 from finetti.sketching.scan.kernel.threads import in_strides, in_threads
-from finetti.stats.arrays import Floats
+from finetti.stats.arrays import Floats, aligned
 
 
 class Added(NamedTuple):
@@ -119,7 +119,7 @@ def _wanted_rows(events: Events) -> tuple[pl.LazyFrame, list[str]]:
 
 def _records(roster: Roster, starts: Sequence[NDArray[Any]], totals: int) -> Words:
     """A row of words for each unit: its id, its times, and its totals."""
-    records = np.zeros((roster.size, roster.width + len(starts) + totals), np.uint64)
+    records = aligned(np.zeros, (roster.size, roster.width + len(starts) + totals), np.uint64)
     times = tuple(read_only(each.view(np.uint64)) for each in starts or [np.empty(0)])
     in_strides(lambda at: loops.fill_records(records, roster.ids, times, *at), roster.size)
     return records

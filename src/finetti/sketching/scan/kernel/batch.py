@@ -20,7 +20,7 @@ from finetti.sketching.scan.kernel.loops import LANES
 from finetti.sketching.scan.kernel.runner import Runner
 from finetti.sketching.scan.kernel.steps import FULL, HashTable, Numbers
 from finetti.sketching.scan.tally import Binning, Tally, check_groups, labels_of
-from finetti.stats.arrays import Floats, Ints
+from finetti.stats.arrays import Floats, Ints, aligned
 
 _FEW_GROUPS = 1024
 _SHORT_NUMBERS = 2**16
@@ -103,7 +103,7 @@ class _Adder:
             sums = _aligned(len(keys), block.products.stop)
             with np.errstate(all="ignore"):
                 used = self.runner.add_rows(
-                    columns, counts, numbers, settings, flags, scratch, table, sums
+                    columns, counts, numbers, settings, block.bounds, flags, scratch, table, sums
                 )
             room *= 4
         # Lanes are later added up in the order that they have here.
@@ -213,10 +213,7 @@ def _hash_table(room: int, key_type: type[Any], runner: Runner) -> HashTable:
 
 def _aligned(cells: int, places: int) -> Floats:
     """Room for the sums, in which no vector of four straddles two cache lines."""
-    width = places + -places % 4
-    room = np.empty(cells * width + 3)
-    start = -(room.ctypes.data // 8 + S1) % 4
-    return room[start : start + cells * width].reshape(cells, width)
+    return aligned(np.empty, (cells, places + -places % 4), np.float64, S1 + 4)
 
 
 def _floats(column: pl.Series) -> Floats:

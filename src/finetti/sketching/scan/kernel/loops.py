@@ -50,6 +50,7 @@ def add_rows(
     counts: Floats,
     numbers: Numbers,
     settings: Floats,
+    bounds: tuple[float, float],
     flags: tuple[bool, bool, bool, bool],
     scratch: tuple[Floats, Floats, Floats, Floats, Ints, Ints, Ints],
     table: HashTable,
@@ -84,6 +85,7 @@ def add_rows(
         _fill_bins(u[0], own[0], _LEAD_SHIFT, cells)
         if has_sizes:
             _fill_bins(u[1], own[1], _SIZE_SHIFT, sizes[: len(cells)])
+        _fill_sides(x[0], bounds[0], bounds[1], sizes[: len(cells)])
         for j in range(k if flaws else 0):
             _leave_out(columns[j][start:stop], missing_is_zero, cells)
         _check_counts(counts[start:stop], weights, cells)
@@ -138,6 +140,11 @@ def _fill_bins(values: Floats, cores: Floats, shift: int, found: Ints) -> None:
         square = size * size
         exponent = bits(square * square * EDGE) >> shift
         found[row] = choose(value < 0, -exponent, exponent)
+
+
+def _fill_sides(values: Floats, floor: float, cap: float, found: Ints) -> None:
+    for row in each(len(found) if cap < np.inf else 0):
+        found[row] = choose(values[row] > cap, 1, choose(values[row] < floor, -1, 0))
 
 
 def _leave_out(values: Floats, missing_is_zero: bool, lead_bins: Ints) -> None:

@@ -21,6 +21,7 @@ from finetti import progress
 from finetti.sketching.scan import pilot
 from finetti.sketching.scan.bins import Roles
 from finetti.sketching.scan.kernel.batch import tally_batch
+from finetti.sketching.scan.kernel.bounded import within_bounds
 from finetti.sketching.scan.kernel.runner import Runner, runner_for
 from finetti.sketching.scan.tally import Binning, Tally, check_groups
 
@@ -38,12 +39,25 @@ _PILOT_ROWS = 2**15
 # More threads than this would only wait for memory, and each holds a batch.
 _MOST_THREADS = 8
 _TALLIES_HELD = 16
+_MANY_CELLS = 20_000
 
 
 def tally(
     frame: pl.LazyFrame, binnings: Sequence[Binning], *, roles: Roles, size: int | None = None
 ) -> list[Tally]:
     """Tally all the binnings in one pass. Those with no fits yet get them from the first rows."""
+    blocks = [binning.block for binning in binnings]
+    read = [each for each in binnings if each.own or each.block.uncapped not in blocks]
+    found = {each.binning.block: each for each in _one_pass(frame, read, roles, size)}
+    for block in blocks:
+        if block.uncapped and block not in found:
+            found[block] = within_bounds(found[block.uncapped], block)
+    return [found[block] for block in blocks]
+
+
+def _one_pass(
+    frame: pl.LazyFrame, binnings: Sequence[Binning], roles: Roles, size: int | None
+) -> list[Tally]:
     numbers = [name for binning in binnings for name in binning.block.columns]
     names = dict.fromkeys([*roles.labels, *numbers, *([roles.count] if roles.count else [])])
     frame = frame.select(pl.selectors.by_name(*names))
@@ -93,9 +107,17 @@ def _tally_whole(
 
 
 def _totals(held: Sequence[Sequence[Tally]], roles: Roles) -> list[Tally]:
-    totals = [Tally.total(parts) for parts in zip(*held, strict=True)]
+    has_many_cells = len(held[0]) > 1 and sum(len(each.keys) for each in held[0]) > _MANY_CELLS
+    totals = list((in_threads if has_many_cells else map)(_binned, zip(*held, strict=True)))
     check_groups(totals[0].groups, roles)
     return totals
+
+
+def _binned(parts: Sequence[Tally]) -> Tally:
+    """The total, with the cells that will be asked of it worked out in this thread."""
+    total = Tally.total(parts)
+    _ = total.binned
+    return total
 
 
 def in_strides(work: Callable[[tuple[int, int]], object], rows: int) -> None:
