@@ -16,13 +16,13 @@ from finetti.sketching.prepare.ids import refuse_near_misses
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.measures import Measure
 from finetti.sketching.prepare.times.clock import Clock
-from finetti.sketching.prepare.totalling.totals import Events, Total, Totals
+from finetti.sketching.prepare.totalling.totals import EVENT, Events, Total, Totals
 from finetti.sketching.prepare.translate import as_number
 from finetti.spec.events import Window
-from finetti.spec.expression import MAIN
+from finetti.spec.expression import MAIN, Count
 
 ROWS = nw.col("rows")
-_IS_EVENT = nw.col("event") > 0
+_IS_EVENT = nw.col(EVENT) > 0
 
 
 @dataclass(frozen=True)
@@ -66,12 +66,14 @@ class CleanRows:
         totals, columns = {}, dict[Measure, str]()
         for measure, name in self.measures.items():
             column = columns.setdefault(replace(measure, window=None), name)
+            column = EVENT if isinstance(measure.value, Count) else column
             totals[name] = Total(column, where=flags.get(measure.window))
         known = {f"known_{name}": as_number(~nw.col(name).is_null()) for name in self.shares}
         totals |= {f"known_{n}": totals[n]._replace(column=f"known_{n}") for n in self.shares}
-        totals |= {count: Total("event", where="used")} if count else {}
+        totals |= {count: Total(EVENT, where="used")} if count else {}
         table = replace(
-            self.table, frame=frame.with_columns(event=ROWS.cast(nw.Float64), **known).drop("rows")
+            self.table,
+            frame=frame.with_columns(ROWS.cast(nw.Float64).alias(EVENT), **known).drop("rows"),
         )
         ends = {0, *(end for window in self.windows for end in (window.opens, window.closes))}
         edges = sorted(map(self.clock.ticks, ends))

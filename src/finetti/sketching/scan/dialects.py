@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime
 from typing import Any
 
@@ -20,6 +20,7 @@ _STEP = 2.0**-30
 _KEYS_TO_COMPARE = 6
 # Past this many keys, writing and planning a search takes longer than a join.
 _KEYS_TO_SEARCH = 16
+_KEYS_TO_INDEX = 10_000
 
 
 def log_steps(frame: Frame, column: str, slope: float, offset: float) -> tuple[Frame, nw.Expr]:
@@ -49,13 +50,13 @@ def summable(frame: Frame, value: nw.Expr, is_usable: Callable[[nw.Expr], nw.Exp
 
 
 def with_unix_time(frame: Frame, column: str, name: str) -> tuple[Frame, int]:
-    """Add timestamps as numbers, and give the length of a second in those.
+    """Add microsecond timestamps as numbers, and give the length of a second in those.
 
     Engines share no function for that, and parts are slow to add.
     """
     moment, native = nw.col(column).dt, frame.to_native()
     if frame.implementation.is_polars():
-        return frame.with_columns(moment.timestamp("us").alias(name)), 10**6
+        return frame.with_columns(nw.col(column).cast(nw.Int64).alias(name)), 10**6
     if frame.implementation.is_duckdb():
         seconds = native.project(f'*, floor(epoch("{column}")) AS {name}')
         return nw.from_native(seconds), 1
@@ -122,15 +123,34 @@ def with_looked_up(
     keys = list(next(iter(tables.values())))
     engine = frame.implementation
     can_join = engine.is_duckdb() or engine.is_pyspark() or backend_of(frame) == "postgres"
-    if not (can_join and len(keys) > _KEYS_TO_SEARCH and type(keys[0]) in (int, float, str, date)):
+    if engine.is_polars() and len(keys) > _KEYS_TO_COMPARE and _are_small_numbers(keys):
+        joined = _indexed(frame.with_columns(key.alias(_KEY)), tables)
+    elif can_join and len(keys) > _KEYS_TO_SEARCH and type(keys[0]) in (int, float, str, date):
+        entries = pl.DataFrame({_KEY: keys} | {n: [t[k] for k in keys] for n, t in tables.items()})
+        joined = frame.with_columns(key.alias(_KEY)).join(_inline(frame, entries), _KEY, how="left")
+    else:
         return frame.with_columns(
             looked_up(frame, key, table, default, dtype).alias(name)
             for name, table in tables.items()
         )
-    entries = pl.DataFrame({_KEY: keys} | {n: [t[k] for k in keys] for n, t in tables.items()})
-    joined = frame.with_columns(key.alias(_KEY)).join(_inline(frame, entries), _KEY, how="left")
     found = (nw.coalesce(nw.col(name).cast(dtype), default).alias(name) for name in tables)
     return joined.with_columns(found).drop(_KEY)
+
+
+def _are_small_numbers(keys: Sequence[Any]) -> bool:
+    return all(type(key) is int and 0 <= key < _KEYS_TO_INDEX for key in keys)
+
+
+def _indexed(frame: Frame, tables: Mapping[str, Mapping[int, Any]]) -> Frame:
+    """Add each table's entries for ``_KEY`` by position, which is quicker than by hash."""
+    end = max(next(iter(tables.values()))) + 1
+    place = pl.col(_KEY).cast(pl.UInt32, strict=False).clip(upper_bound=end)
+    columns = {
+        n: pl.Series([t.get(at) for at in range(end + 1)], strict=False) for n, t in tables.items()
+    }
+    found = {name: pl.lit(column).gather(place) for name, column in columns.items()}
+    indexed: Frame = nw.from_native(frame.to_native().with_columns(**found))
+    return indexed
 
 
 def _inline(frame: Frame, rows: pl.DataFrame) -> Frame:

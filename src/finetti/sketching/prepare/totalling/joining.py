@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -22,7 +23,7 @@ from finetti.sketching.prepare.totalling import roster_loops as loops
 from finetti.sketching.prepare.totalling import streaming
 from finetti.sketching.prepare.totalling.roster import Roster, words_of
 from finetti.sketching.prepare.totalling.roster_loops import Numbers, Words
-from finetti.sketching.prepare.totalling.totals import Events
+from finetti.sketching.prepare.totalling.totals import EVENT, Events
 from finetti.sketching.scan.kernel.threads import in_strides, in_threads
 from finetti.stats.arrays import Floats, aligned
 
@@ -59,7 +60,9 @@ class _Spans:
         ages = pl.Series("time", [events.edges[0] - 1, *events.edges])
         clock = times if times.is_temporal() else ages.dtype
         zeros = {name: pl.lit(0).cast(clock) for name in events.beside}
-        rows = nw.from_native(ages.cast(clock).to_frame().lazy().with_columns(**zeros, event=1.0))
+        rows = nw.from_native(
+            ages.cast(clock).to_frame().lazy().with_columns(**zeros, **{EVENT: 1.0})
+        )
         return cls(tuple(map(kind, events.edges)), events.flagged(rows).to_native().collect())
 
     def masks(self, flags: Sequence[str | None]) -> Words:
@@ -85,8 +88,10 @@ def with_events(
     plan = spans.edges, spans.masks([total.where for total in totals])
     counts, lost = np.zeros(spans.flags.height, np.int64), list[str]()
 
+    ones = lru_cache(1)(lambda rows: read_only(np.ones(rows * (EVENT in columns))))
+
     def prepared(batch: pl.DataFrame) -> tuple[pl.Series, _Batch]:
-        return batch["unit"], _arrays(batch, roster, columns, kind)
+        return batch["unit"], _arrays(batch, roster, columns, kind, ones)
 
     for ids, batch in in_threads(prepared, streaming.batches(rows, events.table.size)):
         traced, met = len(ids) if witness else 0, counts.sum()
@@ -112,7 +117,7 @@ def _wanted_rows(events: Events) -> tuple[pl.LazyFrame, list[str]]:
     columns = [total.column for total in events.totals.values()]
     anchors = [] if events.anchor is None else [events.anchor.cast(nw.UInt8).alias("anchor")]
     rows = events.table.frame.select(
-        "unit", *["time"] * bool(events.beside), *anchors, *set(columns)
+        "unit", *["time"] * bool(events.beside), *anchors, *set(columns) - {EVENT}
     )
     return rows.to_native(), columns
 
@@ -125,11 +130,18 @@ def _records(roster: Roster, starts: Sequence[NDArray[Any]], totals: int) -> Wor
     return records
 
 
-def _arrays(batch: pl.DataFrame, roster: Roster, columns: Sequence[str], kind: type[Any]) -> _Batch:
+def _arrays(
+    batch: pl.DataFrame,
+    roster: Roster,
+    columns: Sequence[str],
+    kind: type[Any],
+    ones: Callable[[int], Floats],
+) -> _Batch:
     ids = read_only(words_of([batch["unit"]], roster.width))
     times = ticks_of(batch["time"]) if "time" in batch else np.empty(0)
     anchors = batch["anchor"].to_numpy() if "anchor" in batch else np.empty(0, np.uint8)
-    arrays = {name: array_of(batch[name].fill_null(0.0)) for name in set(columns)}
+    arrays = {name: array_of(batch[name].fill_null(0.0)) for name in set(columns) - {EVENT}}
+    arrays[EVENT] = ones(batch.height)
     values = tuple(arrays[name] for name in columns)
     times = read_only(times.astype(kind, copy=False))
     return _Batch(ids, roster.guess(ids), times, read_only(anchors), values)

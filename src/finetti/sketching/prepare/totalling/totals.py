@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 ROSTER_ROWS = 1_000_000
 # Grouping events by so many columns of their units is quicker than joining the units a second time.
 _FEW_COLUMNS = 4
+# The column of ones in a table of events.
+EVENT = "event"
 
 
 class Total(NamedTuple):
@@ -41,7 +43,7 @@ class Events:
     Attributes
     ----------
     table
-        It has the columns ``unit``, ``event`` (all ones), those to be totalled, and ``time`` if
+        It has the columns ``unit``, `EVENT`, those to be totalled, and ``time`` if
         there is anything ``beside``.
     beside, anchor
         The columns of a unit that its events' times are held against. If there are two, ``anchor``

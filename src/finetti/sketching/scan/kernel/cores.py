@@ -32,7 +32,7 @@ def cores_of(columns: tuple[Floats, ...], numbers: Numbers, fits: Floats) -> Flo
     # The step is odd, so that arms which take turns are all sampled.
     step = max(len(numbers) // (_SAMPLED_A_GROUP * groups) | 1, _CLOSEST)
     group, x = numbers[::step].astype(np.int64), np.array([each[::step] for each in columns])
-    fit = fits[:, group]
+    fit = fits.take(group, axis=1)
     with np.errstate(all="ignore"):
         lead = x[0] - fit[0] - (fit[k:] * x[1:]).sum(axis=0)
         sizes = np.abs([lead, x[1] - fit[1]]).astype(np.float32)
