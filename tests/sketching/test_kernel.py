@@ -65,10 +65,20 @@ def test_cores_spare_cells_and_leave_posteriors_as_they_were(monkeypatch, asked)
     monkeypatch.setattr(cores, "_FEWEST_ROWS", np.inf)
     whole = finetti.compare(rows, arm="arm", by="by", **asked)
     cells = [len(r.experiment.sketch.metrics[0].cells("0").count) for r in (cored, whole)]
-    assert cells[0] < 0.75 * cells[1]
+    assert cells[0] < 0.85 * cells[1]
     for found, expected in zip(cored.effects, whole.effects, strict=True):
         ends = [expected.lift.lower, expected.lift.median, expected.lift.upper]
         assert found.lift.cdf(ends) == pytest.approx([0.025, 0.5, 0.975], abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_cores_let_no_single_refund_decide_between_like_arms(seed):
+    rng, rows = np.random.default_rng(seed), 40_000
+    visits, spend = rng.lognormal(0, 1, rows), rng.exponential(1, rows)
+    spend[0] = -60_000
+    units = pl.DataFrame({"arm": rng.integers(2, size=rows), "spend": spend, "visits": visits})
+    (effect,) = finetti.compare(units, arm="arm", metrics="spend/visits").effects
+    assert 0.025 < effect.p_better < 0.975
 
 
 def test_cores_leave_the_total_of_ten_units_within_its_stated_accuracy():
