@@ -19,6 +19,11 @@ SEGMENTS = {
     "one unit": (1, 20, {}),
     "one arm": (20, 0, {}),
     "no denominator": (20, 20, {"y": pl.col("y") * pl.col("arm")}),
+    "numerators alone": (
+        90,
+        90,
+        {"x": 9 + pl.col("g").sign(), "y": pl.col("y") % 2 * pl.col("arm")},
+    ),
     "flat covariates": (70, 70, {"h": 1.0, "g": 0.0}),
     "collinear": (70, 90, {"g": 2 * pl.col("h")}),
     "unbalanced": (40, 40, {"g": pl.col("g") + 1.5 * (pl.col("arm") - 0.5)}),

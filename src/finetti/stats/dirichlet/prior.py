@@ -140,8 +140,9 @@ def _within_reach(arms: Arms, points: Floats, unalike: NDArray[np.bool_]) -> tup
     # An arm with no events says nothing of how large an event is.
     limits = np.where(unalike & differ(own)[:, None], _REACH * own[0], np.inf * OUTWARD)
     allowed = wanted.clip(limits[:, :1], limits[:, 1:])
-    ones = np.ones(wanted.shape)
-    return own[1:], np.divide(allowed - own[0], wanted - own[0], ones, where=allowed != wanted)
+    # An arm with no denominator has no ratio, so its limits may exclude its own extremes.
+    is_held, ones = (allowed != wanted) & (wanted != own[0]), np.ones(wanted.shape)
+    return own[1:], np.divide(allowed - own[0], wanted - own[0], ones, where=is_held)
 
 
 def differ(extremes: Floats) -> NDArray[np.bool_]:
