@@ -106,9 +106,9 @@ def with_events(
             added = Added._make(a[..., batch.numbers >= 0] for a in added) if witness else added
         if witness:
             witness(added)
-    found = streaming.transposed(records.view(np.float64), first)
+    found = streaming.turned_to_columns(records.view(np.float64), first)
     overall = {name: int(counts @ spans.flags[name].to_numpy()) for name in events.overall}
-    held = held.hstack([pl.Series(*each) for each in zip(events.totals, found, strict=True)])
+    held = held.hstack(list(map(pl.Series.alias, found, events.totals)))
     return units.holding(held), overall, lost
 
 

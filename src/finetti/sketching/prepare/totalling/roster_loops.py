@@ -104,10 +104,11 @@ def guess(
         for row in range(np.uint64(len(own))):
             load_soon(slots, np.int64(coming[row] >> _HALF))
             load_soon(slots, np.int64(coming[row] >> _HALF) + NEAR - 1)
-            home, tag, least = clues[row] >> _HALF, np.uint32(clues[row]), np.uint32(2**32 - 1)
-            for step in range(NEAR):
-                least = min(least, np.uint32(slots[home + np.uint64(step)] ^ tag))
-            found[row] = np.int32(least) - 1 if least <= mask else -1
+            home, tag, nearest = clues[row] >> _HALF, np.uint32(clues[row]), np.uint32(0)
+            for step in range(NEAR - 1, -1, -1):
+                entry = np.uint32(slots[home + np.uint64(step)] ^ tag)
+                nearest = entry if entry <= mask else nearest
+            found[row] = np.int32(nearest) - 1
         for row in range(np.uint64(len(own) if sure else 0)):
             if found[row] < 0:
                 slot, tag = clues[row] >> _HALF, np.uint32(clues[row])
@@ -238,11 +239,11 @@ def add(
 
 
 @machine_code
-def transpose(rows: NDArray[Any], columns: NDArray[Any], first: int, last: int) -> None:
-    """Copy the last columns of these rows, a strip at a time, so that each is fetched once."""
+def transpose(rows: NDArray[Any], columns: NDArray[Any]) -> None:
+    """Copy the last columns of the rows, a strip at a time, so that each row is fetched once."""
     skipped = rows.shape[1] - len(columns)
-    for start in range(first, last, 256):
-        strip = rows[start : min(start + 256, last)]
+    for start in range(0, len(rows), 256):
+        strip = rows[start : start + 256]
         for at in range(len(columns)):
             column = columns[at, start:]
             for row in range(np.uint64(len(strip))):

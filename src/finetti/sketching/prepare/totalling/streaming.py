@@ -20,7 +20,7 @@ from finetti.sketching.prepare.totalling.roster import LongIdError as LongIdErro
 from finetti.sketching.prepare.totalling.roster import Roster, words_of
 from finetti.sketching.prepare.totalling.roster_loops import Numbers, Words
 from finetti.sketching.prepare.totalling.totals import Total
-from finetti.sketching.scan.kernel.threads import in_strides, in_threads
+from finetti.sketching.scan.kernel.threads import in_threads
 
 # A batch, with its rows' numbers and how many units there are by then.
 _Numbered = tuple[Numbers, pl.DataFrame, int]
@@ -31,6 +31,7 @@ BATCH_ROWS = 2**19
 _HOWS = {"sum": loops.SUM, "min": loops.MIN, "max": loops.MAX}
 # A roster starts with room for every row, up to this many, since most tables have one to a unit.
 _EXPECTED_UNITS = 2**25
+_UNITS_A_BLOCK = 2**17
 
 
 class Accumulator:
@@ -61,12 +62,16 @@ class Accumulator:
         loops.add(numbers, values, self._hows, self._store)
 
     def columns(
-        self, units: slice | Numbers, types: Mapping[str, pl.DataType]
+        self, units: slice | Numbers, types: Mapping[str, pl.DataType], *, is_last: bool = False
     ) -> Iterator[pl.Series]:
-        """These units' totals, in the types of the columns they are of. Flags sum to floats."""
-        columns = transposed(self._store[units])
+        """These units' totals, in the types of the columns they are of. Flags sum to floats.
+
+        If this ``is_last``, they take over the accumulator's memory.
+        """
+        rows = self._store[units]
+        columns = turned_to_columns(rows if is_last or rows.base is None else rows.copy())
         for at, (name, total) in enumerate(self._totals.items()):
-            column, blank = pl.Series(name, columns[at]), self._blanks[at]
+            column, blank = columns[at].alias(name), self._blanks[at]
             if blank and (is_blank := column == blank).any():
                 column = column.set(is_blank, None)
             yield column if types[total.column] == pl.Boolean else column.cast(types[total.column])
@@ -81,13 +86,20 @@ def _copy_into(row: NDArray[Any], column: pl.Series, blank: float) -> None:
         row[column.is_null().to_numpy()] = blank
 
 
-def transposed(rows: NDArray[Any], first: int = 0) -> NDArray[Any]:
-    """The columns from the ``first`` on, each in one piece."""
-    if rows.shape[1] == 1:
-        return rows.T[first:]
-    columns = np.empty((rows.shape[1] - first, len(rows)), rows.dtype)
-    in_strides(lambda at: loops.transpose(rows, columns, *at), len(rows))
-    return columns
+def turned_to_columns(rows: NDArray[Any], first: int = 0) -> list[pl.Series]:
+    """The columns from the ``first`` on, which take the place of ``rows`` in memory."""
+
+    def turned(block: NDArray[Any]) -> NDArray[Any]:
+        loops.transpose(
+            block, columns := np.empty((block.shape[1] - first, len(block)), rows.dtype)
+        )
+        place = block.reshape(-1)[: columns.size].reshape(columns.shape)
+        place[:] = columns
+        return place
+
+    blocks = (rows[at : at + _UNITS_A_BLOCK] for at in range(0, len(rows) or 1, _UNITS_A_BLOCK))
+    chunks = zip(*in_threads(turned, blocks), strict=True)
+    return [pl.concat(map(pl.Series, each), rechunk=False) for each in chunks]
 
 
 def accumulators_for(
@@ -180,7 +192,11 @@ def _table(
 ) -> Table:
     every = slice(units.height)
     held = units.hstack(
-        [each for accumulator in accumulators for each in accumulator.columns(every, types)]
+        [
+            each
+            for accumulator in accumulators
+            for each in accumulator.columns(every, types, is_last=True)
+        ]
     )
     return source.holding(held)
 
