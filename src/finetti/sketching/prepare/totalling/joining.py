@@ -42,8 +42,8 @@ class _Batch(NamedTuple):
 
     ids: Words
     numbers: Numbers
-    times: NDArray[Any]
-    anchors: NDArray[np.uint8]
+    times: NDArray[Any] | None
+    anchors: NDArray[np.uint8] | None
     values: tuple[Floats, ...]
 
 
@@ -85,7 +85,11 @@ def with_events(
     spans, totals = _Spans.of(events, times, kind), events.totals.values()
     starts = [ticks_of(held[name]).astype(kind, copy=False) for name in events.beside]
     records, first = _records(roster, starts, len(totals)), roster.width + len(starts)
-    plan = spans.edges, spans.masks([total.where for total in totals])
+    plan = (
+        records.view(kind).reshape(-1),
+        spans.edges,
+        spans.masks([total.where for total in totals]),
+    )
     counts, lost = np.zeros(spans.flags.height, np.int64), list[str]()
 
     ones = lru_cache(1)(lambda rows: read_only(np.ones(rows * (EVENT in columns))))
@@ -94,18 +98,15 @@ def with_events(
         return batch["unit"], _arrays(batch, roster, columns, kind, ones)
 
     for ids, batch in in_threads(prepared, streaming.batches(rows, events.table.size)):
-        traced, met = len(ids) if witness else 0, counts.sum()
-        ages, terms = np.zeros(traced, kind), np.empty((len(totals), traced))
-        views = records, records.view(kind), records.view(np.float64)
-        loops.add_events(*batch, *roster.index, *views, *plan, counts, ages, terms)
-        added = Added(batch.numbers, batch.times, ages, terms)
-        if counts.sum() - met < len(ids):
-            lost = (
-                lost or ids.gather(np.flatnonzero(added.numbers < 0)[:STRANGERS_TO_TRY]).to_list()
-            )
-            added = Added._make(a[..., batch.numbers >= 0] for a in added) if witness else added
-        if witness:
-            witness(added)
+        trace = (np.empty(len(ids), kind), np.empty((len(totals), len(ids)))) if witness else None
+        met = counts.sum()
+        loops.add_events(*batch, *roster.index, records, *plan, counts, trace)
+        are_all_known = counts.sum() - met == len(ids)
+        if not (are_all_known or lost):
+            lost = ids.gather(np.flatnonzero(batch.numbers < 0)[:STRANGERS_TO_TRY]).to_list()
+        if witness and trace:
+            known = slice(None) if are_all_known else batch.numbers >= 0
+            witness(Added._make(each[..., known] for each in (batch.numbers, batch.times, *trace)))
     found = streaming.turned_to_columns(records.view(np.float64), first)
     overall = {name: int(counts @ spans.flags[name].to_numpy()) for name in events.overall}
     held = held.hstack(list(map(pl.Series.alias, found, events.totals)))
@@ -138,10 +139,9 @@ def _arrays(
     ones: Callable[[int], Floats],
 ) -> _Batch:
     ids = read_only(words_of([batch["unit"]], roster.width))
-    times = ticks_of(batch["time"]) if "time" in batch else np.empty(0)
-    anchors = batch["anchor"].to_numpy() if "anchor" in batch else np.empty(0, np.uint8)
+    times = read_only(ticks_of(batch["time"]).astype(kind, copy=False)) if "time" in batch else None
+    anchors = array_of(batch["anchor"]) if "anchor" in batch else None
     arrays = {name: array_of(batch[name].fill_null(0.0)) for name in set(columns) - {EVENT}}
     arrays[EVENT] = ones(batch.height)
     values = tuple(arrays[name] for name in columns)
-    times = read_only(times.astype(kind, copy=False))
-    return _Batch(ids, roster.guess(ids), times, read_only(anchors), values)
+    return _Batch(ids, roster.guess(ids), times, anchors, values)

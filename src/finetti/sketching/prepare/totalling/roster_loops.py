@@ -81,13 +81,13 @@ def _slot_of(
 
 
 @machine_code
-def _load_row(rows: NDArray[Any], numbers: Numbers, row: Any, about: int) -> None:
-    """Start loading the row for a number that is soon to come. It has ``about`` so many words."""
+def _load_row(rows: NDArray[Any], width: int, numbers: Numbers, row: Any) -> None:
+    """Start loading the row, of ``width`` words, for a number that is soon to come."""
     coming: Any = min(np.int64(row) + _AHEAD, len(numbers) - 1)
-    start = np.int64(numbers[coming]) * rows.shape[1]
-    for at in range(0, about - 1, _WORDS_A_LINE):
+    start = np.int64(numbers[np.uint64(coming)]) * width
+    for at in range(0, width - 1, _WORDS_A_LINE):
         load_soon(rows, start + at)
-    load_soon(rows, start + rows.shape[1] - 1)
+    load_soon(rows, start + width - 1)
 
 
 @machine_code
@@ -136,7 +136,7 @@ def look_up(
         own, found = ids[first : first + _STRIP], numbers[first : first + _STRIP]
         guess(own, slots, mask, words, False, found)
         for row in range(np.uint64(len(own))):
-            _load_row(known, found, row, len(words))
+            _load_row(known, len(words), found, row)
             if found[row] >= 0 and _is_same(own, row, known, found[row], words):
                 continue
             slot = _slot_of(own, row, slots, mask, words, known)
@@ -165,49 +165,57 @@ def fill_records(
 def add_events(
     ids: Words,
     numbers: Numbers,
-    times: NDArray[Any],
-    anchors: NDArray[np.uint8],
+    times: NDArray[Any] | None,
+    anchors: NDArray[np.uint8] | None,
     values: tuple[Floats, ...],
     slots: Slots,
     mask: np.uint32,
     words: tuple[int, ...],
     records: Words,
     starts: NDArray[Any],
-    totals: Floats,
     edges: tuple[Any, ...],
     masks: Words,
     counts: Ints,
-    ages: NDArray[Any],
-    terms: Floats,
+    trace: tuple[NDArray[Any], Floats] | None,
 ) -> None:
     """Correct the guessed ``numbers``, add each event to its unit, and count those in each span.
 
-    ``starts`` and ``totals`` are the ``records`` in other types. An event's span is how many of
-    the ``edges`` its age has reached. Each total takes its own of the ``values``, under
-    that span's mask. Any room in ``ages`` and ``terms`` gets each event's. Tuples halve the time.
+    ``starts`` is the ``records``, flat and in the times' type. An event's span is how many of the
+    ``edges`` its age has reached. Each total takes its own of the ``values``, under that span's
+    mask. A ``trace`` gets each event's age and terms. What is None, and the tuples' lengths, are
+    compiled in, which more than halves the time.
     """
-    first = records.shape[1] - len(values)
+    first = len(words) + (0 if times is None else 1) + (0 if anchors is None else 1)
+    width, flat, masked = first + len(values), records.reshape(-1), masks.reshape(-1)
+    totals, spelt = flat.view(np.float64), ids.reshape(-1)
     for row in range(np.uint64(len(numbers))):
-        _load_row(records, numbers, row, len(words) + 1 + len(values))
-        if numbers[row] >= 0 and not _is_same(ids, row, records, numbers[row], words):
+        _load_row(flat, width, numbers, row)
+        number, differs = numbers[row], np.uint64(0)
+        for at in range(len(words) if number >= 0 else 0):
+            differs |= (
+                flat[np.uint64(number * width + at)]
+                ^ spelt[np.uint64(np.int64(row) * len(words) + at)]
+            )
+        if differs:
             slot = _slot_of(ids, row, slots, mask, words, records)
-            numbers[row] = np.int64(slots[slot] & mask) - 1
-        if numbers[row] < 0:
+            number = numbers[row] = np.int64(slots[slot] & mask) - 1
+        if number < 0:
             continue
-        unit, span = np.uint32(numbers[row]), np.uint64(0)
-        if len(times):
-            age = times[row] - starts[unit, len(words) + (anchors[row] if len(anchors) else 0)]
+        record, span = number * width, 0
+        if times is not None:
+            place = record + len(words) + (0 if anchors is None else anchors[row])
+            age = times[row] - starts[np.uint64(place)]
             for edge in edges:
-                span += np.uint64(age >= edge)
-            if len(ages):
-                ages[row] = age
-        counts[span] += 1
+                span += age >= edge
+            if trace is not None:
+                trace[0][row] = age
+        counts[np.uint64(span)] += 1
         for at in range(len(values)):
             bits = np.float64(values[at][row]).view(np.uint64)
-            term = np.uint64(bits & masks[span, at]).view(np.float64)
-            totals[unit, np.uint64(first + at)] += term
-            if len(ages):
-                terms[at, row] = term
+            term = np.uint64(bits & masked[np.uint64(span * len(values) + at)]).view(np.float64)
+            totals[np.uint64(record + first + at)] += term
+            if trace is not None:
+                trace[1][at, row] = term
 
 
 @machine_code
@@ -228,7 +236,7 @@ def add(
     """Take each column of ``values`` into its unit's row of ``totals``, in order."""
     only_sums = max(hows) == SUM
     for row in range(np.uint64(len(numbers))):
-        _load_row(totals, numbers, row, len(hows))
+        _load_row(totals, len(hows), numbers, row)
         unit = np.uint32(numbers[row])
         for at in range(len(hows)):
             own, new = totals[unit, at], values[at, row]
