@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import finetti
 from finetti import progress
 from finetti.sketching.scan.bins import Roles
-from finetti.sketching.scan.kernel import batch, compiled, cores, runner, threads
+from finetti.sketching.scan.kernel import batch, compiled, runner, threads
 from finetti.stats.jit import machine_code
 from tests.scanning import ADJUSTED, ALL, RATIO, X, scanned, use
 
@@ -47,48 +47,14 @@ def test_long_labels_at_the_same_address_in_two_buffers_are_told_apart(monkeypat
     assert found[0] == [(name,) for name in names]
 
 
-def adjusted_by_segment(rows=200_000):
-    rng = np.random.default_rng(0)
-    before, segment = rng.lognormal(3, 1, rows), rng.integers(3, size=rows)
-    spend = before * rng.lognormal(0, 0.5, rows) * 30.0**segment
-    return pl.DataFrame(
-        {"arm": rng.integers(2, size=rows), "by": segment, "before": before, "spend": spend}
-    )
-
-
-@pytest.mark.parametrize(
-    "asked", [{"metrics": "spend", "adjust": "before"}, {"metrics": "spend/before"}], ids=str
-)
-def test_cores_spare_cells_and_leave_posteriors_as_they_were(monkeypatch, asked):
-    rows = adjusted_by_segment()
-    cored = finetti.compare(rows, arm="arm", by="by", **asked)
-    monkeypatch.setattr(cores, "_FEWEST_ROWS", np.inf)
-    whole = finetti.compare(rows, arm="arm", by="by", **asked)
-    cells = [len(r.experiment.sketch.metrics[0].cells("0").count) for r in (cored, whole)]
-    assert cells[0] < 0.85 * cells[1]
-    for found, expected in zip(cored.effects, whole.effects, strict=True):
-        ends = [expected.lift.lower, expected.lift.median, expected.lift.upper]
-        assert found.lift.cdf(ends) == pytest.approx([0.025, 0.5, 0.975], abs=1e-5)
-
-
 @pytest.mark.parametrize("seed", range(4))
-def test_cores_let_no_single_refund_decide_between_like_arms(seed):
+def test_no_single_refund_decides_between_like_arms(seed):
     rng, rows = np.random.default_rng(seed), 40_000
     visits, spend = rng.lognormal(0, 1, rows), rng.exponential(1, rows)
     spend[0] = -60_000
     units = pl.DataFrame({"arm": rng.integers(2, size=rows), "spend": spend, "visits": visits})
     (effect,) = finetti.compare(units, arm="arm", metrics="spend/visits").effects
     assert 0.025 < effect.p_better < 0.975
-
-
-def test_cores_leave_the_total_of_ten_units_within_its_stated_accuracy():
-    rows = adjusted_by_segment().filter(by=0)
-    (found,) = finetti.predict(
-        rows, arm="arm", metrics="spend", adjust="before", population=10
-    ).predictions
-    spend, chances = rows.filter(arm=1)["spend"].to_numpy(), np.linspace(0.02, 0.98, 25)
-    totals = np.random.default_rng(1).choice(spend, (400_000, 10)).sum(axis=1)
-    assert found.total.cdf(np.quantile(totals, chances)) == pytest.approx(chances, abs=0.01)
 
 
 def test_the_kernel_makes_room_for_values_of_every_size(monkeypatch, form):

@@ -108,6 +108,7 @@ class _Capper:
     pooled: Frame
     count: str | None
     experiments: Coded | None
+    size: int | None
     _percentiles: dict[tuple[str, str], Mapping[str | None, Percentile]] = field(
         default_factory=dict
     )
@@ -120,10 +121,9 @@ class _Capper:
     def of(cls, units: UnitTable, *, is_needed: bool) -> _Capper:
         frame, apart = units.table.frame, units.dimensions.get(EXPERIMENT)
         if not (is_needed and units.is_surveyed):
-            return cls(frame, frame, units.count, None)
-        return cls(
-            frame, _without_lone_arms(units), units.count, units.coded(apart) if apart else None
-        )
+            return cls(frame, frame, units.count, None, units.table.size)
+        experiments = units.coded(apart) if apart else None
+        return cls(frame, _without_lone_arms(units), units.count, experiments, units.table.size)
 
     def is_binary(self, name: str, cap: str | float) -> bool:
         """Zeros and ones have no outliers. The pass that finds a percentile can tell."""
@@ -162,7 +162,8 @@ class _Capper:
         return self._percentiles[name, end]
 
     def _ranked(self, frame: Frame, name: str, end: str) -> Mapping[str | None, Percentile]:
-        return percentiles(Rows(frame, name, self.count), percentile(end) or 0.0, self.experiments)
+        rows = Rows(frame, name, self.count, size=self.size)
+        return percentiles(rows, percentile(end) or 0.0, self.experiments)
 
     def _ends(self, name: str, end: str | float | None) -> Mapping[str | None, float]:
         if isinstance(end, str):

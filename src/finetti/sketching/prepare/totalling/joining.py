@@ -106,7 +106,8 @@ def with_events(
             lost = ids.gather(np.flatnonzero(batch.numbers < 0)[:STRANGERS_TO_TRY]).to_list()
         if witness and trace:
             known = slice(None) if are_all_known else batch.numbers >= 0
-            witness(Added._make(each[..., known] for each in (batch.numbers, batch.times, *trace)))
+            traced: Any = batch.numbers, batch.times, *trace
+            witness(Added._make(each[..., known] for each in traced))
     found = streaming.turned_to_columns(records.view(np.float64), first)
     overall = {name: int(counts @ spans.flags[name].to_numpy()) for name in events.overall}
     held = held.hstack(list(map(pl.Series.alias, found, events.totals)))

@@ -15,7 +15,6 @@ from finetti import limits
 from finetti.data.pieces import array_of, joined
 from finetti.data.pieces import read_only as read_only
 from finetti.sketching.scan.bins import COUNT, ROWS, S1, Labels, Roles
-from finetti.sketching.scan.kernel.cores import cores_of
 from finetti.sketching.scan.kernel.loops import LANES
 from finetti.sketching.scan.kernel.runner import Runner
 from finetti.sketching.scan.kernel.steps import FULL, HashTable, Numbers
@@ -84,16 +83,13 @@ class _Adder:
 
     def rows(self, columns: tuple[Floats, ...], counts: Floats, numbers: Numbers) -> Tally:
         block, fits = self.binning.block, self.binning.fits(self.groups).T.copy()
-        room = len(self.groups) * _CELLS_PER_GROUP * (4 if block.has_sizes else 1)
+        room = len(self.groups) * _CELLS_PER_GROUP * (8 if block.has_sizes else 1)
         # NumPy sorts the known cells along with each strip, so its strips must not be the smaller.
         strip = self.runner.strip if self.runner.is_compiled else max(self.runner.strip, room)
         strip = min(strip, max(len(numbers), 1))
         x, u = np.empty((2, block.width, strip))
-        cores = cores_of(columns, numbers, fits) if block.has_sizes else np.zeros_like(fits[[0, 0]])
-        settings, has_fits = np.vstack([cores, fits]), bool(fits.any())
-        own = settings[:, :1].repeat(strip, axis=1)
-        (differing,) = (settings != settings[:, :1]).any(axis=1).nonzero()
-        settings = settings[: differing.max(initial=-1) + 1]
+        own, has_fits = fits[:, :1].repeat(strip, axis=1), bool(fits.any())
+        fits = fits if (fits != fits[:, :1]).any() else fits[:0]
         flags = block.has_sizes, self.roles.missing_is_zero, _in_runs(columns), has_fits
         lanes, found = np.arange(strip) & LANES - 1, np.zeros((2, strip), np.int64)
         scratch = x, u if has_fits else x, own, np.ones(strip), lanes, *found
@@ -103,7 +99,7 @@ class _Adder:
             sums = _aligned(len(keys), block.products.stop)
             with np.errstate(all="ignore"):
                 used = self.runner.add_rows(
-                    columns, counts, numbers, settings, block.bounds, flags, scratch, table, sums
+                    columns, counts, numbers, fits, block.bounds, flags, scratch, table, sums
                 )
             room *= 4
         # Lanes are later added up in the order that they have here.

@@ -49,7 +49,7 @@ def add_rows(
     columns: tuple[Floats, ...],
     counts: Floats,
     numbers: Numbers,
-    settings: Floats,
+    fits: Floats,
     bounds: tuple[float, float],
     flags: tuple[bool, bool, bool, bool],
     scratch: tuple[Floats, Floats, Floats, Floats, Ints, Ints, Ints],
@@ -60,11 +60,9 @@ def add_rows(
 
     ``counts`` is empty if each row is one unit. ``flags`` say whether cells have sizes, a missing
     value is zero, neighbours tend to share a bin, and any fit is not zero. If none is, the first
-    two of ``scratch`` are one array. It holds a strip's values, deviations, settings, weights (all
-    ones), lanes, sizes (all zeros) and cells.
-
-    A row's settings are its group's two cores and then its fit. ``settings`` has the first few of
-    them, with a column for each group. The strip already has the rest, which all groups share.
+    two of ``scratch`` are one array. It holds a strip's values, deviations, fits, weights (all
+    ones), lanes, sizes (all zeros) and cells. ``fits`` has a column for each group, or no rows if
+    all groups share the fit that the strip already holds.
     """
     has_sizes, missing_is_zero, in_runs, has_fits = flags
     x, u, own, weights, lanes, sizes, strip = scratch
@@ -78,13 +76,13 @@ def add_rows(
         flaws = 0
         for j in range(k):
             flaws += _clean(columns[j][start:stop], x[j])
-        for j in range(len(settings)):
-            _look_up(settings[j], groups, own[j])
+        for j in range(len(fits)):
+            _look_up(fits[j], groups, own[j])
         if has_fits:
-            _centre(x, u, own[2:], len(cells), k)
-        _fill_bins(u[0], own[0], _LEAD_SHIFT, cells)
+            _centre(x, u, own, len(cells), k)
+        _fill_bins(u[0], _LEAD_SHIFT, cells)
         if has_sizes:
-            _fill_bins(u[1], own[1], _SIZE_SHIFT, sizes[: len(cells)])
+            _fill_bins(u[1], _SIZE_SHIFT, sizes[: len(cells)])
         _fill_sides(x[0], bounds[0], bounds[1], sizes[: len(cells)])
         for j in range(k if flaws else 0):
             _leave_out(columns[j][start:stop], missing_is_zero, cells)
@@ -133,11 +131,10 @@ def _subtract(source: Floats, centres: Floats, result: Floats) -> None:
         result[row] = choose(abs(value) >= SMALLEST_SPREAD, value, 0.0)
 
 
-def _fill_bins(values: Floats, cores: Floats, shift: int, found: Ints) -> None:
+def _fill_bins(values: Floats, shift: int, found: Ints) -> None:
     for row in each(len(found)):
         value = values[row]
-        size = choose((abs(value) < cores[row]) & (value != 0), cores[row], value)
-        square = size * size
+        square = value * value
         exponent = bits(square * square * EDGE) >> shift
         found[row] = choose(value < 0, -exponent, exponent)
 
