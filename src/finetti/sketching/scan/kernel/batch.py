@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -35,20 +36,29 @@ _NO_COUNTS = np.frombuffer(b"", np.float64)
 
 
 def tally_batch(
-    batch: pl.DataFrame, binnings: Sequence[Binning], roles: Roles, runner: Runner
+    batch: pl.DataFrame,
+    binnings: Sequence[Binning],
+    roles: Roles,
+    runner: Runner,
+    each: Callable[..., Iterator[Any]] = map,
 ) -> list[Tally]:
-    """Each binning's tally, in which a key may come more than once."""
-    groups, numbers = _number_groups(batch, roles, runner)
+    """Each binning's tally, in which a key may come more than once. ``each`` may use threads."""
+    names = list(dict.fromkeys(name for binning in binnings for name in binning.block.columns))
+    steps = [partial(_number_groups, batch, roles, runner)]
+    (groups, numbers), *floats = each(call, steps + [partial(_floats, batch[n]) for n in names])
     counts = _NO_COUNTS if roles.count is None else _floats(batch.get_column(roles.count))
-    tallies, floats = [], cache(lambda name: _floats(batch.get_column(name)))
-    for binning in binnings:
-        columns = tuple(map(floats, binning.block.columns))
+
+    def tally(binning: Binning) -> Tally:
+        columns = tuple(floats[names.index(name)] for name in binning.block.columns)
         adder = _Adder(binning, groups, roles, runner)
         if roles.count is None and _mostly_zeros(columns):
-            tallies.append(adder.around_zeros(columns, numbers))
-        else:
-            tallies.append(adder.rows(columns, counts, numbers))
-    return tallies
+            return adder.around_zeros(columns, numbers)
+        return adder.rows(columns, counts, numbers)
+
+    # The widest go first, so that threads finish together.
+    ordered = sorted(binnings, key=lambda binning: -binning.block.width)
+    found = dict(zip(ordered, each(tally, ordered), strict=True))
+    return [found[binning] for binning in binnings]
 
 
 class Numbering:

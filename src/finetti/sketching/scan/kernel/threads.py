@@ -40,6 +40,8 @@ _PILOT_ROWS = 2**15
 _MOST_THREADS = 8
 _TALLIES_HELD = 16
 _MANY_CELLS = 20_000
+_MANY_BLOCKS = 3
+_VALUES_A_BATCH = 3 * 2**23
 
 
 def tally(
@@ -65,7 +67,12 @@ def _one_pass(
     if size is not None and size <= min(_ONE_BATCH_ROWS, BATCH_ROWS):
         rows = frame.collect(engine="in-memory")
         return _tally_whole(rows, binnings, roles, runner_for(widths, size))
-    batches = iter(frame.collect_batches(chunk_size=_batch_rows(size, len(names))))
+    # Each batch has its own cells. Where those are many, threads share one long batch's blocks.
+    is_by_block = roles.dimensions and sum(b.block.has_sizes for b in binnings) >= _MANY_BLOCKS
+    of_batches, of_blocks = (map, in_threads) if is_by_block else (in_threads, map)
+    longest = min(BATCH_ROWS, _VALUES_A_BATCH // len(names))
+    batch_rows = longest if is_by_block else _batch_rows(size, len(names))
+    batches = iter(frame.collect_batches(chunk_size=batch_rows))
     first = next(batches, None)
     if first is None:
         first = frame.clear().collect()
@@ -76,13 +83,13 @@ def _one_pass(
         binnings = [pilot.from_pilot(found) for found in pilot.settled(head, binnings, arms)]
 
     def tallied(job: tuple[pl.DataFrame, Runner]) -> tuple[int, list[Tally]]:
-        return job[0].height, tally_batch(job[0], binnings, roles, job[1])
+        return job[0].height, tally_batch(job[0], binnings, roles, job[1], of_blocks)
 
     held: list[list[Tally]] = []
     done = 0
     # A table of unknown size may turn out to be worth compiling for.
     later = ((batch, runner if size else runner_for(widths, batch.height)) for batch in batches)
-    for height, tallies in in_threads(tallied, chain([(first, runner)], later)):
+    for height, tallies in of_batches(tallied, chain([(first, runner)], later)):
         held.append(tallies)
         if len(held) == _TALLIES_HELD:
             held = [_totals(held, roles)]
