@@ -9,7 +9,7 @@ from finetti.errors import DataError
 from finetti.sketching.prepare import cluster_sums, units
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.totalling import totals
-from finetti.sketching.scan.kernel import sifting
+from finetti.sketching.scan.kernel import runner, sifting
 from tests.daily_shop import assert_same, random_tables
 
 IDS = {
@@ -156,3 +156,19 @@ def test_rows_that_change_after_the_survey_are_refused(column, monkeypatch):
     )
     with pytest.raises(DataError, match="different rows"):
         finetti.compare(source, arm="arm", metrics="p50(x)", cluster="town")
+
+
+def test_neither_batches_nor_compiling_change_a_bit(monkeypatch):
+    rng, n = np.random.default_rng(3), 200_000
+    user = rng.integers(n // 5, size=n)
+    rows = pl.DataFrame({"user": user, "arm": user % 2, "x": rng.lognormal(size=n)})
+
+    def effects():
+        result = finetti.compare(rows, arm="arm", metrics="p90(x)", cluster="user")
+        return result.to_dict()["effects"]
+
+    expected = effects()
+    monkeypatch.setattr(sifting, "BATCH_ROWS", 7_000)
+    for values in np.inf, 0:
+        monkeypatch.setattr(runner, "COMPILE_AFTER", values)
+        assert effects() == expected

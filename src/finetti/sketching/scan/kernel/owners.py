@@ -120,12 +120,21 @@ class Clusters:
         return sums.excesses()
 
 
-def _by_owner(owners: Whole) -> tuple[Ints, Ints, Ints]:
-    """The distinct owners, each row's among them once sorted by owner, and that stable order."""
-    # Both numbers in one key sort several times faster than a stable sort of the owners.
-    keys = np.sort(owners.astype(np.int64) << 32 | np.arange(len(owners)))
-    is_first = np.diff(keys >> 32, prepend=-1) > 0
-    return keys[is_first.nonzero()] >> 32, is_first.cumsum() - 1, keys & 2**32 - 1
+def _by_owner(owners: Whole) -> tuple[Whole, Ints, Ints]:
+    """The distinct owners, each row's among them once sorted by owner, and that stable order.
+
+    They come as their first rows do, since their numbers depend on the batches and the runner.
+    """
+    is_first, order = _runs(owners, np.arange(len(owners)))
+    is_first, order = _runs(order[is_first][is_first.cumsum() - 1], order)
+    return owners[order[is_first]], is_first.cumsum() - 1, order
+
+
+def _runs(labels: Whole, rows: Ints) -> tuple[NDArray[np.bool_], Ints]:
+    """Where each label begins among the ``rows`` in order of label, and those rows."""
+    # Both numbers in one key sort several times faster than a stable sort of the labels.
+    keys = np.sort(labels.astype(np.int64) << 32 | rows)
+    return np.diff(keys >> 32, prepend=-1) > 0, keys & 2**32 - 1
 
 
 def _classes(size: Floats, total_of_slots: Floats) -> Ints:

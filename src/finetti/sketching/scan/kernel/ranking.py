@@ -59,9 +59,11 @@ def _samples(
     reader: Reader, stride: int, owners: Owners | None, ignores_zeros: bool
 ) -> dict[int, Batch]:
     """A sample of each group that is worth a window. The same pass takes the ``owners``' sizes."""
-    taken = []
+    taken, seen = [], 0
     for rows in reader.batches():
-        some = Batch(*rows[:3]).take(slice(0, None, stride))
+        # Where batches are cut depends on the number of threads, and the sample must not.
+        some = Batch(*rows[:3]).take(slice(-seen % stride, None, stride))
+        seen += len(rows.values)
         values = some.values.copy()
         is_kept = (abs(values) <= limits.LARGEST_VALUE) & (values != 0 if ignores_zeros else True)
         taken.append(some._replace(values=values).take(is_kept.nonzero()[0]))
