@@ -172,3 +172,11 @@ def test_neither_batches_nor_compiling_change_a_bit(monkeypatch):
     for values in np.inf, 0:
         monkeypatch.setattr(runner, "COMPILE_AFTER", values)
         assert effects() == expected
+
+
+def test_short_chunks_share_a_batch_and_long_ones_are_not_copied():
+    rows = pl.DataFrame({"x": np.arange(20_000)})
+    for length, heights in (50, [20_000]), (10_000, [10_000, 10_000]):
+        parts = list(sifting.parts_of(pl.concat(rows.iter_slices(length), rechunk=False)))
+        assert [part.height for part in parts] == heights
+        assert pl.concat(parts).equals(rows)

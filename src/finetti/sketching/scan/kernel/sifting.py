@@ -29,6 +29,8 @@ from finetti.stats.arrays import Floats, run_starts
 # A longer table is read twice, and not held.
 ROWS_HELD = 2**24
 BATCH_ROWS = 2**19
+# Chunks shorter than this on average cost more one by one than they do to copy.
+_SHORTEST_CHUNKS = 2**12
 _LANES = 4
 # With this many groups, neighbouring rows seldom share one, so they need no lanes.
 _MANY_GROUPS = 32
@@ -195,8 +197,10 @@ def grown(array: NDArray[Any], room: int, blank: float = 0) -> NDArray[Any]:
 
 
 def parts_of(held: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """Batches of the rows, cut wherever a column's chunk ends, so that no value is copied."""
+    """Batches of the rows, cut where any long chunks end, so that those need not be copied."""
     edges = {edge for column in held for edge in accumulate(column.chunk_lengths(), initial=0)}
+    if len(edges) > 2 + held.height // _SHORTEST_CHUNKS:
+        held, edges = held.rechunk(), {0, held.height}
     for first, last in pairwise(sorted(edges)):
         for start in range(first, last, BATCH_ROWS):
             yield held.slice(start, min(BATCH_ROWS, last - start))
