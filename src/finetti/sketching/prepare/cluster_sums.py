@@ -12,11 +12,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from finetti.data.engines.backends import Frame, fetch, fetch_streamed
+from finetti.data.pieces import array_of, read_only
 from finetti.data.table import Table
 from finetti.sketching.prepare.totalling import totals
 from finetti.sketching.scan.kernel import sifting
-from finetti.sketching.scan.kernel.batch import read_only
-from finetti.sketching.scan.kernel.sifting import arrays_of, grown, parts_of
+from finetti.sketching.scan.kernel.sifting import grown, parts_of
 from finetti.sketching.scan.kernel.threads import in_threads
 from finetti.sketching.scan.tally import rows_changed
 from finetti.stats.arrays import Ints
@@ -71,7 +71,7 @@ def in_several_arms(rows: Frame, clusters: int) -> Frame | None:
 
     held, seen = fetch(rows), np.full(clusters, loops.UNSEEN, np.int32)
     for part in parts_of(held.select(pl.col("cluster", "arm").cast(pl.Int32))):
-        numbers, arms = arrays_of(part)
+        numbers, arms = map(array_of, part)
         loops.note_arms(numbers, arms, seen)
     if not len(mixed := np.flatnonzero(seen == loops.SEVERAL)):
         return None
@@ -105,7 +105,7 @@ def _by_number(rows: pl.LazyFrame, shape: Mapping[str, int], names: Sequence[str
     for batch in rows.collect_batches():
         if batch["key"].has_nulls():
             raise rows_changed()
-        keys, *columns = arrays_of(batch)
+        keys, *columns = map(array_of, batch)
         at = places.of(keys)
         sums = grown(sums, places.room, np.nan)
         loops.add(at, tuple(columns), sums)

@@ -11,8 +11,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from finetti.data.pieces import array_of, read_only
 from finetti.sketching.scan.kernel import threads
-from finetti.sketching.scan.kernel.batch import Numbering, read_only
+from finetti.sketching.scan.kernel.batch import Numbering
 from finetti.sketching.scan.kernel.runner import runner_for
 from finetti.sketching.scan.kernel.sift_loop import (
     CEILING,
@@ -123,7 +124,7 @@ class Reader:
     def _batch(self, part: pl.DataFrame) -> Batch:
         if "group" in part and part["group"].has_nulls():
             raise rows_changed()
-        columns = {f"{n}s": array for n, array in zip(part.columns, arrays_of(part), strict=True)}
+        columns = {f"{column.name}s": array_of(column) for column in part}
         if (owners := columns.pop("clusters", None)) is None:
             return Batch(**columns)
         owners = self._ids.of(owners) if self.clusters is None else owners
@@ -180,11 +181,6 @@ def positions(groups: Whole) -> dict[int, Whole]:
     order = groups.astype(np.min_scalar_type(groups.max(initial=0))).argsort(kind="stable")
     starts = run_starts(groups[order])
     return dict(zip(groups[order[starts]].tolist(), np.split(order, starts[1:]), strict=False))
-
-
-def arrays_of(rows: pl.DataFrame) -> list[NDArray[Any]]:
-    """The columns, with NaN for null, copied only if they must be."""
-    return [read_only(column.to_numpy()) for column in rows]
 
 
 def grown(array: NDArray[Any], room: int, blank: float = 0) -> NDArray[Any]:
