@@ -113,3 +113,18 @@ def test_a_small_holdout_on_revenue_can_be_shown_to_lose(public_data):
     default = result.checks[0]
     assert default.power.rate >= 0.55
     assert default.false_alarms.rate <= 0.065
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("metric", ["x", "x/visits"])
+def test_a_refund_that_drags_the_slope_is_not_lost_among_blurred_extremes(seed, metric):
+    rng, rows = np.random.default_rng(seed), 20_000
+    before = rng.lognormal(0, 1, rows)
+    x, arm = rng.exponential(1, rows) * before**0.5, rng.integers(0, 2, rows)
+    refund = before.argsort()[rng.integers(0.9 * rows, rows)]
+    arm[refund], x[refund] = 1, -1.5 * rows
+    units = {"arm": arm, "x": x, "before": before, "visits": 1 + rng.poisson(3, rows)}
+    (effect,) = finetti.compare(units, arm="arm", metrics=metric, adjust="before").effects
+    # The refund is nearly all the variance. Its arm holds it 1.5 times and the other 0.5 times, so
+    # the first one's share of it is Beta(1.5, 0.5), which is under a half with this chance.
+    assert effect.p_better == pytest.approx(0.5 - 1 / np.pi, abs=0.03)

@@ -13,18 +13,23 @@ from finetti.stats.arrays import Floats, Ints, quotient
 from finetti.stats.dirichlet.atoms import NODES, Atoms, two_point_rule
 from finetti.stats.dirichlet.units import OUTWARD, past_cut
 
+# Sizes in a bin differ by a bounded factor, so its units lie within about so many SDs of its line.
+_FURTHEST_SDS = 3
+
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
     """Groups whose numerators are ``first column + shifts + slopes * denominators``.
 
     Any denominators are the second column. ``shifts`` and ``slopes`` are (A, R). These are the
-    `Arms` that the default prior reads.
+    `Arms` that the default prior reads. ``hidden`` is each bin's variance in the first column that
+    its ends do not show, since it was binned about other slopes.
     """
 
     stack: Stack
     shifts: Floats
     slopes: Floats
+    hidden: Floats | float = 0.0
     _ends: dict[bytes, Floats] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -71,6 +76,15 @@ class Residuals:
             self._ends[key] = self._edges[:, outer.astype(int), bins].swapaxes(1, 2)
         numerators, sizes = self._ends[key]
         return np.array([numerators - slope[:, None] * sizes, numerators, sizes])
+
+    def reach(self, slope: Floats) -> Floats:
+        cells, hidden = self.stack.cells, self.hidden
+        if self.is_ratio:
+            hidden = hidden + (self.stack.unfold(slope - self.slopes) * self._across) ** 2
+        edges = self._at_edges(slope + np.zeros(self.slopes.shape))
+        further = np.sqrt(hidden * (cells.count - 1).clip(0, _FURTHEST_SDS**2))
+        ends = np.array([-np.minimum(*edges), np.maximum(*edges)]) + further
+        return self.stack.fold(ends, np.maximum).swapaxes(0, 1)
 
     def beyond(self, slope: Floats, cuts: Floats) -> Floats:
         residuals = self._at_edges(slope + np.zeros(self.slopes.shape))
@@ -133,9 +147,7 @@ class Residuals:
         leads, masses = cells.mean[:, 0] + spread, masses * (1 + OUTWARD * (self._variances == 0))
         if not self.is_ratio:
             return [self._numerators(leads, 1.0), masses]
-        squares = cells.comoment[:, 1, 1]
-        left = squares - self._along * cells.comoment[:, 0, 1]
-        across = np.sqrt(left * (left > 1e-9 * np.abs(squares)) / cells.count)
+        across = self._across
         sizes = np.maximum(cells.mean[:, 1] + self._along * spread + (OUTWARD * across)[:, None], 0)
         masses = masses * ((1 + OUTWARD * (across == 0)) / 2)[:, None]
         return [self._numerators(leads, sizes), masses, sizes]
@@ -149,6 +161,13 @@ class Residuals:
         """In each bin, the denominator's slope on the first column."""
         comoment = self.stack.cells.comoment
         return quotient(comoment[:, 0, 1], np.maximum(comoment[:, 0, 0], 0))
+
+    @cached_property
+    def _across(self) -> Floats:
+        """In each bin, the denominator's SD about that line."""
+        cells = self.stack.cells
+        left = (squares := cells.comoment[:, 1, 1]) - self._along * cells.comoment[:, 0, 1]
+        return np.asarray(np.sqrt(left * (left > 1e-9 * np.abs(squares)) / cells.count))
 
     @cached_property
     def _lines(self) -> Floats:

@@ -39,14 +39,16 @@ class Scales:
         if not is_ratio:
             left = _left(stack, adjustments, None)
             origins = _nearest_zero(left, levels)
-            return cls(Residuals(left, nothing + (levels - origins), nothing), origins, nothing[0])
+            residuals = Residuals(left, nothing + (levels - origins), nothing, _hidden(stack, left))
+            return cls(residuals, origins, nothing[0])
         # Each arm is taken about its own ratio, so that a whale in one costs another no digits.
         ratios = raw_estimates(stack, True)[0]
         left = _left(stack, adjustments, ratios)
         numerators, sizes = (stack.n[..., None] * stack.moments()[0][..., :2]).sum(axis=0).T
         pooled = quotient(numerators, np.maximum(sizes, 0))
         origins = np.where(_are_all_near(left, levels, ratios, pooled), pooled, 0.0)
-        return cls(Residuals(left, nothing + levels, ratios - origins), origins, pooled - origins)
+        residuals = Residuals(left, nothing + levels, ratios - origins, _hidden(stack, left))
+        return cls(residuals, origins, pooled - origins)
 
     @cached_property
     def default_prior(self) -> DefaultPrior:
@@ -83,6 +85,19 @@ def _left(stack: Stack, adjustments: Sequence[Adjustment], ratios: Floats | None
     weights[..., 0, :] *= stretches[..., None]
     cells = stack.combine(weights).cells
     return Stack(replace(cells, origin=cells.origin - stack.unfold(moved)), stack.lengths)
+
+
+def _hidden(stack: Stack, left: Stack) -> Floats | float:
+    """Each bin's variance in what is ``left`` that does not follow from its lead."""
+    if left is stack:
+        return 0.0
+    before, after = stack.cells, left.cells
+    scale, squares = (
+        quotient(after.high - after.low, before.high - before.low),
+        after.comoment[:, 0, 0],
+    )
+    hidden = squares - scale**2 * before.comoment[:, 0, 0]
+    return np.asarray(np.where(hidden > 1e-9 * np.abs(squares), hidden, 0) / after.count)
 
 
 def _nearest_zero(left: Stack, levels: Floats) -> Floats:

@@ -102,10 +102,10 @@ def _points(arms: Arms, slope: Floats, ends: Floats) -> Floats:
     order = (ends[0] * OUTWARD).argsort(axis=0)
     end, experiment = np.arange(2)[:, None], np.arange(len(slope))
     ranked = ends[:, order, end, experiment]
-    residual, numerator, size = short = ranked[:, :-1]
+    _, numerator, size = short = ranked[:, :-1]
     # Equal units of two arms may differ by rounding, and are not beyond each other.
     slack = 1e-11 * (abs(numerator) + abs(slope * size)) + 1e-15 * abs(ends[0]).max(axis=(0, 1))
-    beyond = arms.beyond(slope, residual * OUTWARD + slack)
+    beyond = arms.beyond(slope, arms.reach(slope)[order[:-1], end, experiment] + slack)
     count, furthest = beyond[0], ranked[1:, -1:]
     mean = (beyond[1:] + _MARGIN * furthest) / (count + _MARGIN)
     # Units that tie in their residuals may still differ, and neither arm's should come first.

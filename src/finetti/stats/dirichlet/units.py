@@ -41,6 +41,9 @@ class Arms(Protocol):
         The ``slope`` is (R,) or (A, R).
         """
 
+    def reach(self, slope: Floats) -> Floats:
+        """The (A, 2, R) residuals, times `OUTWARD`, past which an arm surely has no unit."""
+
     def beyond(self, slope: Floats, cuts: Floats) -> Floats:
         """The (3, C, 2, R) count and two totals of all arms' units past the (C, 2, R) ``cuts``.
 
@@ -109,6 +112,9 @@ class CountedArms:
     def extremes(self, slope: Floats) -> Floats:
         slopes = slope + np.zeros(self.n.shape)
         return np.stack(list(map(CountedUnits.extremes, self.arms, slopes)), axis=1)
+
+    def reach(self, slope: Floats) -> Floats:
+        return np.asarray(self.extremes(slope)[0] * OUTWARD)
 
     def beyond(self, slope: Floats, cuts: Floats) -> Floats:
         return np.asarray(np.add.reduce([arm.beyond(slope, cuts) for arm in self.arms]))
