@@ -23,7 +23,7 @@ from pathlib import Path
 # A function to call in this warm process, or the arguments of a whole process.
 Job = Callable[[], object] | Sequence[str | Path]
 
-_LONG_SECONDS = 5.0
+_LONG_SECONDS, _VERY_LONG_SECONDS = 5.0, 20.0
 _MIB = 1024
 
 # A process that reports its own child, whose peak would otherwise start from this one's size.
@@ -48,7 +48,8 @@ class Case:
     peer_scale
         Multiplies the peer's time, where it is given only part of the work.
     repeats
-        The best of this many runs counts. A run of over five seconds is not repeated.
+        The best of this many runs counts. Two will do past 5 seconds, since the first may compile,
+        and one past 20.
     """
 
     name: str
@@ -83,9 +84,14 @@ def measure(jobs: Sequence[Job], repeats: int) -> list[Timing]:
     timings: list[list[Timing]] = [[] for _ in jobs]
     for runs in (repeats // 2, repeats):
         for job, own in zip(jobs, timings, strict=True):
-            while len(own) < runs and not (own and own[-1].seconds > _LONG_SECONDS):
+            while len(own) < runs and not _are_enough(own):
                 own.append(_call(job) if callable(job) else _launch(job))
     return [Timing(min(t.seconds for t in own), max(t.mib for t in own)) for own in timings]
+
+
+def _are_enough(timings: Sequence[Timing]) -> bool:
+    long = _LONG_SECONDS if len(timings) > 1 else _VERY_LONG_SECONDS
+    return bool(timings) and timings[-1].seconds > long
 
 
 def run(cases: Iterable[Case]) -> None:

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import finetti
 from finetti import progress
 from finetti.sketching.scan.bins import Roles
-from finetti.sketching.scan.kernel import batch, compiled, runner, threads
+from finetti.sketching.scan.kernel import batch, compiled, numbering, runner, threads
 from finetti.stats.jit import machine_code
 from tests.scanning import ADJUSTED, ALL, RATIO, X, scanned, use
 
@@ -43,7 +43,7 @@ def test_long_labels_at_the_same_address_in_two_buffers_are_told_apart(monkeypat
     use("compiled", monkeypatch, batch_rows=2_000)
     names = ["a label too long for a view: old", "a label too long for a view: new"]
     arms = pl.concat([pl.Series([name]).gather([0] * 50) for name in names], rechunk=False)
-    found = batch._number_groups(pl.DataFrame({"arm": arms}), Roles("arm"), compiled.RUNNER)
+    found = numbering.number_groups(pl.DataFrame({"arm": arms}), Roles("arm"), compiled.RUNNER)
     assert found[0] == [(name,) for name in names]
 
 

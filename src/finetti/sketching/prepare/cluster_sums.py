@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from finetti.data.engines.backends import Frame, fetch, fetch_streamed
 from finetti.data.pieces import array_of, read_only
 from finetti.data.table import Table
+from finetti.sketching.pool import in_threads
 from finetti.sketching.prepare.totalling import totals
 from finetti.sketching.scan.kernel import sifting
 from finetti.sketching.scan.kernel.sifting import grown, parts_of
-from finetti.sketching.scan.kernel.threads import in_threads
 from finetti.sketching.scan.tally import rows_changed
 from finetti.stats.arrays import Ints
 

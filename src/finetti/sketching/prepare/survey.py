@@ -11,8 +11,7 @@ import narwhals.stable.v2 as nw
 import polars as pl
 
 from finetti import limits
-from finetti.data import hoping
-from finetti.data.engines.backends import Frame, fetch_streamed, rows_in, sums_of
+from finetti.data.engines.backends import Frame, fetch_streamed, rows_in
 from finetti.data.labels import ROUNDED_ID, arm_text
 from finetti.data.table import Table
 from finetti.errors import DataError
@@ -22,6 +21,7 @@ from finetti.sketching.prepare.categories import categorical, commonest_categori
 from finetti.sketching.prepare.coding import Coding, count_labels, rows_of
 from finetti.sketching.prepare.job import Job
 from finetti.sketching.prepare.measures import Measure, needed, non_zero
+from finetti.sketching.prepare.regular import as_hoped, if_regular
 from finetti.sketching.prepare.translate import Translator, as_number, is_absent, readings
 from finetti.sketching.recipe import Asked
 from finetti.sketching.scan import bins, query
@@ -40,8 +40,6 @@ from finetti.spec.expression import (
 )
 
 _LEAST_RELATIVE_RANGE = 1e-9
-_FEW_LABELS = 6
-_FLAGGED = "finetti_flagged"
 
 
 @dataclass(frozen=True)
@@ -96,7 +94,9 @@ def survey(job: Job, name: str, table: Table, unusable: Mapping[str, nw.Expr]) -
     named = categorical(job, table.frame) if is_main else []
     cells, columns, categories = _looked_at(job, name, named)
     flags = _flags(job, name, table, cells, columns)
-    if not is_main and (hoped := _as_hoped(job, table, [*unusable.values(), *flags.values()])):
+    if not (is_main or job.spec.until) and (
+        hoped := as_hoped(table, [*unusable.values(), *flags.values()])
+    ):
         zeros = dict.fromkeys(_apart(unusable, flags), 0)
         table, found = hoped, pl.DataFrame({"rows": rows_in(table.frame)} | zeros)
     else:
@@ -215,25 +215,6 @@ def _apart(unusable: Mapping[str, nw.Expr], flags: Mapping[str, nw.Expr]) -> dic
     return apart
 
 
-def _as_hoped(job: Job, table: Table, flags: Sequence[nw.Expr]) -> Table | None:
-    """The events, watched for any flag as they are joined, if it is unlikely that one has any.
-
-    A Parquet file's statistics show whether it has nulls, with no rows read.
-    """
-    if not (flags and table.is_hopeful) or job.spec.until:
-        return None
-    is_flagged = reduce(or_, flags)
-    measured = pl.selectors.by_name(*table.wanted.numbers, *table.wanted.times, require_all=False)
-    empty = table.frame.to_native().filter(pl.any_horizontal(False, measured.is_null()))
-    if sums_of(table.frame.head(hoping.FIRST_ROWS), flagged=is_flagged)["flagged"]:
-        return None
-    if not empty.select(pl.nth(0)).head(1).collect(engine="streaming").is_empty():
-        return None
-    rows = table.frame.with_columns(is_flagged.alias(_FLAGGED)).to_native()
-    kept = rows.filter(hoping.watched(~pl.col(_FLAGGED), pl.col(_FLAGGED), pl.Boolean))
-    return replace(table, frame=nw.from_native(kept.drop(_FLAGGED)))
-
-
 def _counts(table: Table, roles: bins.Roles, flags: Mapping[str, nw.Expr]) -> pl.DataFrame:
     """The rows, and the sum of each flag, for each combination of labels."""
     query.probe_groups(table.frame, roles)
@@ -242,45 +223,12 @@ def _counts(table: Table, roles: bins.Roles, flags: Mapping[str, nw.Expr]) -> pl
     rows = table.frame.select(**columns) if columns else table.frame
     sums = [nw.len().alias("rows"), *(nw.col(name).sum() for name in flags)]
     counted = rows.group_by(*keys).agg(*sums) if keys else rows.select(*sums)
-    found = _if_regular(table, rows, list(keys), list(flags)) if keys else None
+    found = if_regular(table, rows, list(keys), list(flags)) if keys else None
     if found is None:
         found = fetch_streamed(counted.head(limits.GROUPS.most + 1))
     limits.GROUPS.check(found.height, "The analysis")
     check_groups(list(set(query.result_labels(found, roles))), roles)
     return found.with_columns(pl.col("rows", *flags).cast(pl.Int64).fill_null(0))
-
-
-def _if_regular(
-    table: Table, rows: Frame, keys: list[str], flags: list[str]
-) -> pl.DataFrame | None:
-    """As `_counts`, if no row is flagged, for flags are slow to add up by group.
-
-    Text files are too slow to risk reading again.
-    """
-    if not table.local or table.samplers or (table.size or 0) < hoping.LARGE_ROWS:
-        return None
-    native: pl.LazyFrame = rows.to_native()
-    if flags and any(native.select(pl.col(flags).sum()).collect(engine="streaming").row(0)):
-        return None
-    counted = native.group_by(keys).len("rows").head(limits.GROUPS.most + 1)
-    found = _among_the_first(native.select(keys))
-    found = counted.collect(engine="streaming") if found is None else found
-    return found.with_columns(**dict.fromkeys(flags, 0))
-
-
-def _among_the_first(labels: pl.LazyFrame) -> pl.DataFrame | None:
-    """The rows with each of a few labels, if the first rows have them all. Comparing is quick."""
-    seen = labels.head(hoping.FIRST_ROWS).unique().collect()
-    if seen.height > _FEW_LABELS or not all(t == pl.String or t.is_integer() for t in seen.dtypes):
-        return None
-    counts = [
-        pl.all_horizontal(pl.col(key) == pl.lit(raw) for key, raw in label.items())
-        .sum()
-        .alias(str(at))
-        for at, label in enumerate(seen.iter_rows(named=True))
-    ]
-    total, *sums = labels.select(pl.len(), *counts).collect(engine="streaming").row(0)
-    return seen.with_columns(rows=pl.Series(sums)) if sum(sums) == total else None
 
 
 def _with_an_arm(

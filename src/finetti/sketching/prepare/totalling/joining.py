@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from finetti.data.pieces import array_of, read_only
 from finetti.data.table import Table
+from finetti.sketching.pool import in_threads
 from finetti.sketching.prepare.ids import STRANGERS_TO_TRY
 from finetti.sketching.prepare.times.clock import ticks_of
 from finetti.sketching.prepare.totalling import roster_loops as loops
@@ -24,7 +25,6 @@ from finetti.sketching.prepare.totalling import streaming
 from finetti.sketching.prepare.totalling.roster import Roster, words_of
 from finetti.sketching.prepare.totalling.roster_loops import Numbers, Words
 from finetti.sketching.prepare.totalling.totals import EVENT, Events
-from finetti.sketching.scan.kernel.threads import in_strides, in_threads
 from finetti.stats.arrays import Floats, aligned
 
 
@@ -35,6 +35,9 @@ class Added(NamedTuple):
     times: NDArray[Any]
     ages: NDArray[Any]
     terms: Floats
+
+
+_Witness = Callable[[Added], None]
 
 
 class _Batch(NamedTuple):
@@ -73,76 +76,90 @@ class _Spans:
         return held * ~np.uint64(0)
 
 
-def with_events(
-    units: Table, roster: Roster, events: Events, witness: Callable[[Added], None] | None = None
-) -> tuple[Table, dict[str, int], list[str]]:
-    """The units with their events' totals, the overall sums, and some ids that met no unit."""
-    held: pl.DataFrame = units.frame.to_native().collect()
-    rows, columns = _wanted_rows(events)
-    times = rows.collect_schema().get("time", pl.Int64()) if events.beside else pl.Int64()
-    are_floats = any(each.is_float() for each in (times, *held.select(events.beside).dtypes))
-    kind: type[Any] = np.float64 if are_floats else np.int64
-    spans, totals = _Spans.of(events, times, kind), events.totals.values()
-    starts = [ticks_of(held[name]).astype(kind, copy=False) for name in events.beside]
-    records, first = _records(roster, starts, len(totals)), roster.width + len(starts)
-    plan = (
-        records.view(kind).reshape(-1),
-        spans.edges,
-        spans.masks([total.where for total in totals]),
-    )
-    counts, lost = np.zeros(spans.flags.height, np.int64), list[str]()
+class _Join:
+    """The units' records, and how many events have been added in each span."""
 
-    ones = lru_cache(1)(lambda rows: read_only(np.ones(rows * (EVENT in columns))))
+    def __init__(self, units: pl.DataFrame, roster: Roster, events: Events) -> None:
+        self._roster, self._events = roster, events
+        clock = events.table.frame.to_native().collect_schema()["time"] if events.beside else None
+        types = [clock or pl.Int64(), *units.select(events.beside).dtypes]
+        self._kind: type[Any] = np.float64 if any(t.is_float() for t in types) else np.int64
+        self._spans = _Spans.of(events, types[0], self._kind)
+        self._masks = self._spans.masks([total.where for total in events.totals.values()])
+        self._columns = [total.column for total in events.totals.values()]
+        self._ones = lru_cache(1)(lambda rows: read_only(np.ones(rows)))
+        self._counts = np.zeros(self._spans.flags.height, np.int64)
+        starts = [self._ticks(units[name]) for name in events.beside]
+        self._records = _records(roster, starts, len(self._columns))
 
-    def prepared(batch: pl.DataFrame) -> tuple[pl.Series, _Batch]:
-        return batch["unit"], _arrays(batch, roster, columns, kind, ones)
+    @property
+    def rows(self) -> pl.LazyFrame:
+        """The events, in the columns that `prepared` reads."""
+        events = self._events
+        anchors = [] if events.anchor is None else [events.anchor.cast(nw.UInt8).alias("anchor")]
+        named = {"unit", *self._columns, *["time"] * bool(events.beside)} - {EVENT}
+        rows: pl.LazyFrame = events.table.frame.select(*named, *anchors).to_native()
+        return rows
 
-    for ids, batch in in_threads(prepared, streaming.batches(rows, events.table.size)):
-        trace = (np.empty(len(ids), kind), np.empty((len(totals), len(ids)))) if witness else None
-        met = counts.sum()
-        loops.add_events(*batch, *roster.index, records, *plan, counts, trace)
-        are_all_known = counts.sum() - met == len(ids)
-        if not (are_all_known or lost):
-            lost = ids.gather(np.flatnonzero(batch.numbers < 0)[:STRANGERS_TO_TRY]).to_list()
+    def prepared(self, batch: pl.DataFrame) -> tuple[pl.Series, _Batch]:
+        """Some events' ids, and their arrays. Several threads may do this at once."""
+        ids = read_only(words_of([batch["unit"]], self._roster.width))
+        times = self._ticks(batch["time"]) if "time" in batch else None
+        anchors = array_of(batch["anchor"]) if "anchor" in batch else None
+        arrays = {
+            name: self._ones(len(ids)) if name == EVENT else array_of(batch[name].fill_null(0.0))
+            for name in set(self._columns)
+        }
+        values = tuple(arrays[name] for name in self._columns)
+        return batch["unit"], _Batch(ids, self._roster.guess(ids), times, anchors, values)
+
+    def add(self, batch: _Batch, witness: _Witness | None) -> bool:
+        """Add the events to their units, and say whether all had one."""
+        rows, met, trace = len(batch.ids), self._counts.sum(), None
+        if witness:
+            trace = np.empty(rows, self._kind), np.empty((len(self._columns), rows))
+        records, starts = self._records, self._records.view(self._kind).reshape(-1)
+        edges, masks, counts = self._spans.edges, self._masks, self._counts
+        loops.add_events(*batch, *self._roster.index, records, starts, edges, masks, counts, trace)
+        are_all_known = bool(self._counts.sum() - met == rows)
         if witness and trace:
             known = slice(None) if are_all_known else batch.numbers >= 0
             traced: Any = batch.numbers, batch.times, *trace
             witness(Added._make(each[..., known] for each in traced))
-    found = streaming.turned_to_columns(records.view(np.float64), first)
-    overall = {name: int(counts @ spans.flags[name].to_numpy()) for name in events.overall}
-    held = held.hstack(list(map(pl.Series.alias, found, events.totals)))
-    return units.holding(held), overall, lost
+        return are_all_known
+
+    def finished(self) -> tuple[list[pl.Series], dict[str, int]]:
+        """Each unit's totals, which use up the records, and the overall sums."""
+        first, flags = self._records.shape[1] - len(self._columns), self._spans.flags
+        totals = streaming.turned_to_columns(self._records.view(np.float64), first)
+        overall = {n: int(self._counts @ flags[n].to_numpy()) for n in self._events.overall}
+        return list(map(pl.Series.alias, totals, self._events.totals)), overall
+
+    def _ticks(self, times: pl.Series) -> NDArray[Any]:
+        return read_only(ticks_of(times).astype(self._kind, copy=False))
 
 
-def _wanted_rows(events: Events) -> tuple[pl.LazyFrame, list[str]]:
-    """The events' ids, times, anchors and values, and the name of each total's column."""
-    columns = [total.column for total in events.totals.values()]
-    anchors = [] if events.anchor is None else [events.anchor.cast(nw.UInt8).alias("anchor")]
-    rows = events.table.frame.select(
-        "unit", *["time"] * bool(events.beside), *anchors, *set(columns) - {EVENT}
-    )
-    return rows.to_native(), columns
+def with_events(
+    units: Table, roster: Roster, events: Events, witness: _Witness | None = None
+) -> tuple[Table, dict[str, int], list[str]]:
+    """The units with their events' totals, the overall sums, and some ids that met no unit."""
+    held: pl.DataFrame = units.frame.to_native().collect()
+    join, lost = _Join(held, roster, events), list[str]()
+    for ids, batch in in_threads(join.prepared, streaming.batches(join.rows, events.table.size)):
+        if not (join.add(batch, witness) or lost):
+            lost = ids.gather(np.flatnonzero(batch.numbers < 0)[:STRANGERS_TO_TRY]).to_list()
+    totals, overall = join.finished()
+    return units.holding(held.hstack(totals)), overall, lost
 
 
 def _records(roster: Roster, starts: Sequence[NDArray[Any]], totals: int) -> Words:
     """A row of words for each unit: its id, its times, and its totals."""
     records = aligned(np.zeros, (roster.size, roster.width + len(starts) + totals), np.uint64)
     times = tuple(read_only(each.view(np.uint64)) for each in starts or [np.empty(0)])
-    in_strides(lambda at: loops.fill_records(records, roster.ids, times, *at), roster.size)
+
+    def fill(first: int) -> None:
+        last = min(first + streaming.BATCH_ROWS, roster.size)
+        loops.fill_records(records, roster.ids, times, first, last)
+
+    list(in_threads(fill, range(0, roster.size, streaming.BATCH_ROWS)))
     return records
-
-
-def _arrays(
-    batch: pl.DataFrame,
-    roster: Roster,
-    columns: Sequence[str],
-    kind: type[Any],
-    ones: Callable[[int], Floats],
-) -> _Batch:
-    ids = read_only(words_of([batch["unit"]], roster.width))
-    times = read_only(ticks_of(batch["time"]).astype(kind, copy=False)) if "time" in batch else None
-    anchors = array_of(batch["anchor"]) if "anchor" in batch else None
-    arrays = {name: array_of(batch[name].fill_null(0.0)) for name in set(columns) - {EVENT}}
-    arrays[EVENT] = ones(batch.height)
-    values = tuple(arrays[name] for name in columns)
-    return _Batch(ids, roster.guess(ids), times, anchors, values)

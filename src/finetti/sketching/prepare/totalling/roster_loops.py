@@ -1,4 +1,4 @@
-"""The compiled loops behind a roster. An id is a row of words, and is always compared whole.
+"""The compiled loops behind a roster and its totals. An id is a row of words, compared whole.
 
 A roster's *index* is its slots, a mask, and a tuple with an item for each word of an id, since a
 tuple's length is compiled in. A free slot is zero. Any other has an id's number plus one in the

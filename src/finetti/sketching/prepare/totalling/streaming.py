@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 
 from finetti import progress
 from finetti.data.table import Table
+from finetti.sketching.pool import in_threads
 from finetti.sketching.prepare.totalling import roster_loops as loops
 from finetti.sketching.prepare.totalling.roster import LongIdError as LongIdError
 from finetti.sketching.prepare.totalling.roster import Roster, words_of
 from finetti.sketching.prepare.totalling.roster_loops import Numbers, Words
 from finetti.sketching.prepare.totalling.totals import Total
-from finetti.sketching.scan.kernel.threads import in_threads
 
 # A batch, with its rows' numbers and how many units there are by then.
 _Numbered = tuple[Numbers, pl.DataFrame, int]

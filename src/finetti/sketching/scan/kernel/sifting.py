@@ -12,8 +12,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from finetti.data.pieces import array_of, read_only
-from finetti.sketching.scan.kernel import threads
-from finetti.sketching.scan.kernel.batch import Numbering
+from finetti.sketching.pool import in_threads
+from finetti.sketching.scan.kernel.numbering import Numbering
 from finetti.sketching.scan.kernel.runner import runner_for
 from finetti.sketching.scan.kernel.sift_loop import (
     CEILING,
@@ -156,7 +156,7 @@ class Reader:
             return rows, sides, sums, rows.take((sides == INSIDE).nonzero()[0])
 
         counts, ends = blank[..., COUNT].copy(), blank[..., :COUNT].copy()
-        each = threads.in_threads if self.size > BATCH_ROWS else map
+        each = in_threads if self.size > BATCH_ROWS else map
         for rows, sides, sums, inside in each(sift, self.batches()):
             counts += sums[..., COUNT]
             np.fmin(ends, sums[..., :COUNT], out=ends)

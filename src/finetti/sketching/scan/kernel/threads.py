@@ -7,26 +7,21 @@ on the number of threads.
 from __future__ import annotations
 
 import math
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import TypeVar
 
 import polars as pl
 
 from finetti import progress
+from finetti.sketching.pool import in_threads
 from finetti.sketching.scan import pilot
 from finetti.sketching.scan.bins import Roles
 from finetti.sketching.scan.kernel.batch import tally_batch
 from finetti.sketching.scan.kernel.bounded import within_bounds
 from finetti.sketching.scan.kernel.runner import Runner, runner_for
 from finetti.sketching.scan.tally import Binning, Tally, check_groups
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # The most rows in a batch. It is halved for many columns, to bound the memory held.
 BATCH_ROWS = 2**21
@@ -36,8 +31,6 @@ _ONE_BATCH_ROWS = 2**17
 _BATCHES = 8
 _MANY_COLUMNS = 4
 _PILOT_ROWS = 2**15
-# More threads than this would only wait for memory, and each holds a batch.
-_MOST_THREADS = 8
 _TALLIES_HELD = 16
 _MANY_CELLS = 20_000
 _MANY_BLOCKS = 3
@@ -125,24 +118,3 @@ def _binned(parts: Sequence[Tally]) -> Tally:
     total = Tally.total(parts)
     _ = total.binned
     return total
-
-
-def in_strides(work: Callable[[tuple[int, int]], object], rows: int) -> None:
-    """Have threads do the ``work`` for each stretch of the rows, given its start and its end."""
-    strides = (
-        (at, min(at + _FEWEST_BATCH_ROWS, rows)) for at in range(0, rows, _FEWEST_BATCH_ROWS)
-    )
-    deque(in_threads(work, strides), 0)
-
-
-def in_threads(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """What threads make of each item, in order, with few items in memory at once."""
-    threads = min(pl.thread_pool_size(), _MOST_THREADS)
-    pending: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > threads + 1:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
