@@ -117,9 +117,9 @@ class _Book:
         self, accumulators: Sequence[streaming.Accumulator], kept: _Kept
     ) -> list[pl.Series]:
         return [
-            column
+            column.cast(accumulator.types(self.types).get(column.name, column.dtype))
             for accumulator in accumulators
-            for column in accumulator.columns(kept, self.types)
+            for column in accumulator.columns(kept)
         ]
 
 

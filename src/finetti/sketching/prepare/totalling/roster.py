@@ -14,7 +14,7 @@ from finetti.sketching.prepare.totalling.roster_loops import Numbers, Words
 # Every id is kept as wide as the longest, so longer ones than this are left to Polars' own join.
 _LONGEST_ID = 64
 _SLOTS_PER_ID = 2
-# If this many first ids all differ, the roster makes room for all that it expects.
+# How often these first ids repeat shows how much room to make.
 _TRIAL_IDS = 2**15
 
 
@@ -84,9 +84,7 @@ class Roster:
             return np.concatenate([self.enrol(ids[:_TRIAL_IDS]), self.enrol(ids[_TRIAL_IDS:])])
         needed, room = self.size + len(ids), len(self._known)
         if needed > room:
-            # Spare slots would miss the cache, so ids that repeat get room only as they come.
-            room = self._expected if 0 < self.size == self._rows else 2 * needed
-            room = min(room, self._expected) if needed <= self._expected else 2 * needed
+            room = self._likely_size(needed)
         if room > len(self._known) or ids.shape[1] > self.width:
             self._make_room(room, max(self.width, ids.shape[1]))
         self._rows += len(ids)
@@ -100,6 +98,18 @@ class Roster:
         """As `find`, but with no ids compared, so that a number may be wrong. A -1 never is."""
         loops.guess(ids, *self.index, True, numbers := np.empty(len(ids), np.int32))
         return numbers
+
+    def _likely_size(self, needed: int) -> int:
+        """Room for the ids to come. Spare slots would miss the cache, and growing takes a pass.
+
+        Among n rows drawn at random from N ids, about n**2 / 2N repeat one. N gets a quarter more.
+        """
+        room, repeats = 2 * needed, self._rows - self.size
+        if self.size and not repeats:
+            room = self._expected
+        elif self._rows == _TRIAL_IDS:
+            room = max(needed + 5 * self._rows**2 // (8 * repeats), room)
+        return min(room, self._expected) if needed <= self._expected else 2 * needed
 
     def _make_room(self, room: int, width: int) -> None:
         enrolled, self.size = self.ids, 0

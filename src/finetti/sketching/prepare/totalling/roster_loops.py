@@ -231,15 +231,15 @@ def first_rows(numbers: Numbers, known: int, now: int) -> NDArray[np.uint32]:
 
 @machine_code
 def add(
-    numbers: Numbers, values: NDArray[Any], hows: tuple[int, ...], totals: NDArray[Any]
+    numbers: Numbers, values: tuple[NDArray[Any], ...], hows: tuple[int, ...], totals: NDArray[Any]
 ) -> None:
-    """Take each column of ``values`` into its unit's row of ``totals``, in order."""
+    """Take each row's ``values``, one for each total, into its unit's ``totals``, in order."""
     only_sums = max(hows) == SUM
     for row in range(np.uint64(len(numbers))):
         _load_row(totals, len(hows), numbers, row)
         unit = np.uint32(numbers[row])
         for at in range(len(hows)):
-            own, new = totals[unit, at], values[at, row]
+            own, new = totals[unit, at], values[at][row]
             if only_sums or hows[at] == SUM:
                 totals[unit, at] = own + new
             else:

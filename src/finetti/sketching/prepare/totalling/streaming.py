@@ -7,13 +7,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from finetti import progress
+from finetti.data.pieces import array_of, read_only
 from finetti.data.table import Table
 from finetti.sketching.pool import in_threads
 from finetti.sketching.prepare.totalling import roster_loops as loops
@@ -44,46 +48,47 @@ class Accumulator:
         self._blanks = np.array([0, most, -most], kind)[list(self._hows)]
         self._store: NDArray[Any] = np.zeros((room, len(totals)), kind)
 
-    def values(self, batch: pl.DataFrame) -> NDArray[Any]:
-        """The batch's columns as rows, in which a null changes no total."""
-        values = np.empty((len(self._totals), batch.height), self._store.dtype)
-        for row, total, blank in zip(values, self._totals.values(), self._blanks, strict=True):
-            _copy_into(row, batch[total.column], blank)
-        return values
+    def values(self, batch: pl.DataFrame) -> Sequence[NDArray[Any]]:
+        """The batch's column for each total, in which a null changes nothing."""
+        array = cache(partial(_filled, batch, self._store.dtype))
+        blanks = (
+            blank if batch[total.column].has_nulls() else 0
+            for total, blank in zip(self._totals.values(), self._blanks, strict=True)
+        )
+        return [array(t.column, b) for t, b in zip(self._totals.values(), blanks, strict=True)]
 
-    def add(self, numbers: Numbers, values: NDArray[Any], units: int) -> None:
+    def add(self, numbers: Numbers, values: Iterable[NDArray[Any]], units: int) -> None:
         """Take in `values` of rows whose ``numbers`` are below ``units``."""
         if units > len(self._store):
-            old, self._store = self._store, np.zeros((2 * units, len(values)), values.dtype)
+            old, self._store = (
+                self._store,
+                np.zeros((2 * units, len(self._hows)), self._store.dtype),
+            )
             self._store[: len(old)] = old
         if self._blanks.any():
             self._store[self._units : units] = self._blanks
         self._units = units
-        loops.add(numbers, values, self._hows, self._store)
+        loops.add(numbers, tuple(map(read_only, values)), self._hows, self._store)
 
-    def columns(
-        self, units: slice | Numbers, types: Mapping[str, pl.DataType], *, is_last: bool = False
-    ) -> Iterator[pl.Series]:
-        """These units' totals, in the types of the columns they are of. Flags sum to floats.
-
-        If this ``is_last``, they take over the accumulator's memory.
-        """
+    def columns(self, units: slice | Numbers, *, is_last: bool = False) -> Iterator[pl.Series]:
+        """These units' totals. If this ``is_last``, they take over the accumulator's memory."""
         rows = self._store[units]
         columns = turned_to_columns(rows if is_last or rows.base is None else rows.copy())
-        for at, (name, total) in enumerate(self._totals.items()):
-            column, blank = columns[at].alias(name), self._blanks[at]
+        for name, column, blank in zip(self._totals, columns, self._blanks, strict=True):
             if blank and (is_blank := column == blank).any():
                 column = column.set(is_blank, None)
-            yield column if types[total.column] == pl.Boolean else column.cast(types[total.column])
+            yield column.alias(name)
+
+    def types(self, of_columns: Mapping[str, pl.DataType]) -> dict[str, pl.DataType]:
+        """The totals' proper types, which are their columns'. Flags sum to floats."""
+        found = {name: of_columns[total.column] for name, total in self._totals.items()}
+        return {name: dtype for name, dtype in found.items() if dtype != pl.Boolean}
 
 
-def _copy_into(row: NDArray[Any], column: pl.Series, blank: float) -> None:
-    """Fill ``row`` from a column, with ``blank`` for null."""
-    column = column.to_physical()
-    chunks = (column.fill_null(0) if column.has_nulls() else column).get_chunks()
-    np.concatenate([chunk.to_numpy() for chunk in chunks], out=row, casting="unsafe")
-    if blank and column.has_nulls():
-        row[column.is_null().to_numpy()] = blank
+def _filled(batch: pl.DataFrame, kind: np.dtype[Any], name: str, blank: float) -> NDArray[Any]:
+    """A column in this type, with ``blank`` for null."""
+    column = batch[name].to_physical().cast(pl.Float64 if kind == np.float64 else pl.Int64)
+    return array_of(column.fill_null(blank))
 
 
 def turned_to_columns(rows: NDArray[Any], first: int = 0) -> list[pl.Series]:
@@ -135,7 +140,7 @@ def by_unit(
             named, are_new = batch.select(keys), units - known == batch.height
             firsts.append(named if are_new else named[loops.first_rows(numbers, known, units)])
             if witness:
-                witness(numbers, batch, [accumulator.values(batch) for accumulator in accumulators])
+                witness(numbers, batch, [np.array(each.values(batch)) for each in accumulators])
             waiting.append((numbers, batch, units))
             known, seen = units, seen + batch.height
             if seen > units:
@@ -190,15 +195,13 @@ def _table(
     accumulators: Sequence[Accumulator],
     types: Mapping[str, pl.DataType],
 ) -> Table:
-    every = slice(units.height)
-    held = units.hstack(
-        [
-            each
-            for accumulator in accumulators
-            for each in accumulator.columns(every, types, is_last=True)
-        ]
-    )
-    return source.holding(held)
+    """The casts are left to each query, which spares holding their results."""
+    for accumulator in accumulators:
+        units = units.hstack(list(accumulator.columns(slice(units.height), is_last=True)))
+    casts: dict[Any, Any] = {
+        name: dtype for each in accumulators for name, dtype in each.types(types).items()
+    }
+    return replace(source, frame=nw.from_native(units.lazy().cast(casts)), size=units.height)
 
 
 def batches(rows: pl.LazyFrame, size: int | None) -> Iterator[pl.DataFrame]:
