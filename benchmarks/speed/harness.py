@@ -96,6 +96,8 @@ def _are_enough(timings: Sequence[Timing]) -> bool:
 
 def run(cases: Iterable[Case]) -> None:
     """Print the table, a row at a time, and exit: with status 1 if a target was missed."""
+    # A process then has finetti's bytecode after its first run, as it has its peer's from pip.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     print(f"{_processor()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
     print("| Case | finetti | Peak MiB | Beside | Its time | Its MiB | Ratio | Target | Met |")
     print("|---|--:|--:|---|--:|--:|--:|---|---|")

@@ -26,7 +26,6 @@ def cases() -> Iterator[Case]:
     with tempfile.TemporaryDirectory() as name, mock.patch.dict(os.environ):
         folder = Path(name)
         # Every library has its bytecode after the first of a case's runs, as after pip install.
-        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
         finetti.datasets.shop(64_000).write_csv(shop := folder / "shop.csv")
         if public := os.environ.get("FINETTI_TEST_DATA"):
