@@ -94,3 +94,21 @@ def test_slices_are_joined_in_place_and_other_chunks_are_copied():
         1,
     ]
     assert joined([np.arange(3)[:0], np.arange(2)]).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("daily", [False, True])
+def test_more_totals_than_one_loop_takes(daily):
+    rng = np.random.default_rng(0)
+    who, kind = rng.integers(USERS, size=3000), rng.integers(11, size=3000)
+    seen = pl.DataFrame({"user": range(USERS), "arm": np.arange(USERS) % 2, "time": LAUNCH})
+    orders = pl.DataFrame({"user": who, "time": LAUNCH + DAY * (who % 3), "kind": kind})
+    options = {"arm": "arm", "unit": "user", "metrics": {f"k{k}": f"kind = {k}" for k in range(11)}}
+    with_events = compare(seen, events=orders, time="time", daily=daily, **options)
+    alone = compare(orders.with_columns(arm=who % 2), **options)
+    for k in range(11):
+        count = ((kind == k) & (who % 2 == 1)).sum()
+        assert with_events[f"k{k}"].observed == pytest.approx(count / (USERS / 2))
+        assert alone[f"k{k}"].observed == pytest.approx(count / alone[f"k{k}"].n)
+    firsts = [each.observed for each in with_events.timeline[:11]]
+    on_first_day = np.bincount(kind[(who % 2 == 1) & (who % 3 == 0)]) / (USERS / 2)
+    assert firsts == pytest.approx(on_first_day.tolist() if daily else [])

@@ -115,13 +115,25 @@ class _Join:
 
     def add(self, batch: _Batch, witness: _Witness | None) -> bool:
         """Add the events to their units, and say whether all had one."""
-        rows, met, trace = len(batch.ids), self._counts.sum(), None
+        rows, records, trace = len(batch.ids), self._records, None
         if witness:
             trace = np.empty(rows, self._kind), np.empty((len(self._columns), rows))
-        records, starts = self._records, self._records.view(self._kind).reshape(-1)
-        edges, masks, counts = self._spans.edges, self._masks, self._counts
-        loops.add_events(*batch, *self._roster.index, records, starts, edges, masks, counts, trace)
-        are_all_known = bool(self._counts.sum() - met == rows)
+        starts, first = records.view(self._kind).reshape(-1), records.shape[1] - len(self._columns)
+        for some in streaming.few_at_a_time(len(self._columns)):
+            counts = np.zeros_like(self._counts)
+            loops.add_events(
+                *batch._replace(values=batch.values[some]),
+                *self._roster.index,
+                records,
+                starts,
+                first + some.start,
+                self._spans.edges,
+                self._masks[:, some].copy(),
+                counts,
+                (trace[0], trace[1][some]) if trace else None,
+            )
+        self._counts += counts
+        are_all_known = bool(counts.sum() == rows)
         if witness and trace:
             known = slice(None) if are_all_known else batch.numbers >= 0
             traced: Any = batch.numbers, batch.times, *trace

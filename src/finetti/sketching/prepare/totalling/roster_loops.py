@@ -20,10 +20,11 @@ Slots = NDArray[np.uint32]
 SUM, MIN, MAX = range(3)
 # Nearly every id is within this many slots of the one where its search begins.
 NEAR = 4
+# A loop is compiled for its number of totals, so it is given at most this many at a time.
+TOTALS_AT_ONCE = 8
 # Memory is asked for this many rows before it is needed, so that the cache misses overlap.
 _AHEAD = 128
 _STRIP = 4096
-_WORDS_A_LINE = 8
 _ODD, _HALF, _ONE = np.uint64(0x9E3779B97F4A7C15), np.uint64(32), np.uint64(1)
 
 
@@ -81,13 +82,12 @@ def _slot_of(
 
 
 @machine_code
-def _load_row(rows: NDArray[Any], width: int, numbers: Numbers, row: Any) -> None:
-    """Start loading the row, of ``width`` words, for a number that is soon to come."""
+def _load_soon(rows: NDArray[Any], numbers: Numbers, row: Any, places: tuple[int, ...]) -> None:
+    """Start loading these places in the row for a number that is soon to come."""
     coming: Any = min(np.int64(row) + _AHEAD, len(numbers) - 1)
-    start = np.int64(numbers[np.uint64(coming)]) * width
-    for at in range(0, width - 1, _WORDS_A_LINE):
-        load_soon(rows, start + at)
-    load_soon(rows, start + width - 1)
+    start = np.int64(numbers[np.uint64(coming)]) * rows.shape[1]
+    for place in places:
+        load_soon(rows, start + place)
 
 
 @machine_code
@@ -136,7 +136,7 @@ def look_up(
         own, found = ids[first : first + _STRIP], numbers[first : first + _STRIP]
         guess(own, slots, mask, words, False, found)
         for row in range(np.uint64(len(own))):
-            _load_row(known, len(words), found, row)
+            _load_soon(known, found, row, (0, len(words) - 1))
             if found[row] >= 0 and _is_same(own, row, known, found[row], words):
                 continue
             slot = _slot_of(own, row, slots, mask, words, known)
@@ -173,6 +173,7 @@ def add_events(
     words: tuple[int, ...],
     records: Words,
     starts: NDArray[Any],
+    first: int,
     edges: tuple[Any, ...],
     masks: Words,
     counts: Ints,
@@ -181,15 +182,14 @@ def add_events(
     """Correct the guessed ``numbers``, add each event to its unit, and count those in each span.
 
     ``starts`` is the ``records``, flat and in the times' type. An event's span is how many of the
-    ``edges`` its age has reached. Each total takes its own of the ``values``, under that span's
-    mask. A ``trace`` gets each event's age and terms. What is None, and the tuples' lengths, are
-    compiled in, which more than halves the time.
+    ``edges`` its age has reached. The totals from the ``first`` word on each take their own of the
+    ``values``, under that span's mask. A ``trace`` gets each event's age and terms. What is None,
+    and the tuples' lengths, are compiled in, which more than halves the time.
     """
-    first = len(words) + (0 if times is None else 1) + (0 if anchors is None else 1)
-    width, flat, masked = first + len(values), records.reshape(-1), masks.reshape(-1)
+    width, flat, masked = records.shape[1], records.reshape(-1), masks.reshape(-1)
     totals, spelt = flat.view(np.float64), ids.reshape(-1)
     for row in range(np.uint64(len(numbers))):
-        _load_row(flat, width, numbers, row)
+        _load_soon(records, numbers, row, (0, first, first + len(values) - 1))
         number, differs = numbers[row], np.uint64(0)
         for at in range(len(words) if number >= 0 else 0):
             differs |= (
@@ -231,19 +231,23 @@ def first_rows(numbers: Numbers, known: int, now: int) -> NDArray[np.uint32]:
 
 @machine_code
 def add(
-    numbers: Numbers, values: tuple[NDArray[Any], ...], hows: tuple[int, ...], totals: NDArray[Any]
+    numbers: Numbers,
+    values: tuple[NDArray[Any], ...],
+    hows: tuple[int, ...],
+    totals: NDArray[Any],
+    first: int,
 ) -> None:
-    """Take each row's ``values``, one for each total, into its unit's ``totals``, in order."""
+    """Take each row's ``values`` into its unit's ``totals`` from the ``first`` on, in order."""
     only_sums = max(hows) == SUM
     for row in range(np.uint64(len(numbers))):
-        _load_row(totals, len(hows), numbers, row)
-        unit = np.uint32(numbers[row])
+        _load_soon(totals, numbers, row, (first, first + len(hows) - 1))
         for at in range(len(hows)):
-            own, new = totals[unit, at], values[at][row]
+            place = np.uint32(numbers[row]), np.uint64(first + at)
+            own, new = totals[place], values[at][row]
             if only_sums or hows[at] == SUM:
-                totals[unit, at] = own + new
+                totals[place] = own + new
             else:
-                totals[unit, at] = min(own, new) if hows[at] == MIN else max(own, new)
+                totals[place] = min(own, new) if hows[at] == MIN else max(own, new)
 
 
 @machine_code

@@ -60,15 +60,15 @@ class Accumulator:
     def add(self, numbers: Numbers, values: Iterable[NDArray[Any]], units: int) -> None:
         """Take in `values` of rows whose ``numbers`` are below ``units``."""
         if units > len(self._store):
-            old, self._store = (
-                self._store,
-                np.zeros((2 * units, len(self._hows)), self._store.dtype),
-            )
+            old = self._store
+            self._store = np.zeros((2 * units, old.shape[1]), old.dtype)
             self._store[: len(old)] = old
         if self._blanks.any():
             self._store[self._units : units] = self._blanks
         self._units = units
-        loops.add(numbers, tuple(map(read_only, values)), self._hows, self._store)
+        columns = tuple(map(read_only, values))
+        for some in few_at_a_time(len(columns)):
+            loops.add(numbers, columns[some], self._hows[some], self._store, some.start)
 
     def columns(self, units: slice | Numbers, *, is_last: bool = False) -> Iterator[pl.Series]:
         """These units' totals. If this ``is_last``, they take over the accumulator's memory."""
@@ -85,6 +85,11 @@ class Accumulator:
         return {name: dtype for name, dtype in found.items() if dtype != pl.Boolean}
 
 
+def few_at_a_time(totals: int) -> list[slice]:
+    """Runs of the totals, each short enough for one compiled loop."""
+    return [slice(at, at + loops.TOTALS_AT_ONCE) for at in range(0, totals, loops.TOTALS_AT_ONCE)]
+
+
 def _filled(batch: pl.DataFrame, kind: np.dtype[Any], name: str, blank: float) -> NDArray[Any]:
     """A column in this type, with ``blank`` for null."""
     column = batch[name].to_physical().cast(pl.Float64 if kind == np.float64 else pl.Int64)
@@ -95,9 +100,8 @@ def turned_to_columns(rows: NDArray[Any], first: int = 0) -> list[pl.Series]:
     """The columns from the ``first`` on, which take the place of ``rows`` in memory."""
 
     def turned(block: NDArray[Any]) -> NDArray[Any]:
-        loops.transpose(
-            block, columns := np.empty((block.shape[1] - first, len(block)), rows.dtype)
-        )
+        columns = np.empty((block.shape[1] - first, len(block)), rows.dtype)
+        loops.transpose(block, columns)
         place = block.reshape(-1)[: columns.size].reshape(columns.shape)
         place[:] = columns
         return place
