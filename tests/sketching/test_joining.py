@@ -112,3 +112,13 @@ def test_more_totals_than_one_loop_takes(daily):
     firsts = [each.observed for each in with_events.timeline[:11]]
     on_first_day = np.bincount(kind[(who % 2 == 1) & (who % 3 == 0)]) / (USERS / 2)
     assert firsts == pytest.approx(on_first_day.tolist() if daily else [])
+
+
+@pytest.mark.parametrize("roster_rows", [0, np.inf])
+def test_an_order_whose_amount_is_dropped_leaves_only_that_ratio(monkeypatch, roster_rows):
+    monkeypatch.setattr(totals, "ROSTER_ROWS", roster_rows)
+    seen = pl.DataFrame({"user": range(4), "arm": [0, 0, 1, 1]})
+    orders = pl.DataFrame({"user": [0, 1, 2, 2, 3], "amount": [1.0, 2.0, 10.0, None, 20.0]})
+    options = {"arm": "arm", "unit": "user", "events": {"orders": orders}, "missing": "drop"}
+    result = compare(seen, metrics=["amount/orders", "orders"], **options)
+    assert (result["amount/orders"].observed, result["orders"].observed) == pytest.approx((15, 1.5))

@@ -66,7 +66,7 @@ class CleanRows:
         totals, columns = {}, dict[Measure, str]()
         for measure, name in self.measures.items():
             column = columns.setdefault(replace(measure, window=None), name)
-            column = EVENT if isinstance(measure.value, Count) else column
+            column = EVENT if isinstance(measure.value, Count) and not measure.needs else column
             totals[name] = Total(column, where=flags.get(measure.window))
         known = {f"known_{name}": as_number(~nw.col(name).is_null()) for name in self.shares}
         totals |= {f"known_{n}": totals[n]._replace(column=f"known_{n}") for n in self.shares}
