@@ -1,5 +1,6 @@
 """Covariates: slopes for each arm, the cost of fitting them, and their balance."""
 
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -89,3 +90,65 @@ def test_a_whale_in_a_small_arm_or_the_lack_of_one_is_no_imbalance():
     lucky[1, 0], unlucky[1, :100] = 1e4, 500
     for t, c in ((lucky, large), (small, unlucky)):
         assert not set_aside(effect_of(frame(t, c, "xb"), adjust="b"))
+
+
+def towns():
+    """Clusters of unequal sizes in uneven arms. The values stay exact when 1e9 is added."""
+    rng = np.random.default_rng(4)
+    town = np.repeat(np.arange(400), 1 + rng.geometric(0.1, 400))
+    before = rng.normal(size=400)[town] + rng.normal(size=town.size)
+    x = 0.6 * before + rng.normal(0, 0.5, town.size)
+    exact = {name: 20 + np.round(64 * each) / 64 for name, each in (("x", x), ("before", before))}
+    labels = {"arm": town % 4 == 0, "region": town % 3, "os": rng.integers(2, size=town.size)}
+    return pl.DataFrame({"town": town, **labels, **exact})
+
+
+BY_TOWN = {"arm": "arm", "metrics": "x", "cluster": "town", "adjust": "before"}
+
+
+def as_shards(rows):
+    return [finetti.sketch(part, **BY_TOWN) for part in rows.partition_by("region")]
+
+
+@pytest.mark.parametrize(
+    ("load", "options"),
+    [
+        (pl.DataFrame, BY_TOWN),
+        (pl.DataFrame, BY_TOWN | {"strata": "region"}),
+        (pl.DataFrame, BY_TOWN | {"cap": "p99"}),
+        (pl.DataFrame, BY_TOWN | {"by": "os"}),
+        (lambda rows: duckdb.from_arrow(rows.to_arrow()), BY_TOWN),
+        (as_shards, {}),
+    ],
+    ids=["plain", "strata", "cap", "segments", "duckdb", "shards"],
+)
+def test_a_constant_added_to_clustered_values_changes_no_adjusted_effect(load, options):
+    near, *shifted = (
+        finetti.compare(load(towns().with_columns(pl.col(names) + 1e9)), **options).effects
+        for names in ([], ["x"], ["before"], ["x", "before"])
+    )
+    for far in shifted:
+        for found, expected in zip(far, near, strict=True):
+            assert found.variance_reduction == pytest.approx(expected.variance_reduction, abs=1e-4)
+            assert found.variance_reduction > 0.3
+            for end in "lower", "median", "upper":
+                gap = getattr(found.difference, end) - getattr(expected.difference, end)
+                assert abs(gap) < 0.002 * expected.difference.sd
+
+
+def test_clustered_values_near_1e9_give_least_squares_on_the_clusters():
+    rows = towns().with_columns(arm=pl.col("town") % 2)
+    sums = rows.group_by("arm", "town").agg(pl.col("x").sum(), pl.col("before").mean(), pl.len())
+    arms = [sums.filter(arm=arm).select("x", "before", "len").to_numpy().T for arm in (1, 0)]
+    left = np.concatenate([x - x.sum() / n.sum() * n for x, _, n in arms])
+    before = np.concatenate([b - b.mean() for _, b, _ in arms])
+    far = rows.with_columns(pl.col("x") + 1e9)
+    (effect,) = finetti.compare(far, **BY_TOWN).effects
+    # Fitting the slope costs a little, and the arms weigh not quite alike.
+    assert effect.variance_reduction == pytest.approx(
+        np.corrcoef(left, before)[0, 1] ** 2, abs=0.02
+    )
+    described = finetti.describe(as_shards(far), prior="none").arms
+    for found, (x, _, n) in zip(described, arms[::-1], strict=True):
+        error = np.std(x - x.sum() / n.sum() * n, ddof=1) / n.mean() / len(n) ** 0.5
+        assert found.posterior.sd == pytest.approx(error, rel=0.02)

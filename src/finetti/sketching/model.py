@@ -139,8 +139,8 @@ class MetricSketch:
 
     def without_covariates(self, cells: Cells) -> Cells:
         """Some of this metric's ``cells``, with only the metric's own columns."""
-        own = 1 + self.is_ratio
-        return cells.combine(np.eye(cells.width)[:own]) if cells.width > own else cells
+        covariates = cells.width - 1 - self.is_ratio
+        return converted(cells, np.zeros((0, covariates))) if covariates else cells
 
     @cached_property
     def is_rate(self) -> bool:

@@ -9,7 +9,7 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from finetti.inference.arms.sample import raw_estimates
+from finetti.inference.arms.sample import raw_variances
 from finetti.inference.arms.stack import Stack
 from finetti.sketching.terms import Term
 from finetti.stats.arrays import Floats, quotient
@@ -53,8 +53,9 @@ class _Arms:
     Those are standardised, and a place that has fewer than c has zeros for the rest.
     """
 
+    # Its first column is the metric, or a ratio's residual.
     stack: Stack
-    # The metric's or a ratio's residual, then each covariate, as combinations of the columns.
+    # That column, then each covariate, as combinations of the columns.
     basis: Floats
     sizes: Floats
     squares: Floats
@@ -63,12 +64,11 @@ class _Arms:
 
     @classmethod
     def of(cls, stack: Stack, standard: Floats, *, is_ratio: bool) -> _Arms:
+        stack = stack.about_ratios if is_ratio else stack
         means, comoments = stack.moments()
         basis = np.zeros((*stack.n.shape, 1 + standard.shape[1], stack.cells.width))
         basis[..., 0, 0], basis[..., 1:, 1 + is_ratio :] = 1, standard
         sizes = means[..., 1] if is_ratio else np.ones(stack.n.shape)
-        if is_ratio:
-            basis[..., 0, 1] = -quotient(means[..., 0], sizes)
         sums = basis @ comoments @ basis.mT
         return cls(stack, basis, sizes, sums[..., 0, 0], sums[..., 0, 1:], sums[..., 1:, 1:])
 
@@ -118,7 +118,7 @@ def fit_adjustments(
 
 def has_flat_arm(stack: Stack, is_ratio: bool) -> NDArray[np.bool_]:
     """The places in which one arm varies and another does not, as when it has no events."""
-    spreads = raw_estimates(stack, is_ratio)[1] * stack.n
+    spreads = raw_variances(stack, is_ratio) * stack.n
     return np.asarray(spreads.min(axis=0) < 1e-12 * spreads.max(axis=0))
 
 

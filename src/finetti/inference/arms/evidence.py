@@ -149,7 +149,7 @@ def own_evidence(metric: MetricSketch, groups: Sequence[Group]) -> dict[Group, E
 
 def observed_value(metric: MetricSketch, cells: Cells) -> float | None:
     """The mean or ratio in the data; None for a ratio with nothing to divide by."""
-    values, _, sizes = raw_estimates(Stack.of([[cells]]), metric.is_ratio)
+    values, sizes = raw_estimates(Stack.of([[cells]]), metric.is_ratio)
     return values.item() if sizes.item() > 0 else None
 
 

@@ -90,14 +90,12 @@ class Sample:
 def samples_of(raw: Stack, batch: Residuals) -> list[tuple[Sample, ...]]:
     """The arms of each place, from their cells as they were and as residuals."""
     is_adjusted = raw.cells.width > batch.stack.cells.width
-    observed, raw_variances, _ = raw_estimates(raw, batch.is_ratio)
+    observed = raw_estimates(raw, batch.is_ratio)[0]
     _, variances, sizes = batch.estimated
-    if not is_adjusted:
-        # The residuals keep more digits, and show where all that varies is rounding.
-        if batch.is_ratio:
-            variances = variances * (variances * raw.n > (_ROUNDING * observed) ** 2)
-        raw_variances = variances
-    figures = [raw.n, raw.zeros, raw.n * sizes, observed, batch.estimates, variances, raw_variances]
+    if batch.is_ratio and not is_adjusted:
+        variances = _past_rounding(variances, raw)
+    unadjusted = raw_variances(raw, batch.is_ratio) if is_adjusted else variances
+    figures = [raw.n, raw.zeros, raw.n * sizes, observed, batch.estimates, variances, unadjusted]
 
     def sample(row: list[float], at: tuple[int, int]) -> Sample:
         n, zeros, size, value, estimate, variance, raw_variance = row
@@ -110,9 +108,21 @@ def samples_of(raw: Stack, batch: Residuals) -> list[tuple[Sample, ...]]:
     ]
 
 
-def raw_estimates(stack: Stack, is_ratio: bool) -> tuple[Floats, Floats, Floats]:
-    """The (A, R) unadjusted metrics, their variances and sizes, as `mean_or_ratio` gives them."""
-    values, variances, sizes = mean_or_ratio(*stack.moments(), stack.n, is_ratio)
-    nothing = stack.zeros == stack.n
-    values[nothing] = variances[nothing] = 0
-    return values, variances, sizes
+def raw_estimates(stack: Stack, is_ratio: bool) -> tuple[Floats, Floats]:
+    """The (A, R) unadjusted metrics and mean sizes, as `mean_or_ratio` gives them."""
+    values, _, sizes = mean_or_ratio(*stack.moments(), stack.n, is_ratio)
+    values[stack.zeros == stack.n] = 0
+    return values, sizes
+
+
+def raw_variances(stack: Stack, is_ratio: bool) -> Floats:
+    """The (A, R) sampling variances of the unadjusted metrics."""
+    moments = (stack.about_ratios if is_ratio else stack).moments()
+    variances = mean_or_ratio(*moments, stack.n, is_ratio)[1] * (stack.zeros < stack.n)
+    return _past_rounding(variances, stack) if is_ratio else variances
+
+
+def _past_rounding(variances: Floats, raw: Stack) -> Floats:
+    """The variances of ratios, with zero where all that varies is rounding."""
+    rounding = _ROUNDING * raw_estimates(raw, True)[0]
+    return np.asarray(variances * (variances * raw.n > rounding**2))

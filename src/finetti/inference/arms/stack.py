@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from finetti.sketching.cells import Cells
-from finetti.stats.arrays import Floats, Ints
+from finetti.stats.arrays import Floats, Ints, quotient
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +78,16 @@ class Stack:
     def _moments(self) -> list[Floats]:
         found = self.cells.moments_of_runs(self.lengths.ravel())
         return [each.reshape(self.lengths.shape + each.shape[1:]) for each in found]
+
+    @cached_property
+    def about_ratios(self) -> Stack:
+        """With the first column less the second times each group's ratio of their totals.
+
+        Totals such as 1e9 * size ± 1 must lose that multiple before anything is squared.
+        """
+        means, slopes = self.moments()[0], self.cells.slopes.copy(order="K")
+        slopes[:, 0] -= self.unfold(quotient(means[..., 0], means[..., 1]))
+        return Stack(replace(self.cells, slopes=slopes), self.lengths)
 
     def combine(self, weights: Floats) -> Stack:
         """`Cells.combine`, with (A, R, m, k) ``weights`` of each group's own."""
