@@ -1,6 +1,7 @@
 """The default prior, against its rule worked out from the rows."""
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -128,3 +129,48 @@ def test_a_refund_that_drags_the_slope_is_not_lost_among_blurred_extremes(seed, 
     # The refund is nearly all the variance. Its arm holds it 1.5 times and the other 0.5 times, so
     # the first one's share of it is Beta(1.5, 0.5), which is under a half with this chance.
     assert effect.p_better == pytest.approx(0.5 - 1 / np.pi, abs=0.03)
+
+
+def one_arm_without_events(seed, events):
+    """Only the larger arm has events, which a covariate foretells."""
+    rng, at = np.random.default_rng(seed), np.arange(600)
+    x = np.where(at >= 600 - events, rng.lognormal(3, 1, 600), 0)
+    visits = 1 + rng.poisson(3, 600)
+    other, before, hint = rng.normal(size=(3, 600)) + np.array([0 * x, x / 2, x > 0])
+    columns = {"visits": visits, "other": other, "before": before, "hint": hint, "block": at % 2}
+    return pl.DataFrame({"arm": at < 60, "x": x, "refund": -x, "stayed": x == 0, **columns})
+
+
+@pytest.mark.parametrize(("seed", "events"), [(0, 1), (1, 2), (2, 5), (3, 30)])
+def test_covariates_put_no_zeros_beyond_a_ratios_arm_with_no_events(seed, events):
+    rows = one_arm_without_events(seed, events)
+    (effect,) = finetti.compare(rows, arm="arm", metrics="x/visits", adjust="before").effects
+    arms = [rows.filter(arm=each).select("x", "visits").to_numpy() for each in (True, False)]
+    bought = arms[1][arms[1][:, 0] > 0]
+    top = (bought.sum(axis=0) + bought[bought[:, 0].argmax()] / 2) / (events + 0.5)
+    prior, rng = np.array([[0, 4], top]), np.random.default_rng(0)
+    new, old = (row_by_row.draws(a, prior, row_by_row.prior_masses(60, 540), rng=rng) for a in arms)
+    assert effect.posterior.mean == pytest.approx(new.mean(), rel=0.06)
+    assert effect.p_better == pytest.approx((new > old).mean(), abs=0.012)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"metrics": "x"},
+        {"metrics": "x/with_whale"},
+        {"metrics": "x/with_whale", "adjust": "other"},
+        {"metrics": "refund/visits"},
+        {"metrics": "stayed", "adjust": ["other", "hint"]},
+        {"metrics": "x/visits", "strata": "block"},
+        {"metrics": "x", "cluster": "pair"},
+    ],
+    ids=str,
+)
+def test_beside_an_arm_with_one_outcome_covariates_change_nothing(options):
+    rows = one_arm_without_events(0, 12).with_columns(pair=np.arange(600) // 2)
+    rows = rows.with_columns(with_whale=rows["visits"].clone().scatter(100, 10**6))
+    options = {"arm": "arm", "adjust": ["other", "before"]} | options
+    found, plain = (finetti.compare(rows, **options | o).effects[0] for o in ({}, {"adjust": None}))
+    assert found.posterior.mean == pytest.approx(plain.posterior.mean, abs=plain.posterior.sd / 50)
+    assert found.p_better == pytest.approx(plain.p_better, abs=0.005)

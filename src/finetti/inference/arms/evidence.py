@@ -155,9 +155,19 @@ def observed_value(metric: MetricSketch, cells: Cells) -> float | None:
 
 def _compared(metric: MetricSketch, arms: Sequence[str], place: Place) -> _Compared:
     found = {arm: cells for arm in arms if (cells := metric.compared_cells(arm, place))}
+    if metric.terms and any(_has_one_outcome(metric, cells) for cells in found.values()):
+        # Bins about a regression mix zeros with events, and the prior must tell them apart.
+        metric = metric.with_zeros_apart
+        found = {arm: cells for arm in found if (cells := metric.compared_cells(arm, place))}
     weighting = Weighting.of(metric, list(found), metric.strata(place))
     each = weighting.compared() if weighting else list(found.values())
     return _Compared(each, weighting, tuple(found), (tuple(arms), place))
+
+
+def _has_one_outcome(metric: MetricSketch, cells: Cells) -> bool:
+    """Whether an arm has no events, or is a rate's and has nothing else."""
+    zeros = float(cells.zeros.sum())
+    return zeros == cells.n or (zeros == 0 and metric.is_rate)
 
 
 def _set_aside(
