@@ -5,7 +5,9 @@ Every time is on a grid of six hours, so many events lie on the very edge of a w
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -57,14 +59,26 @@ def random_tables(seed, text_ids):
     )
     people = pl.concat([seen["user"], orders["user"]]).drop_nulls().unique(maintain_order=True)[5:]
     users = people.to_frame().with_columns(country=rng.choice(["DE", "US"], len(people)))
-    return seen, orders.with_columns(pl.col("cost").fill_nan(None)), visits, users
+    tip = pl.Series(np.where(rng.random(500) < 0.3, np.nan, rng.integers(4, size=500)))
+    return seen, orders.with_columns(tip=tip).fill_nan(None), visits, users
+
+
+class Metric(NamedTuple):
+    """A spec, its window in days, and what a unit's orders and visits in it give.
+
+    An order leaves it if a column that it ``drops`` is empty.
+    """
+
+    spec: object
+    window: tuple[float, float]
+    value_of: Callable
+    drops: tuple[str, ...] = ()
 
 
 def _amount(orders):
     return sum(order["amount"] for order in orders)
 
 
-# Each metric's spec, its window in days, and what a unit's orders and visits in it give.
 METRICS = {
     "revenue": (
         {"value": "orders.amount", "window": "2d", "cap": 120},
@@ -102,10 +116,56 @@ METRICS = {
 }
 
 
-def by_hand(seen, orders, visits, users, until):
+METRICS = {name: Metric(*each) for name, each in METRICS.items()}
+
+
+def _total(orders, column):
+    return sum(order[column] or 0 for order in orders)
+
+
+# Values of orders with empty cells: the columns that each needs, and what a unit's orders give.
+VALUES = {
+    "orders": ((), lambda o: (len(o), 1)),
+    "any(orders)": ((), lambda o: (bool(o), 1)),
+    "amount / orders": ((), lambda o: (_amount(o), len(o))),
+    "cost": (("cost",), lambda o: (_total(o, "cost"), 1)),
+    "any(tip)": (("tip",), lambda o: (_total(o, "tip") > 0, 1)),
+    "cost / orders": (("cost",), lambda o: (_total(o, "cost"), len(o))),
+    "tip / orders": (("tip",), lambda o: (_total(o, "tip"), len(o))),
+    "tip / any(orders)": (("tip",), lambda o: (_total(o, "tip"), bool(o))),
+    "cost / amount": (("cost",), lambda o: (_total(o, "cost"), _amount(o))),
+    "tip / cost": (("tip", "cost"), lambda o: (_total(o, "tip"), _total(o, "cost"))),
+    "cost + tip": (("tip", "cost"), lambda o: (_total(o, "cost") + _total(o, "tip"), 1)),
+    "coalesce(tip, 0) / orders": ((), lambda o: (_total(o, "tip"), len(o))),
+    "median(cost)": (("cost",), lambda o: [x["cost"] or 0 for x in o]),
+}
+WINDOWS = {"none": (0, math.inf), "1d": (0, 1), "3d": (0, 3), "1d..3d": (1, 3), "2d..4d": (2, 4)}
+
+
+def drawn_metrics(seed):
+    """Several metrics of the orders, and the options for those that have none of their own."""
+    rng, metrics = np.random.default_rng([seed, 1]), {}
+    choices = {"missing": ["drop", "drop", "zero"], "window": list(WINDOWS)}
+    shared = {key: str(rng.choice(each)) for key, each in choices.items()}
+    for at, value in enumerate(rng.choice(list(VALUES), rng.integers(2, 7)).tolist()):
+        # The first takes the shared options, which would otherwise be refused as unused.
+        own = {key: str(rng.choice(each)) for key, each in choices.items() if rng.random() < 0.5}
+        own = own if at else {}
+        (needs, value_of), options = VALUES[value], shared | own
+        metrics[f"m{at}"] = Metric(
+            {"value": value, **own},
+            WINDOWS[options["window"]],
+            lambda o, v, value_of=value_of: value_of(o),
+            needs if options["missing"] == "drop" else (),
+        )
+    return metrics, {key: value for key, value in shared.items() if value != "none"}
+
+
+def by_hand(metrics, until, seen, orders, users, visits=None):
     """Each metric's (observed, n) by arm, column and segment, and the rows left out."""
     left_out = Counter()
-    clocks = seen["exposed_at"], orders["ordered_at"], visits["visited_at"]
+    clocks = [seen["exposed_at"], orders["ordered_at"]]
+    clocks += [] if visits is None else [visits["visited_at"]]
     end = datetime.fromisoformat(until) + DAY if until else max(c.max() for c in clocks)
 
     def usable(table, time, meets):
@@ -145,58 +205,82 @@ def by_hand(seen, orders, visits, users, until):
     paid = usable(
         orders, "ordered_at", lambda r: r["status"] != "refunded" and not 40 <= r["amount"] <= 45
     )
-    for name, rows in ("orders", paid), ("visits", usable(visits, "visited_at", bool)):
+    visited = [] if visits is None else usable(visits, "visited_at", bool)
+    for name, rows in ("orders", paid), ("visits", visited):
         for row in rows:
-            if (unit := units.get(row["user"])) is None:
-                left_out["event of an unexposed unit"] += 1
-            elif not 0 <= (day := (row["time"] - unit["start"]) / DAY) < 4:
-                left_out["event before exposure" if day < 0 else "event outside every window"] += 1
+            unit = units.get(row["user"])
+            day = unit and (row["time"] - unit["start"]) / DAY
+            if reason := _why_unused(metrics.values(), row, day):
+                left_out[reason] += 1
             else:
                 unit[name].append(row | {"day": day})
-    return _results(units.values(), end, left_out), +left_out
+    return _results(metrics, units.values(), end, left_out), +left_out
 
 
-def _results(units, end, left_out):
+def _why_unused(metrics, event, day):
+    if not any(_keeps(metric, event) for metric in metrics):
+        return "no value"
+    if day is None:
+        return "event of an unexposed unit"
+    if any(metric.window[0] <= day < metric.window[1] for metric in metrics):
+        return None
+    return "event before exposure" if day < 0 else "event outside every window"
+
+
+def _keeps(metric, row):
+    return all(row[column] is not None for column in metric.drops)
+
+
+def _results(metrics, units, end, left_out):
     values = defaultdict(list)
     for unit in units:
         rows, (arm, *others) = 1 + len(unit["orders"]) + len(unit["visits"]), unit["arms"]
-        if others or unit["start"] + 2 * DAY > end:
+        days = (end - unit["start"]) / DAY
+        closed = {name: m for name, m in metrics.items() if not days < m.window[1] < math.inf}
+        if others or not closed:
             left_out["unit in two arms" if others else "window still open"] += rows
             continue
-        for name, (_, (opens, closes), value_of) in METRICS.items():
-            own = ([e for e in unit[t] if opens <= e["day"] < closes] for t in ("orders", "visits"))
-            if unit["start"] + closes * DAY <= end and (value := value_of(*own)):
+        for name, metric in closed.items():
+            opens, closes = metric.window
+            own = (
+                [e for e in unit[table] if opens <= e["day"] < closes and _keeps(metric, e)]
+                for table in ("orders", "visits")
+            )
+            if value := metric.value_of(*own):
                 for place in (None, None), ("os", unit["os"]), ("country", unit["country"]):
                     values[name, arm, *place].append(value)
-    return {key: (_observed(key[0], each), len(each)) for key, each in values.items()}
+    return {key: (_observed(metrics[key[0]], each), len(each)) for key, each in values.items()}
 
 
-def _observed(name, values):
-    if name in ("slow", "waited"):
+def _observed(metric, values):
+    if isinstance(values[0], list):
         rows = sorted(row for unit in values for row in unit)
-        return rows[math.ceil(len(rows) * (9 if name == "slow" else 5) / 10) - 1]
+        return rows[math.ceil(len(rows) * (9 if "p90" in str(metric.spec) else 5) / 10) - 1]
     top, bottom = np.sum(values, axis=0)
     return top / bottom if bottom else None
 
 
-def assert_as_by_hand(seed, load=lambda table: table):
+def assert_as_by_hand(seed, load=lambda table: table, *, drawn=False):
+    """Check the experiment file of `METRICS`, or else metrics that are ``drawn`` by the seed."""
     until = [None, "2026-03-06", "2026-03-08"][seed % 3]
-    tables = random_tables(seed, text_ids=seed % 2)
-    seen, orders, visits, users = map(load, tables)
+    metrics, options = drawn_metrics(seed) if drawn else (METRICS, {"window": "4d"})
+    seen, orders, visits, users = random_tables(seed, text_ids=seed % 2)
+    tables = {"orders": orders, **({} if drawn else {"visits": visits}), "users": users}
+    events = {name: load(table) for name, table in tables.items()}
     result = finetti.describe(
-        seen,
+        load(seen),
         unit="user",
         where=WHERE,
-        events={"orders": {"data": orders, "where": ORDERS}, "visits": visits, "users": users},
-        metrics={name: spec for name, (spec, *_) in METRICS.items()},
-        window="4d",
+        events=events | {"orders": {"data": events["orders"], "where": ORDERS}},
+        metrics={name: metric.spec for name, metric in metrics.items()},
         until=until,
         by=["os", "country"],
+        **options,
     )
-    expected, left_out = by_hand(*tables, until)
+    expected, left_out = by_hand(metrics, until, seen, **tables)
     found = {(a.metric, a.arm, a.by, a.segment): (a.observed, a.n) for a in result.arms if a.n}
     assert found.keys() == expected.keys()
     for key, pair in expected.items():
-        assert found[key] == pytest.approx(pair), key
+        assert found[key] == pytest.approx(pair), (key, metrics[key[0]].spec)
     assert result.rows.left_out == left_out
-    assert result.rows.read == sum(map(len, tables))
+    assert result.rows.read == len(seen) + sum(map(len, tables.values()))

@@ -27,13 +27,23 @@ RAW = {"arm": "variant", "control": "old", "unit": "user"}
 RAW["events"] = {name: SHOP[name] for name in ("orders", "visits")}
 
 
-@pytest.mark.parametrize("roster", [False, True])
-@pytest.mark.parametrize("seed", range(6))
-def test_an_experiment_file_gives_what_loops_give(monkeypatch, seed, roster):
-    if roster:
+@pytest.fixture(params=["query", "compiled"])
+def either_road(request, monkeypatch):
+    if request.param == "compiled":
         monkeypatch.setattr(totals, "ROSTER_ROWS", 0)
         monkeypatch.setattr(streaming, "BATCH_ROWS", 64)
+
+
+@pytest.mark.usefixtures("either_road")
+@pytest.mark.parametrize("seed", range(6))
+def test_an_experiment_file_gives_what_loops_give(seed):
     assert_as_by_hand(seed)
+
+
+@pytest.mark.usefixtures("either_road")
+@pytest.mark.parametrize("seed", range(12))
+def test_drawn_metrics_of_orders_with_empty_cells_give_what_loops_give(seed):
+    assert_as_by_hand(seed, drawn=True)
 
 
 @pytest.mark.parametrize(
