@@ -25,9 +25,9 @@ def backend_of(frame: Frame) -> str | None:
     return str(frame.to_native().get_backend().name) if frame.implementation.is_ibis() else None
 
 
-def hashes_the_smaller_side(frame: Frame) -> bool:
-    """Whether a left join streams the larger table past the smaller, whichever side that is."""
-    return frame.implementation.is_duckdb() or backend_of(frame) in ("duckdb", "postgres")
+def groups_a_join_quickly(frame: Frame) -> bool:
+    """Whether a few more keys cost a GROUP BY less than a second join would."""
+    return frame.implementation.is_duckdb() or backend_of(frame) == "duckdb"
 
 
 def computed_once(frame: Frame) -> Frame:
@@ -102,20 +102,21 @@ def collected(frame: Frame) -> Any:
 
 
 @contextmanager
-def held(frame: Frame) -> Iterator[Frame]:
+def held(frame: Frame, *, sorts: bool = False) -> Iterator[Frame]:
     """The same rows, computed once inside their engine and freed after the block.
 
     Where the engine has no place for them, or the role may not write there, they stay a query.
+    With ``sorts``, PostgreSQL is asked to join and group them by sorting and not by hashing.
     """
     native, name = frame.to_native(), f"finetti_{uuid.uuid4().hex}"
     if frame.implementation.is_duckdb():
-        # A relation does not give away its connection, but will run SQL there on a view of itself.
-        native.query(f"{name}_rows", f"CREATE TEMP TABLE {name} AS FROM {name}_rows")
+        # A relation does not give away its connection, but will run SQL there. Each call binds
+        # the whole of the relation again, so later ones go through the first's one-row answer.
+        made = native.query("finetti_rows", f"CREATE TEMP TABLE {name} AS FROM finetti_rows")
         try:
-            yield nw.from_native(native.query(f"{name}_rows", f"FROM {name}"))
+            yield nw.from_native(made.query("finetti_made", f"FROM {name}"))
         finally:
-            native.query(f"{name}_rows", f"DROP TABLE {name}")
-            native.query(f"{name}_rows", f"DROP VIEW {name}_rows")
+            made.query("finetti_made", f"DROP TABLE {name}")
     elif frame.implementation.is_pyspark() and not native.is_cached:
         try:
             yield nw.from_native(native.persist())
@@ -124,11 +125,22 @@ def held(frame: Frame) -> Iterator[Frame]:
     elif _is_plain_postgres(frame) and _may_write(connection := native.get_backend()):
         # One transaction keeps a pooled connection the same, and takes the table with it.
         with connection.con.transaction(force_rollback=True):
-            connection.con.execute(f"CREATE TEMP TABLE {name} AS {_postgres_sql(native)}")
-            connection.con.execute(f"ANALYZE {name}")
+            _create_temporary(connection.con, name, _postgres_sql(native), sorts=sorts)
             yield nw.from_native(connection.sql(f"SELECT * FROM {name}", schema=native.schema()))
     else:
         yield frame
+
+
+def _create_temporary(connection: Any, name: str, query: str, *, sorts: bool) -> None:
+    unwanted = ("enable_hashagg", "enable_hashjoin") if sorts else ()
+    for setting in unwanted:
+        connection.execute(f"SET LOCAL {setting} = off")
+    connection.execute(f"CREATE TEMP TABLE {name} AS {query}")
+    for setting in unwanted:
+        connection.execute(f"SET LOCAL {setting} = DEFAULT")
+    # Later plans need only to know that labels are few and ids many.
+    connection.execute("SET LOCAL default_statistics_target = 10")
+    connection.execute(f"ANALYZE {name}")
 
 
 def _may_write(connection: Any) -> bool:

@@ -55,10 +55,15 @@ class Job:
         """How many were randomized, in a table with a row for each unit or for each cluster."""
         return nw.col("count").sum() if self.spec.count and not self.spec.cluster else nw.len()
 
-    def hold(self, source: Table, frame: Frame, order: Sequence[str] = ()) -> Table:
-        """``frame``, which is made from ``source``, computed now for the passes that follow."""
+    def hold(
+        self, source: Table, frame: Frame, order: Sequence[str] = (), *, sorts: bool = False
+    ) -> Table:
+        """``frame``, which is made from ``source``, computed now for the passes that follow.
+
+        ``sorts`` is for `held`.
+        """
         if not source.local:
-            return replace(source, frame=self.stack.enter_context(held(frame)))
+            return replace(source, frame=self.stack.enter_context(held(frame, sorts=sorts)))
         if source.size is not None and source.size <= _IN_ORDER_ROWS:
             rows = fetch(frame.sort(*order) if order else frame)
         else:

@@ -165,7 +165,8 @@ def _totalled(
     is_repeated = found["all"] != rows[MAIN].table.size
     spent = FOUND, *["least_", "most_"] * (not is_repeated)
     needed = (name for name in units.table.frame.collect_schema() if not name.startswith(spent))
-    units = units.with_frame(units.table.frame.select(*needed))
+    table = replace(units.table, frame=units.table.frame.select(*needed), size=found["all"])
+    units = replace(units, table=table)
     if job.recipe.events:
         job.ledger.leave_out("repeated exposure", repeats)
         units = with_all_events(job, units, rows, some_are_mixed=found["mixed"] > 0)

@@ -85,7 +85,8 @@ def scan(
     """
     roles = Roles(arm, dict(sorted((dimensions or {}).items())), count, missing == "zero")
     frame, scanned = table.frame, list(blocks)
-    if not table.local:
+    # Another engine's table has a size only once it has been surveyed.
+    if not table.local and table.size is None:
         query.probe_groups(frame, roles)
     tally = partial(_Passes(table, roles).tally, settle=not distinct)
     tallies = tally(frame, scanned)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import narwhals.stable.v2 as nw
 
-from finetti.data.engines.backends import Frame, fetch_streamed, hashes_the_smaller_side, sums_of
+from finetti.data.engines.backends import Frame, fetch_streamed, groups_a_join_quickly, sums_of
 from finetti.data.table import Table
 from finetti.sketching.prepare.ids import STRANGERS_TO_TRY
 from finetti.sketching.prepare.job import Job
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 ROSTER_ROWS = 1_000_000
 # Grouping events by so many columns of their units is quicker than joining the units a second time.
 _FEW_COLUMNS = 4
+# PostgreSQL's hash tables of so many units spill to disk, and integers then sort in half the time.
+# With more events than these to a unit, most may be strangers', which a hash join drops sooner.
+_UNITS_TO_SORT, _EVENTS_TO_SORT = 200_000, 20
 # The column of ones in a table of events.
 EVENT = "event"
 
@@ -101,7 +104,11 @@ class Totals:
 
     def _joined(self, job: Job, events: Events) -> tuple[Totals, dict[str, int], list[str]]:
         joined = self._with_totals(events)
-        held = job.hold(replace(self.table, size=events.table.size), joined, self.keys)
+        units, rows = self.table.size or 0, events.table.size or 0
+        is_whole = joined.collect_schema()["unit"].is_integer()
+        sorts = is_whole and units >= max(_UNITS_TO_SORT, rows / _EVENTS_TO_SORT)
+        held = job.hold(replace(self.table, size=events.table.size), joined, self.keys, sorts=sorts)
+        held = held if held.local else replace(held, size=self.table.size)
         sums = sums_of(held.frame, **{name: nw.col(name) for name in events.overall})
         kept = replace(held, frame=held.frame.drop(*events.overall))
         return Totals(kept, self.keys), sums, []
@@ -110,7 +117,7 @@ class Totals:
         units, rows = self.table.frame, events.table.frame
         totals = {**events.totals, **{name: Total(name) for name in events.overall}}
         own = units.collect_schema().names()
-        if events.beside and len(own) <= _FEW_COLUMNS and hashes_the_smaller_side(units):
+        if events.beside and len(own) <= _FEW_COLUMNS and groups_a_join_quickly(units):
             joined = _grouped(events.flagged(units.join(rows, on="unit", how="left")), own, totals)
         else:
             if events.beside or len(self.keys) > 1:
