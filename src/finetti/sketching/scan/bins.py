@@ -98,9 +98,8 @@ class Block:
 
     @cached_property
     def pairs(self) -> tuple[Ints, Ints]:
-        """The columns (i, j), with j <= i, of each product but the lead's square."""
-        pairs = [(i, j) for i in range(1, self.width) for j in range(i + 1)]
-        first, second = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+        """The first and the second columns of `pairs_of`."""
+        first, second = np.array(pairs_of(self.width), dtype=np.int64).reshape(-1, 2).T
         return first, second
 
 
@@ -122,6 +121,11 @@ class Roles:
     def labels(self) -> list[str]:
         """The columns that name a row's group, each once."""
         return list(dict.fromkeys(name for name in self.naming if name is not None))
+
+
+def pairs_of(width: int) -> list[tuple[int, int]]:
+    """The columns (i, j), with j <= i, of each product but the lead's square."""
+    return [(i, j) for i in range(1, width) for j in range(i + 1)]
 
 
 def cell_key(group: Any, lead_bin: Any, size: Any) -> Any:

@@ -7,6 +7,7 @@ whatever the tails. So those are the remedy wherever the bins in hand hide too m
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -123,13 +124,12 @@ def _review(block: Block, binned: Binned, family: Ints) -> tuple[NDArray[np.bool
 def _pooled(binned: Binned) -> tuple[Floats, Floats, Floats, Floats]:
     """Each group's units, means, co-moments within its bins, and co-moments in all."""
     cells, starts = binned.cells, binned.starts
-    count = cells.count[:, None]
-    n = np.add.reduceat(cells.count, starts)
-    mean = np.add.reduceat(count * cells.mean, starts) / n[:, None]
-    apart = cells.mean - mean.repeat(np.diff(starts, append=len(count)), axis=0)
-    within = np.add.reduceat(cells.comoment, starts)
-    between = np.add.reduceat((count * apart)[:, :, None] * apart[:, None, :], starts)
-    return n, mean, within, within + between
+    total = partial(np.add.reduceat, indices=starts, axis=-1)
+    n, means, within = total(cells.count), cells.mean.T, total(cells.comoment.T)
+    mean = total(cells.count * means) / n
+    apart = means - mean.repeat(np.diff(starts, append=len(cells.count)), axis=1)
+    between = np.array([total(weighted * apart) for weighted in cells.count * apart])
+    return n, mean.T, within.T, (within + between).T
 
 
 def _slope_changes(block: Block, fits: Floats, mean: Floats, total: Floats) -> Floats:

@@ -86,7 +86,7 @@ class Tally:
         group = group[used]
         starts = run_starts(group)
         fits = self.binning.fits(self.groups)
-        cells = _cells(self.binning.block, self.sums.T.compress(used, axis=1), fits[group])
+        cells = _cells(self.binning.block, self.sums.T.compress(used, axis=1), fits.T[:, group].T)
         present = group[starts]
         return Binned([self.groups[g] for g in present.tolist()], fits[present], starts, cells)
 
@@ -164,7 +164,7 @@ def _cells(block: Block, sums: Floats, fits: Floats) -> Cells:
     mean, comoment = lead[:, None], m2[:, None, None]
     if k > 1:
         means = np.vstack([lead, sums[block.others] / count])
-        mean, comoment = means.T.copy(), _comoments(block, sums, means, m2)
+        mean, comoment = means.T, _comoments(block, sums, means, m2)
         mean[:, 1:] += fits[:, 1:k]
     return Cells(
         count=count,
@@ -217,7 +217,7 @@ def _comoments(block: Block, sums: Floats, means: Floats, m2: Floats) -> Floats:
     spread = np.sqrt(central[places.diagonal()])
     most = spread[i] * spread[j]
     central[:-1] = _within(central[:-1], -most, most)
-    return np.asarray(central.T.copy().take(places, axis=1))
+    return np.asarray(central[places].T)
 
 
 def _within(values: Floats, least: Floats, most: Floats) -> Floats:

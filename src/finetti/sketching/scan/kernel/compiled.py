@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import inspect
 import zlib
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sized
+from typing import Any, cast
 
 import numpy as np
-from llvmlite import ir
-from numba import extending, types
+from numba import extending
 from numpy.typing import NDArray
 
 from finetti import limits
 from finetti.sketching.scan import bins, power_sums
-from finetti.sketching.scan.kernel import loops, owner_loop, sift_loop, steps
+from finetti.sketching.scan.kernel import loops, owner_loop, sift_loop, steps, vectors
 from finetti.sketching.scan.kernel.runner import Runner
 from finetti.sketching.scan.kernel.steps import FULL, GOLDEN, HashTable, Numbers
 from finetti.stats.arrays import Floats, Ints
@@ -23,14 +22,10 @@ from finetti.stats.jit import F, load_soon, machine_code, stands_for
 STRIP = 512
 # Scattered memory is asked for this many rows before it is needed.
 _AHEAD = 32
-
-# Numba's own annotations misdescribe an intrinsic's arguments.
-_extending: Any = extending
-_SOURCES_CHECKSUM = zlib.crc32(
-    "".join(
-        map(inspect.getsource, (limits, bins, steps, loops, sift_loop, owner_loop, power_sums))
-    ).encode()
-)
+# The products of more columns than this would make a vector that is slow to compile.
+_COLUMNS_IN_A_VECTOR = 8
+_SOURCES = limits, bins, steps, vectors, loops, sift_loop, owner_loop, power_sums
+_SOURCES_CHECKSUM = zlib.crc32("".join(map(inspect.getsource, _SOURCES)).encode())
 
 
 def _stands_for(step: Callable[..., Any]) -> Callable[[F], F]:
@@ -55,33 +50,31 @@ def _loop(function: Callable[..., Any]) -> Callable[..., Any]:
     return machine_code(entry, error_model="numpy")
 
 
-def _typed_sum(_: Any, array: Any, start: Any, terms: Any) -> Any:
-    """Add terms to an array as one vector, since stores are what the kernel waits for."""
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        # Three terms would take two stores, so they get a fourth, of zero.
-        lanes = 1 << (len(terms) - 1).bit_length()
-        vector = ir.Constant(ir.VectorType(ir.DoubleType(), lanes), None)
-        for lane in range(len(terms)):
-            term = builder.extract_value(arguments[2], lane)
-            vector = builder.insert_element(vector, term, ir.IntType(32)(lane))
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        place = builder.bitcast(builder.gep(data, [arguments[1]]), vector.type.as_pointer())
-        builder.store(builder.fadd(builder.load(place, align=8), vector), place, align=8)
-
-    return types.void(array, types.intp, terms), emit
-
-
-# This and `load_soon` each save over a tenth of a scan: see docs/method/sketch.md.
-_sum = _extending.intrinsic(_typed_sum)
-
 # Unsigned rows spare every access the test for a negative index.
 _stands_for(steps.each)(lambda rows: range(np.uint64(rows)))
 _stands_for(steps.choose)(lambda condition, then, otherwise: then if condition else otherwise)
 _stands_for(steps.how_many)(lambda condition: int(condition))
 _stands_for(steps.bits)(lambda value: np.float64(value).view(np.int64))
-_stands_for(steps.add)(lambda sums, cell, at, terms: _sum(sums, cell * sums.shape[1] + at, terms))
 _stands_for(steps.prefetch)(lambda values, row, ahead: load_soon(values, np.int64(row) + ahead))
+
+
+# Vectors and `load_soon` each save over a tenth of a scan: see docs/method/sketch.md.
+@_stands_for(steps.add)
+def _add(sums: Floats, cell: int, start: int, terms: tuple[float, ...]) -> None:
+    vectors.add_terms(sums, cell * sums.shape[1] + start, terms)
+
+
+def _add_products(
+    sums: Floats, cell: int, start: int, u: Floats, row: int, weight: float, columns: Sized
+) -> None:
+    vectors.add_products(sums, cell * sums.shape[1] + start, u, row, weight, columns)
+
+
+cast(Any, extending).overload(steps.add_products, strict=False)(
+    lambda *given: (
+        _add_products if 1 < len(given[-1]) <= _COLUMNS_IN_A_VECTOR else steps.add_products
+    )
+)
 
 
 @_stands_for(steps.keep_least)
@@ -104,12 +97,14 @@ def _slot(key: Any, table: HashTable) -> np.uint64:
 @_stands_for(steps.find_cells)
 def _find_cells(cells: Ints, table: HashTable, used: int) -> int:
     slots, _, keys = table
-    for row in range(len(cells)):
-        slot = _slot(cells[row], table)
-        if not slots[slot]:
-            keys[used], slots[slot] = cells[row], used + 1
-            used += 1
-        cells[row] = slots[slot] - 1
+    for row in range(np.uint64(len(cells))):
+        key = cells[row]
+        slot = _slot(key, table)
+        cell = np.int64(slots[slot]) - 1
+        if cell < 0:
+            cell, used = used, used + 1
+            keys[cell], slots[slot] = key, used
+        cells[row] = cell
     return used
 
 

@@ -28,6 +28,7 @@ from finetti.sketching.scan.kernel.steps import (
     HashTable,
     Numbers,
     add,
+    add_products,
     bits,
     choose,
     each,
@@ -90,7 +91,7 @@ def add_rows(
         _fill_keys(cells, groups, sizes, lanes, in_runs)
         known, used = used, find_cells(cells, table, used)
         _empty(sums[known:used])
-        _add_terms(sums, cells, u, x[0], weights, columns[0][stop:], k)
+        _add_terms(sums, cells, u, x[0], weights, columns, stop)
         for j in range(k if flaws else 0):
             _add_flaws(sums, cells, columns[j][start:stop], FIXED + j, FIXED + k + j)
     for cell in each(used):
@@ -174,27 +175,25 @@ def _empty(sums: Floats) -> None:
 
 
 def _add_terms(
-    sums: Floats, cells: Ints, u: Floats, values: Floats, weights: Floats, coming: Floats, k: int
+    sums: Floats,
+    cells: Ints,
+    u: Floats,
+    values: Floats,
+    weights: Floats,
+    columns: tuple[Floats, ...],
+    coming: int,
 ) -> None:
     """Update the sums in their order, but for the counts of flaws. HIGH is kept negated."""
     for row in each(len(cells)):
         cell, lead, weight = cells[row], u[0, row], weights[row]
         keep_least(sums, cell, LOW, (lead, -lead))
-        prefetch(coming, row, 0)
+        prefetch(columns[0], row, coming)
         s1 = weight * lead
         s2 = s1 * lead
         s3 = s2 * lead
         add(sums, cell, S1, (s1, s2, s3, s3 * lead))
         add(sums, cell, COUNT, (weight, choose(values[row] == 0, weight, 0.0), 1.0))
-        place = FIXED + 3 * k - 1
-        for i in range(1, k):
-            other = u[i, row]
-            weighted = weight * other
-            add(sums, cell, FIXED + 2 * k + i - 1, (weighted,))
-            for j in range(i - 1):
-                add(sums, cell, place + j, (weighted * u[j, row],))
-            add(sums, cell, place + i - 1, (weighted * u[i - 1, row], weighted * other))
-            place += i + 1
+        add_products(sums, cell, FIXED + 2 * len(columns), u, row, weight, columns)
 
 
 def _add_flaws(sums: Floats, cells: Ints, values: Floats, missing: int, infinite: int) -> None:

@@ -6,7 +6,7 @@ the same bits.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,18 @@ def add(sums: Floats, cell: Any, start: int, terms: tuple[Any, ...]) -> None:
     """Add the terms to a cell's sums, from place ``start`` on."""
     for place, term in enumerate(terms, start):
         np.add.at(sums[:, place], cell, term)
+
+
+def add_products(
+    sums: Floats, cell: Any, start: int, u: Floats, row: Any, weight: Any, columns: Sized
+) -> None:
+    """Add a row's deviations after the lead's, and then the products of `bins.pairs_of`."""
+    k = len(columns)
+    for i in range(1, k):
+        weighted = weight * u[i, row]
+        add(sums, cell, start + i - 1, (weighted,))
+        for j in range(i + 1):
+            add(sums, cell, start + k - 2 + i * (i + 1) // 2 + j, (weighted * u[j, row],))
 
 
 def keep_least(sums: Floats, cell: Any, start: int, terms: tuple[Any, ...]) -> None:
