@@ -124,6 +124,9 @@ def with_times(job: Job, tables: Mapping[str, Table]) -> tuple[dict[str, Table],
     else:
         dated = (name for name, frame in frames.items() if name != MAIN and _is_dated(frame))
         clock = replace(clock, dated=frozenset(dated))
+    if MAIN in frames and not clock.dated:
+        # Holding the exposures would otherwise work out their days for nothing.
+        frames[MAIN] = frames[MAIN].drop(day_column(times[MAIN]), strict=False)
     if needs_span and latest:
         clock = _cut_at_until(job, replace(clock, end=max(latest.values())))
     return {n: replace(t, frame=frames.get(n, t.frame)) for n, t in tables.items()}, clock
