@@ -25,6 +25,7 @@ TOTALS_AT_ONCE = 8
 # Memory is asked for this many rows before it is needed, so that the cache misses overlap.
 _AHEAD = 128
 _STRIP = 4096
+_MOSTLY_NEW = _STRIP * 7 // 8
 _ODD, _HALF, _ONE = np.uint64(0x9E3779B97F4A7C15), np.uint64(32), np.uint64(1)
 
 
@@ -69,10 +70,15 @@ def _next(slots: Slots, slot: Any) -> Any:
 
 @machine_code
 def _slot_of(
-    ids: Words, row: Any, slots: Slots, mask: np.uint32, words: tuple[int, ...], known: Words
+    ids: Words,
+    row: Any,
+    clue: Any,
+    slots: Slots,
+    mask: np.uint32,
+    words: tuple[int, ...],
+    known: Words,
 ) -> Any:
     """The slot that has an id's number, or the free one where that belongs."""
-    clue = _clue(ids, row, words, len(slots), mask)
     slot, tag = clue >> _HALF, np.uint32(clue)
     while slots[slot] and not (
         slots[slot] ^ tag <= mask and _is_same(ids, row, known, (slots[slot] & mask) - _ONE, words)
@@ -132,20 +138,31 @@ def look_up(
 
     The first ``size`` rows of ``known`` are the ids, by number.
     """
+    clues, were_new = np.zeros(_STRIP + _AHEAD, np.uint64), False
     for first in range(0, len(ids), _STRIP):
-        own, found = ids[first : first + _STRIP], numbers[first : first + _STRIP]
-        guess(own, slots, mask, words, False, found)
+        own, found, before = ids[first : first + _STRIP], numbers[first : first + _STRIP], size
+        # Guessing is wasted on ids that are nearly all new, as a table of units has them.
+        if were_new:
+            for row in range(np.uint64(len(own))):
+                clues[row] = _clue(own, row, words, len(slots), mask)
+        else:
+            guess(own, slots, mask, words, False, found)
         for row in range(np.uint64(len(own))):
-            _load_soon(known, found, row, (0, len(words) - 1))
-            if found[row] >= 0 and _is_same(own, row, known, found[row], words):
-                continue
-            slot = _slot_of(own, row, slots, mask, words, known)
+            if were_new:
+                load_soon(slots, np.int64(clues[row + np.uint64(_AHEAD)] >> _HALF))
+            else:
+                _load_soon(known, found, row, (0, len(words) - 1))
+                if found[row] >= 0 and _is_same(own, row, known, found[row], words):
+                    continue
+            clue = clues[row] if were_new else _clue(own, row, words, len(slots), mask)
+            slot = _slot_of(own, row, clue, slots, mask, words, known)
             if adds and not slots[slot]:
                 for at in range(len(words)):
-                    known[size, at] = own[row, at]
+                    known[np.uint64(size), at] = own[row, at]
                 size += 1
-                slots[slot] = np.uint32(_clue(own, row, words, len(slots), mask)) | size
+                slots[slot] = np.uint32(clue) | size
             found[row] = np.int64(slots[slot] & mask) - 1
+        were_new = size - before > _MOSTLY_NEW
     return size
 
 
@@ -197,7 +214,8 @@ def add_events(
                 ^ spelt[np.uint64(np.int64(row) * len(words) + at)]
             )
         if differs:
-            slot = _slot_of(ids, row, slots, mask, words, records)
+            clue = _clue(ids, row, words, len(slots), mask)
+            slot = _slot_of(ids, row, clue, slots, mask, words, records)
             number = numbers[row] = np.int64(slots[slot] & mask) - 1
         if number < 0:
             continue
