@@ -96,7 +96,9 @@ def _slot(key: Any, table: HashTable) -> np.uint64:
 
 @_stands_for(steps.find_cells)
 def _find_cells(cells: Ints, table: HashTable, used: int) -> int:
-    slots, _, keys = table
+    slots, shift, keys = table
+    for row in range(np.uint64(len(cells) if used > STRIP else 0)):
+        load_soon(slots, np.int64((np.uint64(cells[row]) * GOLDEN) >> shift))
     for row in range(np.uint64(len(cells))):
         key = cells[row]
         slot = _slot(key, table)

@@ -187,7 +187,8 @@ def _add_terms(
     for row in each(len(cells)):
         cell, lead, weight = cells[row], u[0, row], weights[row]
         keep_least(sums, cell, LOW, (lead, -lead))
-        prefetch(columns[0], row, coming)
+        for j in range(len(columns)):
+            prefetch(columns[j], row, coming)
         s1 = weight * lead
         s2 = s1 * lead
         s3 = s2 * lead
