@@ -33,11 +33,21 @@ def joined(pieces: Sequence[NDArray[Any]]) -> NDArray[Any]:
     return np.concatenate(pieces)
 
 
-def array_of(column: pl.Series) -> NDArray[Any]:
-    """A column of numbers, with NaN for null. It may not be written to."""
+def array_of(column: pl.Series, blank: float | None = None) -> NDArray[Any]:
+    """A column of numbers, with ``blank`` or else NaN for null. It may not be written to."""
+    # Even a step that changes nothing would queue for Polars' threads, which are busy reading.
+    if blank is not None and column.has_nulls():
+        column = column.fill_null(blank)
     if column.n_chunks() == 1 or column.has_nulls():
         return read_only(column.to_numpy())
     return read_only(joined([chunk.to_numpy() for chunk in column.get_chunks()]))
+
+
+def whole_numbers(column: pl.Series) -> NDArray[np.int64]:
+    """Integers or timestamps as 64 signed bits, into which larger unsigned ones wrap."""
+    numbers = column.to_physical()
+    is_ready = numbers.dtype == pl.Int64
+    return array_of(numbers if is_ready else numbers.cast(pl.Int64, wrap_numerical=True))
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:

@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from finetti.data.engines.backends import Frame, fetch_streamed, sums_of
-from finetti.data.pieces import array_of
+from finetti.data.pieces import array_of, whole_numbers
 from finetti.data.table import Table, day_column
 from finetti.errors import DataError
 from finetti.sketching.prepare.job import Job
@@ -150,9 +150,7 @@ def untimely(job: Job, frame: Frame, clock: Clock) -> dict[str, nw.Expr]:
 
 def ticks_of(times: pl.Series) -> NDArray[Any]:
     """Times as numbers: whole ones unless they were floats, and timestamps in microseconds."""
-    if not times.dtype.is_float():
-        times = times.to_physical().cast(pl.Int64, wrap_numerical=True)
-    return array_of(times)
+    return array_of(times) if times.dtype.is_float() else whole_numbers(times)
 
 
 def unix_second(moment: float) -> int | None:

@@ -82,7 +82,7 @@ class _Join:
     def __init__(self, units: pl.DataFrame, roster: Roster, events: Events) -> None:
         self._roster, self._events = roster, events
         clock = events.table.frame.to_native().collect_schema()["time"] if events.beside else None
-        types = [clock or pl.Int64(), *units.select(events.beside).dtypes]
+        types = [clock or pl.Int64(), *(units.schema[name] for name in events.beside)]
         self._kind: type[Any] = np.float64 if any(t.is_float() for t in types) else np.int64
         self._spans = _Spans.of(events, types[0], self._kind)
         self._masks = self._spans.masks([total.where for total in events.totals.values()])
@@ -107,7 +107,7 @@ class _Join:
         times = self._ticks(batch["time"]) if "time" in batch else None
         anchors = array_of(batch["anchor"]) if "anchor" in batch else None
         arrays = {
-            name: self._ones(len(ids)) if name == EVENT else array_of(batch[name].fill_null(0.0))
+            name: self._ones(len(ids)) if name == EVENT else array_of(batch[name], 0.0)
             for name in set(self._columns)
         }
         values = tuple(arrays[name] for name in self._columns)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from finetti.data.pieces import array_of, read_only
+from finetti.data.pieces import read_only, whole_numbers
 from finetti.sketching.prepare.totalling import roster_loops as loops
 from finetti.sketching.prepare.totalling.roster_loops import Numbers, Words
 
@@ -31,8 +31,7 @@ def words_of(keys: Sequence[pl.Series], width: int | None = None) -> Words:
     if ids.dtype.is_float():
         last = (ids.cast(pl.Float64) + 0.0).to_numpy().view(np.uint64)[:, None]
     elif ids.dtype.is_integer() and ids.dtype != pl.Int128:
-        signed = ids.cast(pl.Int64, wrap_numerical=True)
-        last = array_of(signed).view(np.uint64)[:, None]
+        last = whole_numbers(ids).view(np.uint64)[:, None]
     else:
         text = ids.bin.encode("hex") if ids.dtype == pl.Binary else ids.cast(pl.String)
         last = _packed(text, width)

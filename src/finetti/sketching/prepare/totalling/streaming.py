@@ -93,7 +93,7 @@ def few_at_a_time(totals: int) -> list[slice]:
 def _filled(batch: pl.DataFrame, kind: np.dtype[Any], name: str, blank: float) -> NDArray[Any]:
     """A column in this type, with ``blank`` for null."""
     column = batch[name].to_physical().cast(pl.Float64 if kind == np.float64 else pl.Int64)
-    return array_of(column.fill_null(blank))
+    return array_of(column, blank)
 
 
 def turned_to_columns(rows: NDArray[Any], first: int = 0) -> list[pl.Series]:
@@ -141,7 +141,9 @@ def by_unit(
         """Nothing need be added up until some unit has a second row."""
         known = seen = 0
         for numbers, batch, units in _numbered(rows, keys, roster, totals):
-            named, are_new = batch.select(keys), units - known == batch.height
+            # A frame's own `select` would copy short chunks into one.
+            named = pl.DataFrame([batch[key] for key in keys])
+            are_new = units - known == batch.height
             firsts.append(named if are_new else named[loops.first_rows(numbers, known, units)])
             if witness:
                 witness(numbers, batch, [np.array(each.values(batch)) for each in accumulators])
@@ -154,9 +156,9 @@ def by_unit(
     _add_up(accumulators, to_add())
     if not waiting:
         return _table(rows, pl.concat(firsts), accumulators, types), roster
-    lone = pl.concat(batch for _, batch, _ in waiting)
+    lone = pl.concat(batch for _, batch, _ in waiting).lazy()
     held = lone.select(*keys, **{name: _of_one_row(total, types) for name, total in totals.items()})
-    return _table(rows, held, [], types), roster
+    return rows.holding(held.collect(engine="streaming")), roster
 
 
 def _numbered(
