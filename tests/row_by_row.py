@@ -34,8 +34,11 @@ def outward(units, of, sign):
 def shared_point(arms, sign):
     """At one end: the point, which arm falls short, and whether that is beyond chance."""
     everyone = np.concatenate(arms)
-    residuals = outward(everyone, everyone, sign)
-    reaches = [outward(arm, everyone, sign).max() for arm in arms]
+    flat = [arm for arm in arms if np.ptp(outward(arm, arm, 1)) < 1e-12]
+    # Toward the other arm, units are ranked about the ratio of an arm in which all have the same.
+    about = flat[0] if flat and outward(everyone, flat[0], sign).sum() > 0 else everyone
+    residuals = outward(everyone, about, sign)
+    reaches = [outward(arm, about, sign).max() for arm in arms]
     short, beyond = np.argmin(reaches), everyone[residuals > min(reaches)]
     point = (beyond.sum(axis=0) + everyone[residuals.argmax()] / 2) / (len(beyond) + 0.5)
     others, k = len(arms[1 - short]), len(beyond)

@@ -141,15 +141,39 @@ def one_arm_without_events(seed, events):
     return pl.DataFrame({"arm": at < 60, "x": x, "refund": -x, "stayed": x == 0, **columns})
 
 
+def with_whale(visits, at):
+    """The runner-up is in the other arm, since bins blur which others would lie beyond it."""
+    return visits.clone().scatter(100 if at < 60 else 0, 40).scatter(at, 10**6)
+
+
+@pytest.mark.parametrize("adjust", [None, "before"])
+@pytest.mark.parametrize("whale", [5, 100], ids=["with no events", "with the event"])
+@pytest.mark.parametrize("metric", ["x", "refund"])
+def test_both_arms_are_granted_a_whale_denominator_beside_no_events(metric, whale, adjust):
+    rows = one_arm_without_events(0, 1)
+    rows = rows.with_columns(with_whale(rows["visits"], whale))
+    (effect,) = finetti.compare(rows, arm="arm", metrics=f"{metric}/visits", adjust=adjust).effects
+    arms = [rows.filter(arm=each).select(metric, "visits").to_numpy().T for each in (True, False)]
+    new, old = row_by_row.pair(*arms, rng=np.random.default_rng(0))
+    assert effect.p_better == pytest.approx((new > old).mean(), abs=0.012)
+    assert 0.05 < effect.p_better < 0.95
+
+
+def test_rare_events_over_a_whale_denominator_give_few_false_alarms():
+    rng, at = np.random.default_rng(0), np.arange(400 * 100)
+    visits = np.where(at % 100 == 0, 10**6, 1 + rng.poisson(3, at.size))
+    x = rng.lognormal(3, 1, at.size) * (rng.random(at.size) < 0.015)
+    rows = {"arm": rng.integers(2, size=at.size), "run": at // 100, "x": x, "visits": visits}
+    _, *runs = finetti.compare(rows, arm="arm", metrics="x/visits", by="run").effects
+    assert np.mean([abs((run.p_better or 0.5) - 0.5) > 0.475 for run in runs]) < 0.05
+
+
 @pytest.mark.parametrize(("seed", "events"), [(0, 1), (1, 2), (2, 5), (3, 30)])
 def test_covariates_put_no_zeros_beyond_a_ratios_arm_with_no_events(seed, events):
     rows = one_arm_without_events(seed, events)
     (effect,) = finetti.compare(rows, arm="arm", metrics="x/visits", adjust="before").effects
-    arms = [rows.filter(arm=each).select("x", "visits").to_numpy() for each in (True, False)]
-    bought = arms[1][arms[1][:, 0] > 0]
-    top = (bought.sum(axis=0) + bought[bought[:, 0].argmax()] / 2) / (events + 0.5)
-    prior, rng = np.array([[0, 4], top]), np.random.default_rng(0)
-    new, old = (row_by_row.draws(a, prior, row_by_row.prior_masses(60, 540), rng=rng) for a in arms)
+    arms = [rows.filter(arm=each).select("x", "visits").to_numpy().T for each in (True, False)]
+    new, old = row_by_row.pair(*arms, rng=np.random.default_rng(0))
     assert effect.posterior.mean == pytest.approx(new.mean(), rel=0.06)
     assert effect.p_better == pytest.approx((new > old).mean(), abs=0.012)
 
@@ -169,8 +193,19 @@ def test_covariates_put_no_zeros_beyond_a_ratios_arm_with_no_events(seed, events
 )
 def test_beside_an_arm_with_one_outcome_covariates_change_nothing(options):
     rows = one_arm_without_events(0, 12).with_columns(pair=np.arange(600) // 2)
-    rows = rows.with_columns(with_whale=rows["visits"].clone().scatter(100, 10**6))
+    rows = rows.with_columns(with_whale=with_whale(rows["visits"], 100))
     options = {"arm": "arm", "adjust": ["other", "before"]} | options
     found, plain = (finetti.compare(rows, **options | o).effects[0] for o in ({}, {"adjust": None}))
     assert found.posterior.mean == pytest.approx(plain.posterior.mean, abs=plain.posterior.sd / 50)
     assert found.p_better == pytest.approx(plain.p_better, abs=0.005)
+
+
+@pytest.mark.parametrize("constant", [5, 1e6, 1e6 + 0.1, -1e9 / 3])
+def test_a_constant_added_to_clusters_with_rare_events_changes_no_chance(constant):
+    rows = one_arm_without_events(0, 3)
+    rows = rows.with_columns(town=2 * (np.arange(600) ** 2 // 1500) + rows["arm"].to_numpy())
+    near, far = (
+        finetti.compare(rows.with_columns(pl.col("x") + c), arm="arm", metrics="x", cluster="town")
+        for c in (0, constant)
+    )
+    assert far.effects[0].p_better == pytest.approx(near.effects[0].p_better, abs=0.005)

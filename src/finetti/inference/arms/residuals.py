@@ -30,6 +30,7 @@ class Residuals:
     shifts: Floats
     slopes: Floats
     hidden: Floats | float = 0.0
+    rounding: Floats | float = 0.0
     _ends: dict[bytes, Floats] = field(default_factory=dict, init=False, repr=False)
 
     @property

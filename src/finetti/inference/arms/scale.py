@@ -47,13 +47,16 @@ class Scales:
         numerators, sizes = (stack.n[..., None] * stack.moments()[0][..., :2]).sum(axis=0).T
         pooled = quotient(numerators, np.maximum(sizes, 0))
         origins = np.where(_are_all_near(left, levels, ratios, pooled), pooled, 0.0)
-        residuals = Residuals(left, nothing + levels, ratios - origins, _hidden(stack, left))
+        rounding = _ROUNDING * abs(origins) * _largest_sizes(left)
+        residuals = Residuals(
+            left, nothing + levels, ratios - origins, _hidden(stack, left), rounding
+        )
         return cls(residuals, origins, pooled - origins)
 
     @cached_property
     def default_prior(self) -> DefaultPrior:
         """About one more observation for each arm, set by the units' pooled residuals."""
-        return DefaultPrior.among(self.residuals, self.pooled)
+        return DefaultPrior.among(self.residuals, self.pooled if self.residuals.is_ratio else None)
 
     @cached_property
     def varies(self) -> NDArray[np.bool_]:
@@ -62,12 +65,16 @@ class Scales:
         low, high = ends.min(axis=(0, 1)), ends.max(axis=(0, 1))
         noise = _ROUNDING * np.maximum(-low, high)
         if self.residuals.is_ratio:
-            largest = stack.fold(stack.cells.mean[:, 1], np.maximum).sum(axis=0)
-            noise += _RATIO_ROUNDING * abs(self.origins + self.pooled) * largest
+            noise += _RATIO_ROUNDING * abs(self.origins + self.pooled) * _largest_sizes(stack)
         else:
             # 0.1 + 0.2 is no more than 0.3, but whole numbers differ however large they are.
             noise += np.minimum(_ROUNDING * abs(self.origins), 0.5)
         return np.asarray(high - low > noise)
+
+
+def _largest_sizes(stack: Stack) -> Floats:
+    """The sum of each place's arms' largest denominators."""
+    return np.asarray(stack.fold(stack.cells.mean[:, 1], np.maximum).sum(axis=0))
 
 
 def _left(stack: Stack, adjustments: Sequence[Adjustment], ratios: Floats | None) -> Stack:

@@ -63,16 +63,19 @@ class DefaultPrior:
     units: Floats
 
     @classmethod
-    def of(cls, arms: Sequence[CountedUnits], slope: Floats | float = 0.0) -> DefaultPrior:
-        """The prior that these arms set. Ratios need their pooled value as the ``slope``."""
-        return cls.among(CountedArms(arms), slope + np.zeros(len(arms[0].counts)))
+    def of(cls, arms: Sequence[CountedUnits], pooled: Floats | None = None) -> DefaultPrior:
+        """The prior that these arms set. Ratios need their (R,) ``pooled`` values."""
+        return cls.among(CountedArms(arms), pooled)
 
     @classmethod
-    def among(cls, arms: Arms, slope: Floats) -> DefaultPrior:
-        """As `of`, for arms in any form and (R,) slopes."""
-        slope = _ranking_slope(arms, slope) if slope.any() else slope
-        ends = arms.extremes(slope)
-        values, sizes = (_points(arms, slope, ends) if len(arms.n) > 1 else ends[1:]).mT
+    def among(cls, arms: Arms, pooled: Floats | None) -> DefaultPrior:
+        """As `of`, for arms in any form."""
+        points = _points(arms, np.zeros(arms.n.shape[1]) if pooled is None else pooled)
+        if pooled is not None and (flat := _flat_ratio(arms, pooled)) is not None:
+            # Toward the events, units with none must not lie beyond a flat arm by their sizes.
+            # Away from them, size is all that makes a unit extreme.
+            points = np.where((pooled - flat) * OUTWARD > 0, _points(arms, flat), points)
+        values, sizes = points.mT
         return cls(values, sizes, arms.n)
 
     def masses(self, experiment: int = 0) -> Floats:
@@ -86,25 +89,29 @@ class DefaultPrior:
         return Atoms(self.values[arm, experiment], self.masses(experiment), sizes)
 
 
-def _ranking_slope(arms: Arms, pooled: Floats) -> Floats:
-    """The pooled ratio, or else that of the arms whose units all have the same one.
+def _flat_ratio(arms: Arms, pooled: Floats) -> Floats | None:
+    """The ratio of the arms whose units all have the same one, or else the pooled ratio.
 
-    About any other ratio, units with no events differ by their sizes. Those that lay beyond an arm
-    with none would then be averaged with the events that it has missed.
+    None if no experiment has such an arm.
     """
     ratios = arms.estimates
-    flat = ~differ(arms.extremes(ratios)) & (pooled != 0)
+    if not (flat := ~differ(arms.extremes(ratios), arms.rounding)).any():
+        return None
     return np.where(flat.any(axis=0), (flat * ratios).sum(0) / np.maximum(flat.sum(0), 1), pooled)
 
 
-def _points(arms: Arms, slope: Floats, ends: Floats) -> Floats:
-    """The (2, arms, 2, R) numerators and denominators, from the (3, arms, 2, R) extremes."""
+def _points(arms: Arms, slope: Floats) -> Floats:
+    """The (2, arms, 2, R) numerators and denominators, with units ranked about ``slope``."""
+    ends = arms.extremes(slope)
+    if len(arms.n) == 1:
+        return ends[1:]
     order = (ends[0] * OUTWARD).argsort(axis=0)
     end, experiment = np.arange(2)[:, None], np.arange(len(slope))
     ranked = ends[:, order, end, experiment]
     _, numerator, size = short = ranked[:, :-1]
     # Equal units of two arms may differ by rounding, and are not beyond each other.
     slack = 1e-11 * (abs(numerator) + abs(slope * size)) + 1e-15 * abs(ends[0]).max(axis=(0, 1))
+    slack += arms.rounding
     beyond = arms.beyond(slope, arms.reach(slope)[order[:-1], end, experiment] + slack)
     count, furthest = beyond[0], ranked[1:, -1:]
     mean = (beyond[1:] + _MARGIN * furthest) / (count + _MARGIN)
@@ -138,16 +145,18 @@ def _within_reach(arms: Arms, points: Floats, unalike: NDArray[np.bool_]) -> tup
     own = arms.extremes(ratios)
     wanted = points[0] - ratios[:, None] * points[1]
     # An arm with no events says nothing of how large an event is.
-    limits = np.where(unalike & differ(own)[:, None], _REACH * own[0], np.inf * OUTWARD)
+    varies = differ(own, arms.rounding)
+    limits = np.where(unalike & varies[:, None], _REACH * own[0], np.inf * OUTWARD)
     allowed = wanted.clip(limits[:, :1], limits[:, 1:])
     # An arm with no denominator has no ratio, so its limits may exclude its own extremes.
     is_held, ones = (allowed != wanted) & (wanted != own[0]), np.ones(wanted.shape)
     return own[1:], np.divide(allowed - own[0], wanted - own[0], ones, where=is_held)
 
 
-def differ(extremes: Floats) -> NDArray[np.bool_]:
+def differ(extremes: Floats, rounding: Floats | float = 0.0) -> NDArray[np.bool_]:
     """Whether the (3, ..., ends, R) ``extremes`` have residuals that differ beyond rounding."""
-    return np.asarray(np.ptp(extremes[0], axis=-2) > 1e-13 * abs(extremes[1]).max(axis=-2))
+    noise = rounding + 1e-13 * abs(extremes[1]).max(axis=-2)
+    return np.asarray(np.ptp(extremes[0], axis=-2) > noise)
 
 
 def end_masses(n: float, n_other: float) -> Floats:

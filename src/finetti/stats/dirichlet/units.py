@@ -35,6 +35,10 @@ class Arms(Protocol):
     def estimates(self) -> Floats:
         """The (A, R) ratios of their totals."""
 
+    @property
+    def rounding(self) -> Floats | float:
+        """The (R,) error that residuals took on before they were measured from an origin."""
+
     def extremes(self, slope: Floats) -> Floats:
         """The (3, A, 2, R) residual, numerator and denominator of the lowest and the highest.
 
@@ -100,6 +104,7 @@ class CountedArms:
     """Several arms' `CountedUnits`, as `Arms`."""
 
     arms: Sequence[CountedUnits]
+    rounding: float = 0.0
 
     @cached_property
     def n(self) -> Floats:
