@@ -188,6 +188,11 @@ def test_covariates_put_no_zeros_beyond_a_ratios_arm_with_no_events(seed, events
         {"metrics": "stayed", "adjust": ["other", "hint"]},
         {"metrics": "x/visits", "strata": "block"},
         {"metrics": "x", "cluster": "pair"},
+        {"metrics": "x + 5"},
+        {"metrics": "(x + 5 * visits) / visits"},
+        {"metrics": "(0.1 * visits - x) / visits", "strata": "block"},
+        {"metrics": "x + 1e6", "cluster": "pair"},
+        {"metrics": "stayed", "adjust": ["other", "hint"], "cluster": "pair"},
     ],
     ids=str,
 )

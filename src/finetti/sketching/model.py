@@ -16,7 +16,6 @@ from finetti.sketching.groups import Dimension, Group, Place, across, collapse, 
 from finetti.sketching.strata import Strata, strata_of
 from finetti.sketching.terms import Term, conversion, converted
 from finetti.sketching.timing import Timing
-from finetti.sketching.zeros import zeros_apart
 from finetti.spec.metric import Metric
 from finetti.stats.dirichlet.quantile import Ranks
 
@@ -142,11 +141,6 @@ class MetricSketch:
         """Some of this metric's ``cells``, with only the metric's own columns."""
         covariates = cells.width - 1 - self.is_ratio
         return converted(cells, np.zeros((0, covariates))) if covariates else cells
-
-    @cached_property
-    def with_zeros_apart(self) -> MetricSketch:
-        """The same units, with no zero in a bin with an event."""
-        return replace(self, groups={g: zeros_apart(cells) for g, cells in self.groups.items()})
 
     @cached_property
     def is_rate(self) -> bool:

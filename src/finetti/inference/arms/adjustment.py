@@ -9,7 +9,7 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from finetti.inference.arms.sample import raw_variances
+from finetti.inference.arms.parting import has_flat_arm
 from finetti.inference.arms.stack import Stack
 from finetti.sketching.terms import Term
 from finetti.stats.arrays import Floats, quotient
@@ -114,12 +114,6 @@ def fit_adjustments(
     errors = np.sqrt(np.maximum(np.vecdot(slopes, np.matvec(within, slopes)), 0)) / units[:, 0]
     levels = np.vecdot(slopes, pooled).tolist()
     return list(map(Adjustment, slopes, stretches.T, levels, errors.tolist(), refusals, set_aside))
-
-
-def has_flat_arm(stack: Stack, is_ratio: bool) -> NDArray[np.bool_]:
-    """The places in which one arm varies and another does not, as when it has no events."""
-    spreads = raw_variances(stack, is_ratio) * stack.n
-    return np.asarray(spreads.min(axis=0) < 1e-12 * spreads.max(axis=0))
 
 
 def _whitening(comoments: Floats, used: NDArray[np.bool_]) -> Floats:

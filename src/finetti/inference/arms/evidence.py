@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 from finetti.inference.arms.adjustment import Adjustment, fit_adjustments
 from finetti.inference.arms.balance import unbalanced
+from finetti.inference.arms.parting import Flat
 from finetti.inference.arms.sample import Sample, raw_estimates, samples_of
 from finetti.inference.arms.scale import Scales
 from finetti.inference.arms.stack import Stack
@@ -33,11 +34,19 @@ _UNBALANCED: WeakKeyDictionary[MetricSketch, dict[Asked, Mapping[str, float]]] =
 class _Compared(NamedTuple):
     """Arms to put on one scale, with what was ``asked`` for, or else covariates to set aside."""
 
-    cells: Sequence[Cells]
+    own: Sequence[Cells]
     weighting: Weighting | None = None
     arms: tuple[str, ...] = ()
     asked: Asked | None = None
     set_aside: Mapping[str, float] = {}
+
+    def weighted(self) -> Sequence[Cells]:
+        return self.weighting.compared() if self.weighting else self.own
+
+    def parted(self, flat: Flat | None) -> _Compared:
+        if flat and self.weighting:
+            return self._replace(weighting=self.weighting.parted(flat))
+        return self._replace(own=[flat.parted(cells)[0] for cells in self.own]) if flat else self
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,15 +135,17 @@ def evidence_in_each(metric: MetricSketch, asked: Sequence[Asked]) -> dict[Asked
 
 def raw_evidence(metric: MetricSketch, arms: Sequence[str], place: Place) -> Evidence:
     """The units' own values, with no covariates taken out, in the mix of strata of all arms."""
-    cells, weighting, present, *_ = _compared(metric, arms, place)
+    compared = _compared(metric, arms, place)
+    (flat,) = _flats(metric, Stack.of([compared.own]))
+    cells, weighting, present, *_ = compared.parted(flat)
     own = map(metric.without_covariates, weighting.reweighted() if weighting else cells)
     return replace(gather_evidence(metric, *own), arms=present)
 
 
 def level_evidence(metric: MetricSketch, arm: str, place: Place) -> Evidence:
     """The evidence on one arm's own level, with no covariates taken out."""
-    (cells,), _, arms, *_ = _compared(metric, [arm], place)
-    return replace(gather_evidence(metric, metric.without_covariates(cells)), arms=arms)
+    (cells,) = _compared(metric, [arm], place).weighted()
+    return replace(gather_evidence(metric, metric.without_covariates(cells)), arms=(arm,))
 
 
 def own_evidence(metric: MetricSketch, groups: Sequence[Group]) -> dict[Group, Evidence]:
@@ -155,19 +166,13 @@ def observed_value(metric: MetricSketch, cells: Cells) -> float | None:
 
 def _compared(metric: MetricSketch, arms: Sequence[str], place: Place) -> _Compared:
     found = {arm: cells for arm in arms if (cells := metric.compared_cells(arm, place))}
-    if metric.terms and any(_has_one_outcome(metric, cells) for cells in found.values()):
-        # Bins about a regression mix zeros with events, and the prior must tell them apart.
-        metric = metric.with_zeros_apart
-        found = {arm: cells for arm in found if (cells := metric.compared_cells(arm, place))}
     weighting = Weighting.of(metric, list(found), metric.strata(place))
-    each = weighting.compared() if weighting else list(found.values())
-    return _Compared(each, weighting, tuple(found), (tuple(arms), place))
+    return _Compared(list(found.values()), weighting, tuple(found), (tuple(arms), place))
 
 
-def _has_one_outcome(metric: MetricSketch, cells: Cells) -> bool:
-    """Whether an arm has no events, or is a rate's and has nothing else."""
-    zeros = float(cells.zeros.sum())
-    return zeros == cells.n or (zeros == 0 and metric.is_rate)
+def _flats(metric: MetricSketch, own: Stack) -> list[Flat | None]:
+    """Each place's flat arm, if covariates may have mixed its value with others in the bins."""
+    return Flat.in_each(metric, own) if _terms(metric, own.cells) else [None] * own.n.shape[1]
 
 
 def _set_aside(
@@ -187,7 +192,7 @@ def _of_whole(metric: MetricSketch, asked: Asked, own: Mapping[str, float]) -> M
     whole = asked[0], tuple(pair for pair in asked[1] if pair[0].role != "segment")
     if whole not in (known := _UNBALANCED.setdefault(metric, {})):
         is_own = whole == asked
-        known[whole] = own if is_own else _unbalanced(metric, _compared(metric, *whole).cells)
+        known[whole] = own if is_own else _unbalanced(metric, _compared(metric, *whole).weighted())
     return known[whole]
 
 
@@ -205,12 +210,15 @@ def _gathered_each(metric: MetricSketch, places: dict[T, _Compared]) -> dict[T, 
 
 
 def _likeness(place: _Compared) -> tuple[tuple[int, bool], int]:
-    arms = place.cells
+    arms = place.own
     return (len(arms), any(a.moments_only for a in arms)), sum(a.comoment.size for a in arms)
 
 
 def _gathered(metric: MetricSketch, places: list[_Compared]) -> list[Evidence]:
-    stack, is_ratio = Stack.of([place.cells for place in places]), metric.is_ratio
+    stack, is_ratio = Stack.of([place.own for place in places]), metric.is_ratio
+    if any(flats := _flats(metric, stack)) or any(place.weighting for place in places):
+        places = list(map(_Compared.parted, places, flats))
+        stack = Stack.of([place.weighted() for place in places])
     terms, set_aside = _terms(metric, stack.cells), _set_aside(metric, stack, places)
     adjustments = fit_adjustments(stack, terms, set_aside, is_ratio=is_ratio)
     scales = Scales.of(stack, adjustments, is_ratio=is_ratio)

@@ -15,7 +15,7 @@ from functools import cached_property
 
 import numpy as np
 
-from finetti.inference.arms.adjustment import has_flat_arm
+from finetti.inference.arms.parting import Flat, has_flat_arm
 from finetti.inference.arms.stack import Stack
 from finetti.sketching.cells import Cells
 from finetti.sketching.groups import Group
@@ -54,6 +54,10 @@ class _Arm:
         if is_ratio:
             return replace(arm, ratio=float(quotient(*arm.level[:2])))
         return replace(arm, origin=float(arm.residuals(cells)[0, 0]))
+
+    def parted(self, flat: Flat) -> _Arm:
+        cells, places = flat.parted(self.cells)
+        return replace(self, cells=cells, stratum=self.stratum[places])
 
     def residuals(self, cells: Cells) -> Floats:
         """The (B, k) means of any arm's bins, with the first column as this arm's residual."""
@@ -150,6 +154,10 @@ class Weighting:
                 return None
             found.append(_Arm.of(parts, strata.weights, metric.is_ratio))
         return cls(tuple(found))
+
+    def parted(self, flat: Flat) -> Weighting:
+        """The same arms, with their events apart."""
+        return Weighting(tuple(arm.parted(flat) for arm in self._arms))
 
     def compared(self, *, evenly: bool = False) -> list[Cells]:
         """Each arm's weighted cells, less what a stratum gives all its arms alike.
