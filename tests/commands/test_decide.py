@@ -142,6 +142,26 @@ def test_a_saved_sketch_keeps_the_correlation(tmp_path):
     assert saved.value_of_information == pytest.approx(rows.value_of_information, rel=0.05)
 
 
+def test_clustered_values_far_from_zero_keep_their_correlation_or_are_refused():
+    rng, seen = np.random.default_rng(0), {}
+    town = np.repeat(np.arange(400), 1 + rng.geometric(0.1, 400))
+    x, noise = rng.normal(size=(2, town.size))
+    y, arm = x + noise / 2, town % 2
+
+    def correlation(x, y):
+        rows = {"arm": arm, "town": town, "x": x, "y": y}
+        options = {"arm": "arm", "control": "0", "cluster": "town", "metrics": ["x", "y"]}
+        decide(rows, **options, seed=0, utility=lambda _, draws: seen.update(draws["0"]) or 0)
+        return np.corrcoef(seen["x"], seen["y"])[0, 1]
+
+    totals = [np.bincount(town, each - each[arm == 0].mean())[::2] for each in (x, y)]
+    assert correlation(x + 1e5, y + 1e5) == pytest.approx(np.corrcoef(totals)[0, 1], abs=0.01)
+    with pytest.raises(DataError, match=r"'y' vary too little.*Subtract a constant"):
+        correlation(x, y + 1e9)
+    # An arm that is truly constant has lost nothing.
+    assert abs(correlation(x, 0.1 + arm * y)) < 0.05
+
+
 def test_correlation_is_never_silently_lost():
     result = compare(shop(500), metrics=["revenue", "orders"], **SHOP)
     with pytest.raises(OptionError, match="cross-products"):

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from finetti.errors import OptionError
-from finetti.inference.arms.evidence import evidence_in
+from finetti.errors import DataError, OptionError
+from finetti.inference.arms.evidence import evidence_in, level_evidence
 from finetti.inference.experiment import Experiment
 from finetti.inference.forecast.arm_means import ArmMean
 from finetti.inference.kinds import kind_of
@@ -19,6 +19,9 @@ from finetti.spec.forecast import Draws, Utility
 from finetti.spec.inference import VerdictSpec
 from finetti.stats.arrays import Floats
 from finetti.stats.checks import draw_count
+
+# With less than this share of its terms' variance left, a residual's correlations are out by 0.005.
+_LEAST_LEFT = 1e-13
 
 
 def joint_draws(
@@ -90,16 +93,31 @@ def _correlation(experiment: Experiment, arm: str, metrics: Sequence[MetricSketc
             "Pass the rows, or one sketch of all the metrics, to decide itself."
         )
     mean, comoment = arms[Group(arm)].moments()
-    weights = np.zeros((len(tied), len(mean)))
-    for row, metric in zip(weights, (metrics[i] for i in tied), strict=True):
-        first, *others = joint.columns[metric.name]
-        row[first] = 1
-        if metric.is_ratio and mean[below := others.pop(0)]:
-            row[below] -= mean[first] / mean[below]
-        slopes = np.linalg.lstsq(comoment[np.ix_(others, others)], comoment[others] @ row)[0]
-        row[others] -= slopes
+    weights = np.array(
+        [_influence(metrics[i], arm, joint.columns[metrics[i].name], mean, comoment) for i in tied]
+    )
     covariance = weights @ comoment @ weights.T
     scale = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), np.inf))
     correlation[np.ix_(tied, tied)] = covariance / np.outer(scale, scale)
     np.fill_diagonal(correlation, 1)
     return correlation
+
+
+def _influence(
+    metric: MetricSketch, arm: str, columns: Sequence[int], mean: Floats, comoment: Floats
+) -> Floats:
+    """A metric's influence value as a combination of the joint columns, of which it has these."""
+    row, (first, *others) = np.zeros(len(mean)), columns
+    row[first] = 1
+    if metric.is_ratio and mean[below := others.pop(0)]:
+        row[below] -= mean[first] / mean[below]
+    if row @ comoment @ row < _LEAST_LEFT * (abs(row) @ np.sqrt(abs(comoment.diagonal()))) ** 2:
+        if not level_evidence(metric, arm, ()).varies:
+            return 0 * row
+        raise DataError(
+            f"The values of {metric.name!r} vary too little for their size, so its correlation "
+            "with the other metrics, which a utility needs, is lost in rounding. Subtract a "
+            "constant from the metric."
+        )
+    row[others] -= np.linalg.lstsq(comoment[np.ix_(others, others)], comoment[others] @ row)[0]
+    return row
