@@ -102,7 +102,7 @@ def _find_cells(cells: Ints, table: HashTable, used: int) -> int:
     for row in range(np.uint64(len(cells))):
         key = cells[row]
         slot = _slot(key, table)
-        cell = np.int64(slots[slot]) - 1
+        cell = int(slots[slot]) - 1
         if cell < 0:
             cell, used = used, used + 1
             keys[cell], slots[slot] = key, used
