@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -38,13 +39,18 @@ def tally_batch(
     each: Callable[..., Iterator[Any]] = map,
 ) -> list[Tally]:
     """Each binning's tally, in which a key may come more than once. ``each`` may use threads."""
-    names = list(dict.fromkeys(name for binning in binnings for name in binning.block.columns))
+    uses = Counter(name for binning in binnings for name in binning.block.columns)
+    # A column of one block is made ready just before it is used, in memory that the last one left.
+    names = [name for name, blocks in uses.items() if blocks > 1]
     steps = [partial(number_groups, batch, roles, runner)]
     (groups, numbers), *floats = each(call, steps + [partial(_floats, batch[n]) for n in names])
+    shared = dict(zip(names, floats, strict=True))
     counts = _NO_COUNTS if roles.count is None else _floats(batch.get_column(roles.count))
 
     def tally(binning: Binning) -> Tally:
-        columns = tuple(floats[names.index(name)] for name in binning.block.columns)
+        columns = tuple(
+            shared[n] if n in shared else _floats(batch[n]) for n in binning.block.columns
+        )
         adder = _Adder(binning, groups, roles, runner)
         if roles.count is None and _mostly_zeros(columns):
             return adder.around_zeros(columns, numbers)
