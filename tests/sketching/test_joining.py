@@ -122,3 +122,16 @@ def test_an_order_whose_amount_is_dropped_leaves_only_that_ratio(monkeypatch, ro
     options = {"arm": "arm", "unit": "user", "events": {"orders": orders}, "missing": "drop"}
     result = compare(seen, metrics=["amount/orders", "orders"], **options)
     assert (result["amount/orders"].observed, result["orders"].observed) == pytest.approx((15, 1.5))
+
+
+@pytest.mark.parametrize("spelt", [int, "a user with a long name, number {}".format])
+def test_a_roster_numbers_repeats_that_follow_a_long_run_of_new_ids(spelt):
+    rng = np.random.default_rng(0)
+    new = rng.permutation(60_000)
+    # Runs with no repeats, with a few, and with little else; then new ids again.
+    few = np.where(rng.random(20_000) < 0.05, np.roll(new[20_000:40_000], 3), new[20_000:40_000])
+    ids = [spelt(each) for each in np.r_[new[:20_000], few, new[5:9_000], new[40_000:], new[:9]]]
+    numbers = {}
+    expected = [numbers.setdefault(each, len(numbers)) for each in ids]
+    found = roster.Roster(len(ids)).enrol(roster.words_of([pl.Series(ids)]))
+    assert found.tolist() == expected

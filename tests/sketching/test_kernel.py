@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import finetti
 from finetti import progress
-from finetti.sketching.scan.bins import Roles
+from finetti.sketching.scan.bins import Block, Roles
 from finetti.sketching.scan.kernel import batch, compiled, numbering, runner, threads
 from finetti.stats.jit import machine_code
 from tests.scanning import ADJUSTED, ALL, RATIO, X, scanned, use
@@ -139,6 +139,17 @@ def test_numpy_and_compiled_loops_give_the_same_bits(
         for group, cells in expected.items():
             for field in fields(cells):
                 assert np.array_equal(getattr(found[group], field.name), getattr(cells, field.name))
+
+
+@pytest.mark.parametrize("width", [4, 8, 9], ids=["a vector", "the longest vector", "a loop"])
+def test_a_wide_block_has_the_moments_of_its_weighted_rows(form, width):
+    rng = np.random.default_rng(0)
+    rows, counts = rng.lognormal(size=(width, 900)).cumsum(axis=0), rng.integers(1, 4, 900)
+    columns = {f"x{j}": values for j, values in enumerate(rows)}
+    (cells,) = scanned(columns | {"n": counts}, [Block(tuple(columns))], count="n").cells
+    mean, comoment = cells[ALL].moments()
+    assert mean == pytest.approx(np.average(rows, axis=1, weights=counts), rel=1e-12)
+    assert comoment / (counts.sum() - 1) == pytest.approx(np.cov(rows, fweights=counts), rel=1e-10)
 
 
 def test_loops_are_compiled_once_enough_values_of_that_width_have_come(monkeypatch):
