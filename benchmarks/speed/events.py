@@ -21,6 +21,7 @@ from benchmarks.speed.tables import TEXT, compare, revenue, t_test
 PEER = "Polars join, tea-tasting"
 DAY = 86_400 * 10**6
 LAUNCH = np.datetime64("2026-03-01", "us")
+CLOCK = "%Y-%m-%d %H:%M:%S"
 AMOUNT = pl.col("amount")
 
 
@@ -57,9 +58,19 @@ def ours(seen: Any, bought: Any, **options: Any) -> object:
     return compare(seen, "control", unit="user", events={"orders": bought}, **options)
 
 
+def scanned(table: Path | pl.DataFrame) -> pl.LazyFrame:
+    if not isinstance(table, Path):
+        return table.lazy()
+    if table.suffix == ".parquet":
+        return pl.scan_parquet(table)
+    # Naming the format is several times quicker than having the reader parse times.
+    times = pl.selectors.ends_with("_at").str.to_datetime(CLOCK, time_unit="us", cache=False)
+    return pl.scan_csv(table).with_columns(times)
+
+
 def joined(seen: Any, bought: Any, *kept: str, **totals: pl.Expr) -> pl.DataFrame:
     """The totals as an analyst would write them, trusting that no user is exposed twice."""
-    seen, bought = (pl.scan_parquet(t) if isinstance(t, Path) else t.lazy() for t in (seen, bought))
+    seen, bought = map(scanned, (seen, bought))
     timely = bought.join(seen.select("user", "exposed_at"), on="user").filter(
         pl.col("ordered_at") >= pl.col("exposed_at")
     )
@@ -122,6 +133,14 @@ def ten_metrics(seen: pl.DataFrame, bought: pl.DataFrame) -> Case:
     )
 
 
+def from_csv(folder: str, seen: pl.DataFrame, bought: pl.DataFrame) -> Case:
+    paths = Path(folder, "exposures.csv"), Path(folder, "orders.csv")
+    for table, path in zip((seen, bought), paths, strict=True):
+        table.write_csv(path, datetime_format=CLOCK)
+    name = f"One mean, integer ids, {seen.height:,} users in CSV"
+    return Case(name, partial(ours, *paths), partial(one_mean, *paths), PEER, repeats=3)
+
+
 def cases(users: int = 2_000_000) -> Iterator[Case]:
     for text in False, True:
         seen = exposures(users, text=text)
@@ -129,6 +148,8 @@ def cases(users: int = 2_000_000) -> Iterator[Case]:
         yield from joins(f"{users:,} users in frames", seen, bought, text=text)
         if not text:
             yield ten_metrics(seen, bought)
+            with TemporaryDirectory() as folder:
+                yield from_csv(folder, seen, bought)
         with TemporaryDirectory() as folder:
             paths = Path(folder, "exposures.parquet"), Path(folder, "orders.parquet")
             seen.write_parquet(paths[0])

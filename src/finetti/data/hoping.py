@@ -13,7 +13,9 @@ class FalseHopeError(Exception):
     """Some row is not as the first ones were, so the table must be read with care."""
 
 
-def watched(value: pl.Expr, is_irregular: pl.Expr, dtype: type[pl.DataType]) -> pl.Expr:
+def watched(
+    value: pl.Expr, is_irregular: pl.Expr, dtype: pl.DataType | type[pl.DataType]
+) -> pl.Expr:
     """``value``, which raises `FalseHopeError` if it is ever computed for an irregular row."""
 
     def checked(columns: Sequence[pl.Series]) -> pl.Series:

@@ -32,7 +32,7 @@ T = TypeVar("T")
 _ENGINES = frozenset({"duckdb", "_duckdb", "ibis", "psycopg", "py4j", "pyspark", "sqlite3"})
 # Text files with up to this many wanted cells are parsed once; larger ones stream on every pass.
 _KEPT_CELLS = 2_000_000
-_NOT_PLAIN = (pl.exceptions.ComputeError, nw.exceptions.ComputeError)
+_NOT_AS_HOPED = (pl.exceptions.ComputeError, nw.exceptions.ComputeError, hoping.FalseHopeError)
 
 
 @contextmanager
@@ -79,10 +79,11 @@ def open_table(source: Any, wanted: Wanted | Ask, spec: ReadSpec) -> Iterator[Ta
 
 def patiently(consume: Callable[..., T], *tables: Table) -> T:
     """``consume(*tables)``, begun afresh if a large table turns out not to be as was hoped."""
-    if any(table.careful for table in tables):
-        with suppress(*_NOT_PLAIN, hoping.FalseHopeError):
+    while any(table.careful for table in tables):
+        with suppress(*_NOT_AS_HOPED):
             return consume(*tables)
-    return consume(*(table.careful() if table.careful else table for table in tables))
+        tables = tuple(table.careful() if table.careful else table for table in tables)
+    return consume(*tables)
 
 
 def header_of(source: Any, column: str, spec: ReadSpec) -> Sequence[str]:
@@ -109,24 +110,31 @@ def _local_table(parts: list[Part], name: str, decimal: str | None) -> Table:
         if sum(part.size or 0 for part in parts) < hoping.LARGE_ROWS:
             return combine(parts, name, decimal)
         careful = partial(combine, parts, name, decimal)
-        return replace(careful(hopes=True), careful=careful)
+        with suppress(hoping.FalseHopeError):
+            return replace(careful(hopes=True), careful=careful)
+        return careful()
     keep = sum((part.size or 0) * len(part.header.positions) for part in texts) <= _KEPT_CELLS
 
-    def table(strict: bool) -> Table:
+    def table(strict: bool, hopes: bool = False) -> Table:
         chosen = []
         for part in parts:
             if part.strict_rows is not None:
                 rows = part.strict_rows if strict else part.rows
                 part = replace(part, rows=rows.collect().lazy() if keep else rows)
             chosen.append(part)
-        return combine(chosen, name, decimal)
+        return combine(chosen, name, decimal, hopes=hopes)
+
+    def plain(hopes: bool) -> Table:
+        careful = partial(plain, False) if hopes else partial(table, False)
+        with suppress(*_NOT_AS_HOPED):
+            return replace(table(True, hopes), careful=None if keep else careful)
+        return careful()
 
     # A column has one convention, so the files must agree on which columns look plain.
     schemas = {str(p.strict_rows.collect_schema()) for p in texts if p.strict_rows is not None}
-    if decimal != "," and len(schemas) == 1:
-        with suppress(*_NOT_PLAIN):
-            return replace(table(strict=True), careful=None if keep else lambda: table(False))
-    return table(strict=False)
+    if decimal == "," or len(schemas) > 1:
+        return table(strict=False)
+    return plain(hopes=bool(parts[0].header.wanted.times) and not keep)
 
 
 @contextmanager

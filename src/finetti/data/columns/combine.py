@@ -23,7 +23,7 @@ _TIME = pl.Datetime("us")
 def combine(parts: Sequence[Part], name: str, decimal: str | None, *, hopes: bool = False) -> Table:
     """One table of ``parts``, which all have the same columns.
 
-    If it ``hopes``, ids that begin tidy are taken to stay so, and are `watched`.
+    If it ``hopes``, ids and times that begin tidy are taken to stay so, and are `watched`.
     """
     wanted = parts[0].header.wanted
     schemas = [part.rows.collect_schema() for part in parts]
@@ -33,7 +33,7 @@ def combine(parts: Sequence[Part], name: str, decimal: str | None, *, hopes: boo
     changes = [
         [_watch(column, own[0], hopes)] * len(parts)
         if column in tidy
-        else _conversions(column, own, parts, decimal)
+        else _conversions(column, own, parts, decimal, hopes)
         for column, own in types.items()
     ]
     days = [each for each in wanted.days if each in schemas[0]]
@@ -73,7 +73,7 @@ def _check_times(origins: Sequence[Origin], wanted: Wanted, name: str) -> None:
 
 
 def _conversions(
-    name: str, types: list[pl.DataType], parts: Sequence[Part], decimal: str | None
+    name: str, types: list[pl.DataType], parts: Sequence[Part], decimal: str | None, hopes: bool
 ) -> list[pl.Expr | None]:
     """For each part, what gives column ``name`` its final type, or None if it has that."""
     wanted, pairs = parts[0].header.wanted, list(zip(parts, types, strict=True))
@@ -87,7 +87,7 @@ def _conversions(
         points = max(part.points for part, dtype in pairs if dtype in _TEXT)
         parsed = read_numbers(name, texts, decimal=decimal, points=points).alias(name)
     elif texts:
-        parsed = read_times(name, texts).alias(name)
+        parsed = read_times(name, texts, hopes=hopes).alias(name)
     return [parsed if t in _TEXT else _measured(name, t, wanted, part.name) for part, t in pairs]
 
 

@@ -22,7 +22,8 @@ _FLAGGED = "finetti_flagged"
 def as_hoped(table: Table, flags: Sequence[nw.Expr]) -> Table | None:
     """The events, watched for any flag as they are joined, if it is unlikely that one has any.
 
-    A Parquet file's statistics show whether it has nulls, with no rows read.
+    A Parquet file's statistics show whether it has nulls, with no rows read. A text file is
+    only hoped to have none.
     """
     if not (flags and table.is_hopeful):
         return None
@@ -31,7 +32,10 @@ def as_hoped(table: Table, flags: Sequence[nw.Expr]) -> Table | None:
     empty = table.frame.to_native().filter(pl.any_horizontal(False, measured.is_null()))
     if sums_of(table.frame.head(hoping.FIRST_ROWS), flagged=is_flagged)["flagged"]:
         return None
-    if not empty.select(pl.nth(0)).head(1).collect(engine="streaming").is_empty():
+    if (
+        not table.samplers
+        and not empty.select(pl.nth(0)).head(1).collect(engine="streaming").is_empty()
+    ):
         return None
     rows = table.frame.with_columns(is_flagged.alias(_FLAGGED)).to_native()
     kept = rows.filter(hoping.watched(~pl.col(_FLAGGED), pl.col(_FLAGGED), pl.Boolean))

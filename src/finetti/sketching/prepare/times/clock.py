@@ -134,8 +134,8 @@ def with_times(job: Job, tables: Mapping[str, Table]) -> tuple[dict[str, Table],
 
 def exposure_day(job: Job, frame: Frame) -> nw.Expr:
     """The midnight of each exposure's own date, in its own time zone where that is known."""
-    local = day_column(job.recipe.times[MAIN])
-    return nw.col(local) if local in frame.collect_schema() else nw.col(TIME).dt.truncate("1d")
+    local, in_utc = day_column(job.recipe.times[MAIN]), nw.col(TIME).dt.truncate("1d")
+    return nw.coalesce(local, in_utc) if local in frame.collect_schema() else in_utc
 
 
 def untimely(job: Job, frame: Frame, clock: Clock) -> dict[str, nw.Expr]:
