@@ -35,6 +35,12 @@ def test_times_with_offsets_and_with_or_without_fractions_are_put_in_utc(pairs):
     assert times_of(*map(str, zoned)) == [at - timedelta(hours=halves / 2) for at, halves in pairs]
 
 
+@pytest.mark.parametrize("word", ["NA", "NaN", "null", " Na ", "\\N"])
+def test_a_word_for_nothing_is_no_time(word):
+    assert times_of(word, "2025-03-04", word) == [None, datetime(2025, 3, 4), None]
+    assert times_of(word, "17.5", word) == [None, 17.5, None]
+
+
 def test_one_date_shows_the_order_of_all():
     assert times_of("3/4/2025 9:05", "19/3/2025")[0] == datetime(2025, 4, 3, 9, 5)
     assert times_of("3/4/2025 9:05", "3/19/2025")[0] == datetime(2025, 3, 4, 9, 5)

@@ -21,6 +21,8 @@ _ISO_PARTS = re.compile(
 _LOCAL_DATE = r"^(\w+)[-/. ](\w+),?[-/. ]([0-9]{4}),?( .*)?$"
 _ORDERS = ("%d/%m/%Y", "%m/%d/%Y", "%d/%B/%Y", "%B/%d/%Y")
 _LOCAL_CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p")
+# The usual spellings, which spare putting every cell in lower case.
+_MISSING = [*MISSING_WORDS, *map(str.upper, MISSING_WORDS), "NaN", "None"]
 _REMEDY = "Write them all as 2025-03-31 or 2025-03-31 14:05:00, or all as numbers."
 _YEAR_LAST = "^([1-9]|[12][0-9]|3[01])(0[1-9]|[12][0-9]|3[01])(19[7-9]|20[0-9])[0-9]$"
 
@@ -33,9 +35,9 @@ def read_times(name: str, origins: Sequence[Origin], *, hopes: bool) -> pl.Expr:
     """
     text = pl.col(name).cast(pl.String)
     head = origins[0].rows.select(text).head(FIRST_ROWS).collect()
-    if (found := _as_first_written(text, head[name].drop_nulls())) is not None:
+    if (found := _as_first_written(text, head.filter(~text.is_in(_MISSING))[name])) is not None:
         values, is_read, dtype = found
-        is_unlike = text.is_not_null() & ~is_read.fill_null(False)
+        is_unlike = (~is_read.fill_null(False) & ~text.is_in(_MISSING)).fill_null(False)
         if hopes and not head.select(is_unlike.any()).item():
             return watched(values, is_unlike, dtype)
         if not _first(name, origins, is_unlike):
@@ -50,7 +52,7 @@ def _as_first_written(
     if cells.is_empty():
         return None
     if not (parts := _ISO_PARTS.fullmatch(cells[0])):
-        numbers = text.cast(pl.Float64, strict=False)
+        numbers = text.cast(pl.Float64, strict=False).fill_nan(None)
         return numbers, numbers.is_finite(), pl.Float64()
     dash, gap, seconds, zone = parts.groups("")
     form = f"%Y{dash}%m{dash}%d" + (gap and f"{gap}%H:%M") + (seconds and ":%S")
