@@ -132,6 +132,8 @@ def few_events(
 
 def _one_value_dominates(effect: Effect, evidence: Evidence) -> list[Note]:
     variance = sum(sample.variance for sample in evidence.samples)
+    if not variance:
+        return []
     for index, sample in enumerate(evidence.samples):
         part, numerator, size = _farthest_unit(sample)
         if sample.n < _FEWEST_FOR_WHALE or part <= variance / 2 or size >= sample.total_size:
