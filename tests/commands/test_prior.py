@@ -214,3 +214,38 @@ def test_a_constant_added_to_clusters_with_rare_events_changes_no_chance(constan
         for c in (0, constant)
     )
     assert far.effects[0].p_better == pytest.approx(near.effects[0].p_better, abs=0.005)
+
+
+@pytest.mark.parametrize("metric", ["x", "x/visits"])
+@pytest.mark.parametrize("whale", [1e7, 1e10])
+def test_an_arm_that_varies_is_not_taken_for_flat_beside_a_whale(whale, metric):
+    rng, at = np.random.default_rng(0), np.arange(24)
+    x, visits = np.r_[rng.exponential(1, 23), whale], 1 + rng.poisson(3, 24)
+    rows = {"arm": at < 5, "x": x, "visits": visits, "before": rng.normal(size=24)}
+    found, plain = (
+        finetti.compare(rows, arm="arm", metrics=metric, adjust=adjust).effects[0]
+        for adjust in ("before", None)
+    )
+    assert not found.variance_reduction
+    assert found.p_better == pytest.approx(plain.p_better, abs=0.005)
+
+
+def test_rounding_in_a_ratios_bins_puts_no_unit_beyond_an_arm_with_no_events():
+    """The other segments' events give the bins a slope, so only their sums show who has none."""
+    rng, (run, at) = np.random.default_rng(0), np.divmod(np.arange(200 * 1000), 1000)
+    is_event = np.where(run % 4 == 0, np.isin(at, (1, 3)), rng.random(at.size) < 0.02)
+    visits = rng.lognormal(1, 1, at.size)
+    rows = {"arm": at % 2, "run": 1000 + run, "x": 20.0 * is_event, "visits": visits}
+    plain, shifted = (
+        finetti.compare(rows, arm="arm", metrics=metric, by="run").effects[1::4]
+        for metric in ("x / visits", "(x + 0.3 * visits) / visits")
+    )
+    assert [e.p_better for e in shifted] == pytest.approx([e.p_better for e in plain], abs=0.003)
+
+
+def test_no_value_dominates_where_each_arm_has_one_ratio():
+    arm, items = np.arange(300) % 2, np.random.default_rng(0).lognormal(0, 1.5, 300)
+    rows = {"arm": arm, "paid": (9.99 + arm) * items, "items": items}
+    (effect,) = finetti.compare(rows, arm="arm", metrics="paid/items").effects
+    assert effect.p_better > 0.99
+    assert "one_value_dominates" not in [note.code for note in effect.notes]

@@ -39,6 +39,10 @@ class Flat:
         if not (is_flat := _are_flat(spreads)).any():
             return [None] * spreads.shape[1]
         values, sizes = raw_estimates(stack, metric.is_ratio)
+        # Any arm looks flat beside a whale, so it must also be flat on the scale of its own bins.
+        cells = stack.cells
+        leads = stack.fold(cells.count * cells.mean[:, 0] ** 2 + cells.comoment[:, 0, 0]) / stack.n
+        is_flat &= spreads <= _FLAT * (quotient(leads, sizes**2) + _FLAT * values**2)
         # Parting a rate's zeros also parts its ones.
         values *= metric.is_ratio or not metric.is_rate
         arms, noises = (stack.n * is_flat).argmax(axis=0), _FLAT * (spreads * sizes**2).max(axis=0)

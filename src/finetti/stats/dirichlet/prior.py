@@ -22,6 +22,9 @@ _FEWEST_APART = 8
 _REACH = 3.0
 # The furthest unit counts this much extra, or rare purchases would give 6.7% false alarms.
 _MARGIN = 0.5
+# A unit this near a flat arm's ratio, as a share of the largest event, is no event. The sums of a
+# ratio's bin give its end units to only about half their digits.
+_NO_EVENT = 1e-8
 
 
 @runtime_checkable
@@ -74,7 +77,8 @@ class DefaultPrior:
         if pooled is not None and (flat := _flat_ratio(arms, pooled)) is not None:
             # Toward the events, units with none must not lie beyond a flat arm by their sizes.
             # Away from them, size is all that makes a unit extreme.
-            points = np.where((pooled - flat) * OUTWARD > 0, _points(arms, flat), points)
+            toward = (pooled - flat) * OUTWARD > 0
+            points = np.where(toward, _points(arms, flat, _NO_EVENT), points)
         values, sizes = points.mT
         return cls(values, sizes, arms.n)
 
@@ -100,8 +104,11 @@ def _flat_ratio(arms: Arms, pooled: Floats) -> Floats | None:
     return np.where(flat.any(axis=0), (flat * ratios).sum(0) / np.maximum(flat.sum(0), 1), pooled)
 
 
-def _points(arms: Arms, slope: Floats) -> Floats:
-    """The (2, arms, 2, R) numerators and denominators, with units ranked about ``slope``."""
+def _points(arms: Arms, slope: Floats, noise: float = 1e-15) -> Floats:
+    """The (2, arms, 2, R) numerators and denominators, with units ranked about ``slope``.
+
+    Residuals tie if they differ by ``noise`` times the largest.
+    """
     ends = arms.extremes(slope)
     if len(arms.n) == 1:
         return ends[1:]
@@ -110,7 +117,7 @@ def _points(arms: Arms, slope: Floats) -> Floats:
     ranked = ends[:, order, end, experiment]
     _, numerator, size = short = ranked[:, :-1]
     # Equal units of two arms may differ by rounding, and are not beyond each other.
-    slack = 1e-11 * (abs(numerator) + abs(slope * size)) + 1e-15 * abs(ends[0]).max(axis=(0, 1))
+    slack = 1e-11 * (abs(numerator) + abs(slope * size)) + noise * abs(ends[0]).max(axis=(0, 1))
     slack += arms.rounding
     beyond = arms.beyond(slope, arms.reach(slope)[order[:-1], end, experiment] + slack)
     count, furthest = beyond[0], ranked[1:, -1:]
