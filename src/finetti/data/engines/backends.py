@@ -112,11 +112,11 @@ def held(frame: Frame, *, sorts: bool = False) -> Iterator[Frame]:
     if frame.implementation.is_duckdb():
         # A relation does not give away its connection, but will run SQL there. Each call binds
         # the whole of the relation again, so later ones go through the first's one-row answer.
-        made = native.query("finetti_rows", f"CREATE TEMP TABLE {name} AS FROM finetti_rows")
+        made = native.query(f"{name}_rows", f"CREATE TEMP TABLE {name} AS FROM {name}_rows")
         try:
-            yield nw.from_native(made.query("finetti_made", f"FROM {name}"))
+            yield nw.from_native(made.query(f"{name}_made", f"FROM {name}"))
         finally:
-            made.query("finetti_made", f"DROP TABLE {name}")
+            made.query(f"{name}_made", f"DROP TABLE {name}")
     elif frame.implementation.is_pyspark() and not native.is_cached:
         try:
             yield nw.from_native(native.persist())

@@ -29,13 +29,10 @@ def as_hoped(table: Table, flags: Sequence[nw.Expr]) -> Table | None:
         return None
     is_flagged = reduce(or_, flags)
     measured = pl.selectors.by_name(*table.wanted.numbers, *table.wanted.times, require_all=False)
-    empty = table.frame.to_native().filter(pl.any_horizontal(False, measured.is_null()))
+    empty = table.frame.to_native().filter(pl.any_horizontal(False, measured.is_null())).head(1)
     if sums_of(table.frame.head(hoping.FIRST_ROWS), flagged=is_flagged)["flagged"]:
         return None
-    if (
-        not table.samplers
-        and not empty.select(pl.nth(0)).head(1).collect(engine="streaming").is_empty()
-    ):
+    if not (table.samplers or empty.select(pl.nth(0)).collect(engine="streaming").is_empty()):
         return None
     rows = table.frame.with_columns(is_flagged.alias(_FLAGGED)).to_native()
     kept = rows.filter(hoping.watched(~pl.col(_FLAGGED), pl.col(_FLAGGED), pl.Boolean))
