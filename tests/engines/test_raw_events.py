@@ -43,6 +43,11 @@ def test_postgres_sorts_many_whole_ids_and_keeps_its_settings(
     assert spy.call_args.kwargs == {"sorts": is_sorted}
 
 
+def test_a_sorted_join_of_a_whole_experiment_file_gives_what_loops_give(postgres, monkeypatch):
+    monkeypatch.setattr(totals, "_UNITS_TO_SORT", 0)
+    assert_as_by_hand(100, postgres.load)
+
+
 def test_a_window_on_sqlite_holds_its_start_and_not_its_end(started):
     load, start = started("sqlite").load, datetime(2026, 3, 1, 9, 30)
     users = pl.DataFrame({"user": range(8), "arm": [0, 1] * 4, "at": start})

@@ -30,6 +30,11 @@ def groups_a_join_quickly(frame: Frame) -> bool:
     return frame.implementation.is_duckdb() or backend_of(frame) == "duckdb"
 
 
+def hashes_on_disk(frame: Frame) -> bool:
+    """Whether a hash table of a few hundred thousand rows is more than it keeps in memory."""
+    return backend_of(frame) == "postgres"
+
+
 def computed_once(frame: Frame) -> Frame:
     """The same rows, with each column computed once however often later steps use it.
 

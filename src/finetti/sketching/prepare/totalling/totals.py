@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import narwhals.stable.v2 as nw
 
-from finetti.data.engines.backends import Frame, fetch_streamed, groups_a_join_quickly, sums_of
+from finetti.data.engines.backends import (
+    Frame,
+    fetch_streamed,
+    groups_a_join_quickly,
+    hashes_on_disk,
+    sums_of,
+)
 from finetti.data.table import Table
 from finetti.sketching.prepare.ids import STRANGERS_TO_TRY
 from finetti.sketching.prepare.job import Job
@@ -103,22 +109,26 @@ class Totals:
         return self._joined(job, events)
 
     def _joined(self, job: Job, events: Events) -> tuple[Totals, dict[str, int], list[str]]:
-        joined = self._with_totals(events)
-        units, rows = self.table.size or 0, events.table.size or 0
-        is_whole = joined.collect_schema()["unit"].is_integer()
-        sorts = is_whole and units >= max(_UNITS_TO_SORT, rows / _EVENTS_TO_SORT)
+        frame, units, rows = self.table.frame, self.table.size or 0, events.table.size or 0
+        is_many = units >= max(_UNITS_TO_SORT, rows / _EVENTS_TO_SORT)
+        sorts = is_many and hashes_on_disk(frame) and frame.collect_schema()["unit"].is_integer()
+        joined = self._with_totals(events, sorts=sorts)
         held = job.hold(replace(self.table, size=events.table.size), joined, self.keys, sorts=sorts)
         held = held if held.local else replace(held, size=self.table.size)
         sums = sums_of(held.frame, **{name: nw.col(name) for name in events.overall})
         kept = replace(held, frame=held.frame.drop(*events.overall))
         return Totals(kept, self.keys), sums, []
 
-    def _with_totals(self, events: Events) -> Frame:
+    def _with_totals(self, events: Events, *, sorts: bool) -> Frame:
         units, rows = self.table.frame, events.table.frame
         totals = {**events.totals, **{name: Total(name) for name in events.overall}}
         own = units.collect_schema().names()
-        if events.beside and len(own) <= _FEW_COLUMNS and groups_a_join_quickly(units):
-            joined = _grouped(events.flagged(units.join(rows, on="unit", how="left")), own, totals)
+        if events.beside and len(own) <= _FEW_COLUMNS and (sorts or groups_a_join_quickly(units)):
+            # The join leaves its rows sorted by unit, so any other key would need another sort.
+            keys = self.keys if sorts else own
+            carried = {name: Total(name, "min") for name in own if name not in keys}
+            joined = events.flagged(units.join(rows, on="unit", how="left"))
+            joined = _grouped(joined, keys, carried | totals)
         else:
             if events.beside or len(self.keys) > 1:
                 rows = rows.join(units.select(*self.keys, *events.beside), on="unit", how="inner")
