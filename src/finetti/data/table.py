@@ -107,7 +107,7 @@ class Table:
     name
         What messages call the input.
     size
-        The number of rows or an estimate of it, where that is cheap to know.
+        The number of rows, where that is cheap to know.
     wanted
         What was asked for, once the header was known.
     totals

@@ -98,7 +98,7 @@ def survey(job: Job, name: str, table: Table, unusable: Mapping[str, nw.Expr]) -
         hoped := as_hoped(table, [*unusable.values(), *flags.values()])
     ):
         zeros = dict.fromkeys(_apart(unusable, flags), 0)
-        table, found = hoped, pl.DataFrame({"rows": rows_in(table.frame)} | zeros)
+        table, found = hoped, pl.DataFrame({"rows": table.size or rows_in(table.frame)} | zeros)
     else:
         found = _counts(table, roles, _apart(unusable, flags))
     ledger.enter(table, rows := int(found["rows"].sum()))
