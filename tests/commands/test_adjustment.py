@@ -1,6 +1,5 @@
 """Covariates: slopes for each arm, the cost of fitting them, and their balance."""
 
-import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -106,6 +105,12 @@ def towns():
 BY_TOWN = {"arm": "arm", "metrics": "x", "cluster": "town", "adjust": "before"}
 
 
+def in_duckdb(rows):
+    import duckdb
+
+    return duckdb.from_arrow(rows.to_arrow())
+
+
 def as_shards(rows):
     return [finetti.sketch(part, **BY_TOWN) for part in rows.partition_by("region")]
 
@@ -117,7 +122,7 @@ def as_shards(rows):
         (pl.DataFrame, BY_TOWN | {"strata": "region"}),
         (pl.DataFrame, BY_TOWN | {"cap": "p99"}),
         (pl.DataFrame, BY_TOWN | {"by": "os"}),
-        (lambda rows: duckdb.from_arrow(rows.to_arrow()), BY_TOWN),
+        pytest.param(in_duckdb, BY_TOWN, marks=pytest.mark.engine),
         (as_shards, {}),
     ],
     ids=["plain", "strata", "cap", "segments", "duckdb", "shards"],
