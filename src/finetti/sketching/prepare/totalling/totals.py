@@ -113,8 +113,9 @@ class Totals:
         is_many = units >= max(_UNITS_TO_SORT, rows / _EVENTS_TO_SORT)
         sorts = is_many and hashes_on_disk(frame) and frame.collect_schema()["unit"].is_integer()
         joined = self._with_totals(events, sorts=sorts)
-        held = job.hold(replace(self.table, size=events.table.size), joined, self.keys, sorts=sorts)
-        held = held if held.local else replace(held, size=self.table.size)
+        # A local table is added in order if its events are few. An engine's keeps its own size.
+        source = replace(self.table, size=events.table.size) if self.table.local else self.table
+        held = job.hold(source, joined, self.keys, sorts=sorts)
         sums = sums_of(held.frame, **{name: nw.col(name) for name in events.overall})
         kept = replace(held, frame=held.frame.drop(*events.overall))
         return Totals(kept, self.keys), sums, []
